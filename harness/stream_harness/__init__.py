@@ -1,0 +1,1 @@
+"""A conformance and chaos harness for event streams."""

@@ -1,0 +1,1 @@
+"""Faults: frames in, actions out."""

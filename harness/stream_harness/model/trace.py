@@ -1,0 +1,194 @@
+"""The records of a trace.
+
+`conn` numbers one request with its response, or one WebSocket. `t` is seconds since the trace
+began. Header names are lower case.
+"""
+
+from collections.abc import Callable
+from itertools import count
+from time import monotonic
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+
+FORMAT = 1
+
+# "sent" is what the server wrote and "delivered" what the client got; they differ under faults.
+Side = Literal["both", "sent", "delivered"]
+Ending = Literal["eof", "fin", "rst", "close", "error", "open"]
+FaultSpec = dict[str, Any]
+
+
+class _Record(Struct, tag_field="type", omit_defaults=True, frozen=True):
+    pass
+
+
+class Header(_Record, tag="trace", frozen=True):
+    """The first record of a file."""
+
+    format: int
+    source: str = ""
+    timed: bool = True
+    synthetic: bool = False
+    about: dict[str, Any] = {}
+
+
+class Request(_Record, tag="request", frozen=True):
+    """`url` is the path and query. An empty `method` or a None `body` was not captured."""
+
+    conn: int
+    t: float
+    method: str
+    url: str
+    headers: dict[str, str] = {}
+    body: str | None = ""
+    reader: str = ""
+
+
+class Response(_Record, tag="response", frozen=True):
+    """`injected` marks a response that the proxy made up."""
+
+    conn: int
+    t: float
+    status: int
+    headers: dict[str, str] = {}
+    injected: bool = False
+
+
+class Data(_Record, tag="data", frozen=True, gc=False):
+    """Response body bytes, without HTTP chunking or compression. Readable where they are UTF-8."""
+
+    conn: int
+    t: float
+    text: str = ""
+    binary: bytes = b""
+    side: Side = "both"
+
+    @classmethod
+    def of(cls, conn: int, t: float, data: bytes, side: Side = "both") -> Self:
+        try:
+            return cls(conn, t, data.decode(), b"", side)
+        except UnicodeDecodeError:
+            return cls(conn, t, "", data, side)
+
+    @property
+    def data(self) -> bytes:
+        return self.binary or self.text.encode()
+
+
+class Message(_Record, tag="message", frozen=True, gc=False):
+    """One whole WebSocket message. The side "client" is what the client sent."""
+
+    conn: int
+    t: float
+    text: str = ""
+    binary: bytes = b""
+    side: Literal["both", "sent", "delivered", "client"] = "both"
+
+
+class Fired(_Record, tag="fault", frozen=True):
+    """A fault reached the wire. `index` is its place in the schedule, from 0."""
+
+    conn: int
+    t: float
+    index: int
+    fault: FaultSpec
+    detail: str = ""
+
+
+class End(_Record, tag="end", frozen=True):
+    """How a response ended.
+
+    `eof`: the body was complete. `fin`, `rst`: the socket closed before that. `close`: a
+    WebSocket close frame with `code`. `error`: no usable response, for the reason in `detail`.
+    `open`: the recording stopped first.
+    """
+
+    conn: int
+    t: float
+    by: Literal["server", "client", "proxy", "unknown"]
+    how: Ending
+    code: int | None = None
+    detail: str = ""
+
+
+class Missing(_Record, tag="missing", frozen=True):
+    """Evidence that the recording tool lost.
+
+    `body`: all of it. `tail`: all after what is here. `data`: each event's data, but not its name
+    or id. `text`: characters outside ASCII. `framing`: comments, empty ids, unfinished events and
+    chunk edges. `request`: the request's body, or all of it.
+    """
+
+    conn: int
+    what: Literal["body", "tail", "data", "text", "framing", "request"]
+    cause: str
+    advice: str = ""
+
+
+class Reader(_Record, tag="reader", frozen=True):
+    """Introduces a client whose requests carry this `name`.
+
+    A witness is attached before the run and never cut; its twin is a second one. An observer is
+    the harness itself, starting runs and asking for their state.
+    """
+
+    name: str
+    role: Literal["witness", "twin", "reader", "observer"]
+    case: str = ""
+    faults: list[FaultSpec] = []
+
+
+class Settled(_Record, tag="settled", frozen=True):
+    """The reader waited on its last connection until nothing more could be expected."""
+
+    reader: str
+    t: float
+
+
+class Call(_Record, tag="call", frozen=True):
+    """What the client under test was asked to do: the driver protocol's `start` message."""
+
+    client: str
+    call: str
+    profile: str
+    variant: str = ""
+    abilities: list[str] = []
+    arguments: dict[str, Any] = {}
+
+
+class Seen(_Record, tag="seen", frozen=True):
+    """What the client's application saw. `timeout` is ours: it neither ended nor raised."""
+
+    t: float
+    what: Literal["item", "warning", "error", "end", "timeout"]
+    view: str = ""
+    value: Any = None
+
+
+Record = (
+    Header
+    | Request
+    | Response
+    | Data
+    | Message
+    | Fired
+    | End
+    | Missing
+    | Reader
+    | Settled
+    | Call
+    | Seen
+)
+
+
+class Recorder:
+    """One trace's clock, connection numbers and sink. Several proxies can share it."""
+
+    def __init__(self, add: Callable[[Record], object]) -> None:
+        self.add = add
+        self.next_conn = count(1).__next__
+        self._began = monotonic()
+
+    def now(self) -> float:
+        return (monotonic() - self._began) * 1e6 // 1 / 1e6

@@ -1,0 +1,1 @@
+"""The servers and clients that we bring or drive."""

@@ -1,0 +1,1 @@
+"""What each protocol means, and how its streams start and resume."""

@@ -1,0 +1,1 @@
+"""Rules: a trace in, findings out."""

@@ -1,0 +1,1 @@
+"""Trace files, and the redaction of what goes into them."""
