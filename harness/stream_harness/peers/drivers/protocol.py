@@ -1,0 +1,60 @@
+"""What the harness knows of a client under test. docs/drivers.md gives the form on the wire."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+from msgspec import Struct
+
+from stream_harness.model.errors import DriverError
+
+PROTOCOL = 1
+
+Report = Callable[[str, str, Any], None]
+"""Called as `report(what, view, value)`.
+
+For "item", `view` names the view and `value` is what the application saw. For "warning", "error"
+and "broken", `view` is empty and `value` is the message. For "end" they are empty and None.
+"error", "end" and "broken" are final: a case has one of them, unless it is cancelled first.
+"""
+
+
+class CallOffer(Struct, frozen=True):
+    """One way of calling the client."""
+
+    call: str
+    profiles: tuple[str, ...]
+    variant: str = ""
+    abilities: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+
+
+class Hello(Struct, frozen=True, tag="hello"):
+    """A driver's first message. `missing` says why a call or a view is not offered."""
+
+    protocol: int
+    name: str
+    version: str
+    calls: tuple[CallOffer, ...]
+    missing: dict[str, str] = {}
+
+
+class Driver(ABC):
+    """Runs cases on one client, many at once. `hello` is known once the context is entered."""
+
+    hello: Hello
+    failure: DriverError | None = None
+    """Set when the driver has died. Its open cases, and any started later, are "broken"."""
+
+    @abstractmethod
+    async def __aenter__(self) -> Self: ...
+
+    @abstractmethod
+    async def __aexit__(self, *exception: object) -> None: ...
+
+    @abstractmethod
+    def start(self, arguments: dict[str, Any], report: Report) -> Callable[[], None]:
+        """Starts a case and returns what cancels it. A cancelled case reports nothing more.
+
+        `arguments` is the start message without `type` and `case`.
+        """
