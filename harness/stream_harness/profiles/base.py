@@ -1,12 +1,16 @@
 """What a protocol tells the proxy, the rules and the reference client."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import Request, Response
+from stream_harness.model.verdict import Level
 from stream_harness.wire.sse import Block
 
 
@@ -24,6 +28,12 @@ class Event(Struct, gc=False):
     # What this event sets the client's cursor to. None leaves it, and "" clears it.
     cursor: str | None = None
     scope: tuple[str, ...] = ()
+    # When the server says that it happened, in milliseconds.
+    stamp: float | None = None
+    # What is wrong with the envelope. "unreadable" means that the content is lost.
+    flaw: str | None = None
+    # When it arrived, in the trace's time.
+    t: float = 0.0
 
 
 class Filter(Struct, frozen=True):
@@ -41,6 +51,47 @@ class Subscription(Struct, frozen=True):
     filter: Filter = Filter()
     cursor: str | None = None
     starts_run: bool = False
+    # How many times it subscribed, which a WebSocket can do more than once.
+    count: int = 1
+
+
+class Flaw(Struct, frozen=True):
+    """A breach of the protocol's own grammar, at the event with this index."""
+
+    rule: str
+    symptom: str
+    message: str
+    index: int
+    level: Level = "error"
+    expected: Any = None
+    seen: Any = None
+
+
+class Passage(Struct):
+    """A stretch of a stream with no known gap, for the protocol to inspect."""
+
+    events: Sequence[Event]
+    request: Request
+    filter: Filter
+    from_start: bool
+    # Nothing more was coming, so what is unfinished will stay so.
+    whole: bool
+
+
+_VOLATILE = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24,}"
+    r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.+:Z-]*|(?<![\d.])1\d{9}(?:\d{3})?(?:\.\d+)?(?!\d)"
+)
+
+
+def without_ids_and_times(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_VOLATILE.sub("*", key): without_ids_and_times(v) for key, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_ids_and_times(item) for item in value]
+    if isinstance(value, str):
+        return _VOLATILE.sub("*", value)
+    return "*" if isinstance(value, int | float) and _VOLATILE.fullmatch(str(value)) else value
 
 
 class Surface(ABC):
@@ -51,10 +102,27 @@ class Surface(ABC):
     transport: Literal["sse", "websocket", "json"] = "sse"
     # Whether the server keeps the connection after the last event of a run.
     stays_open = False
+    # Whether every stream finishes with a terminal event, so that any other end is a cut.
+    always_terminal = False
+    # What a client sends back: the SSE id, the ordering key, or nothing at all.
+    cursor_kind: Literal["id", "order"] | None = "id"
+    # The cursor that asks for everything. With None, no cursor does.
+    start_cursor: str | None = None
+    # Whether a dropped stream can be picked up again at all.
+    resumable = True
+    # Whether the protocol tells clients to drop an event whose key they have seen.
+    promises_dedup = False
+    # Whether two readers are known to get the same events.
+    shared = True
+    retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})
 
     @abstractmethod
     def claims(self, request: Request) -> bool:
         """Whether the request asks for this kind of stream."""
+
+    def recognises(self, first: Block) -> bool:
+        """Whether a stream whose request says nothing is of this kind, by its first event."""
+        return False
 
     @abstractmethod
     def subscription(
@@ -63,8 +131,24 @@ class Surface(ABC):
         """`commands` are the messages that a WebSocket client has sent so far."""
 
     @abstractmethod
+    def request(self, subscription: Subscription) -> Request:
+        """The request that opens or resumes the subscription."""
+
+    def command(self, subscription: Subscription) -> str:
+        """What a WebSocket client sends once it is connected."""
+        return ""
+
+    @abstractmethod
+    def without_cursor(self, request: Request) -> Request:
+        """The same request, asking for the stream from its start."""
+
+    @abstractmethod
     def decode(self, block: Block) -> Event | None:
         """None for what is no event: a heartbeat, or the reply to a command."""
+
+    def refusal(self, block: Block) -> str | None:
+        """Why the server turned the subscription down, if this block that is no event says so."""
+        return None
 
     def is_terminal(self, event: Event) -> bool:
         return False
@@ -72,3 +156,55 @@ class Surface(ABC):
     def renumber(self, block: Block, order: int) -> Block:
         """The block's fields with the ordering key set to `order`; `raw` is left stale."""
         return Block(block.raw, block.data, block.name, str(order), block.retry)
+
+    def matches(self, wanted: Filter, event: Event) -> bool:
+        return not wanted.channels or event.kind in wanted.channels
+
+    def filters_for(self, events: Sequence[Event]) -> list[Filter]:
+        """Filters worth trying on a stream with these events."""
+        return []
+
+    def bad_cursors(self, events: Sequence[Event]) -> list[str]:
+        """Cursors that the server never gave out."""
+        return ["not-a-cursor"]
+
+    def inspect(self, passage: Passage) -> Iterator[Flaw | str]:
+        """The flaws in what the events say, and the name of each rule that had evidence."""
+        return iter(())
+
+    def state_url(self, source: str) -> str | None:
+        """Where the server keeps the state that this stream reports on."""
+        return None
+
+    def final_state(self, events: Sequence[Event], stored: Any) -> tuple[Any, Any] | None:
+        """The stored state and the one that the events end with, made comparable."""
+        return None
+
+    def view(self, name: str, events: Iterable[Event]) -> list[Any] | None:
+        """The items of a projection. None for a view that is the events themselves."""
+        return None
+
+    def item(self, event: Event) -> dict[str, Any]:
+        """What an application sees of an event, in the driver protocol's terms."""
+        item: dict[str, Any] = {"event": event.kind, "data": event.data.decode(errors="replace")}
+        if (value := parse(event.data)) is not UNREADABLE:
+            item["json"] = value
+        return item
+
+    def normalised(self, event: Event) -> Any:
+        """What another run of the same deterministic job would repeat."""
+        value = parse(event.content)
+        content = event.content.decode(errors="replace") if value is UNREADABLE else value
+        return without_ids_and_times({"event": event.kind, "scope": event.scope, "data": content})
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`levels` overrides the level of a rule, or of one symptom as "rule/symptom"."""
+
+    name: str
+    summary: str
+    surfaces: Sequence[Surface]
+    levels: Mapping[str, Level] = field(default_factory=dict)
+    # Paths of calls that belong to the protocol but are no streams.
+    side_paths: re.Pattern[str] | None = None

@@ -1,0 +1,149 @@
+"""What rules say about one trace, and what a whole run comes to."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stream_harness.model.trace import FaultSpec
+
+RESULT_FORMAT = 1
+
+Level = Literal["error", "warning", "off"]
+Blame = Literal["server", "client", "path", "unknown"]
+Verdict = Literal["pass", "fail", "inconclusive"]
+Outcome = Literal["passed", "failed", "inconclusive", "skipped"]
+
+
+class Held(Struct, frozen=True):
+    """A rule had evidence to judge."""
+
+    rule: str
+    profile: str
+    reader: str = ""
+
+
+class Unsure(Struct, frozen=True):
+    """Evidence that a verdict needs is missing. No `rule` means that none can be judged."""
+
+    reason: str
+    rule: str = ""
+    reader: str = ""
+
+
+class Remark(Struct, frozen=True):
+    """Worth saying, and nobody's fault."""
+
+    text: str
+
+
+class Violation(Struct, kw_only=True):
+    """`symptom` tells one cause from another, so it holds no offset, seed or run id."""
+
+    rule: str
+    symptom: str
+    message: str
+    blame: Blame
+    profile: str
+    surface: str
+    # None takes the rule's own.
+    level: Level | None = None
+    expected: str = ""
+    seen: str = ""
+    events: list[str] = []
+    conn: int | None = None
+    reader: str = ""
+    # The faults that would show it, where the rule knows fewer than the case had.
+    faults: list[FaultSpec] | None = None
+    # Whether it depends on timing, so that the same case may pass next time.
+    race: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.rule}/{self.profile}/{self.surface}/{self.symptom}"
+
+
+Observation = Held | Unsure | Remark | Violation
+
+
+class Minimal(Struct):
+    """The smallest case that shows a finding."""
+
+    faults: list[FaultSpec] = []
+    case: str = ""
+    scenario: str = ""
+    trace: str = ""
+
+
+class Finding(Struct, kw_only=True):
+    """One cause, however many cases hit it."""
+
+    id: str
+    rule: str
+    level: Level
+    blame: Blame
+    profile: str
+    surface: str = ""
+    message: str
+    cases: int = 1
+    variants: list[str] = []
+    expected: str = ""
+    seen: str = ""
+    events: list[str] = []
+    race: bool = False
+    # How often the smallest case showed it again, as [times, tries].
+    repeated: tuple[int, int] | None = None
+    # Where in an event a sweep's cuts showed it.
+    places: list[str] = []
+    known: str | None = None
+    minimal: Minimal
+    reproduce: str = ""
+
+
+class CaseResult(Struct, omit_defaults=True):
+    name: str
+    outcome: Outcome
+    findings: list[str] = []
+    reason: str = ""
+    # These two are kept apart because a run can succeed while its stream loses events.
+    run_succeeded: bool | None = None
+    delivered: bool | None = None
+
+
+class Counts(Struct):
+    cases: int = 0
+    passed: int = 0
+    failed: int = 0
+    inconclusive: int = 0
+    skipped: int = 0
+    events: int = 0
+    runs: int = 0
+    resumes: int = 0
+
+
+class Result(Struct, kw_only=True):
+    """`evidence` counts, for each profile and rule, the cases that could have broken the rule."""
+
+    format: int = RESULT_FORMAT
+    verdict: Verdict
+    complete: bool = True
+    subject: dict[str, str] = {}
+    seconds: float = 0.0
+    counts: Counts
+    findings: list[Finding] = []
+    evidence: dict[str, dict[str, int]] = {}
+    not_covered: list[str] = []
+    inconclusive: list[str] = []
+    notes: list[str] = []
+    stale_known: list[str] = []
+    cases: list[CaseResult] = []
+    details: dict[str, Any] = {}
+
+    @property
+    def exit_status(self) -> int:
+        return {"pass": 0, "fail": 1, "inconclusive": 3}[self.verdict]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    order: list[Verdict] = ["pass", "inconclusive", "fail"]
+    return max(verdicts, key=order.index, default="pass")

@@ -1,0 +1,1 @@
+"""The streaming APIs of the LangGraph Agent Server."""
