@@ -1,25 +1,220 @@
 """Reads and writes trace files: JSON Lines, a header first."""
 
-from collections.abc import Iterable, Iterator
+import os
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from threading import Event, Lock, Thread
+from typing import IO, Self
 
 import msgspec
 
-from stream_harness.model.errors import InputError
-from stream_harness.model.trace import Record
+from stream_harness.model.errors import HarnessError, InputError
+from stream_harness.model.limits import MAX_EVENT_BYTES, MAX_NESTING
+from stream_harness.model.trace import FORMAT, Header, Record
+from stream_harness.traces.redaction import BATCH_BYTES, BatchRedactor, Redactor, weight
 
+Notes = Callable[[str], object]
+
+# Room for the largest event, with its escapes.
+MAX_LINE_BYTES = 2 * MAX_EVENT_BYTES
+_FLUSH_SECONDS = 0.1
+_PLAIN_HEADER = Header(FORMAT)
 _decode = msgspec.json.Decoder(Record).decode
-_encoder = msgspec.json.Encoder()
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def read_trace(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+class _Version(msgspec.Struct):
+    """All that the headers of every format have in common."""
+
+    type: str
+    format: int
+
+
+def read_trace(path: Path, notes: Notes | None = None) -> Iterator[Record]:
+    """`notes` is told if the last line is torn."""
+    try:
+        with path.open("rb") as file:
+            yield from parse_trace(file, path, notes)
+    except OSError as error:
+        raise InputError(path, error.strerror or str(error)) from None
+
+
+def parse_trace(file: IO[bytes], name: object, notes: Notes | None = None) -> Iterator[Record]:
+    lines = enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1)
+    for number, line in lines:
+        if line := line.removeprefix(BOM_UTF8).strip():
+            yield _header(line, name, number)
+            break
+    else:
+        raise InputError(name, "the file is empty")
+    for number, line in lines:
+        try:
+            yield _decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            if line.isspace():
+                continue
+            cause = _cause(line, error)
+            torn = "truncated" in cause or not line.endswith(b"\n")
+            if not torn or isinstance(error, RecursionError) or file.read(64).strip():
+                raise InputError(name, cause, f"line {number}") from None
+            if notes:
+                notes(f"{name}, line {number}: the last line is torn; read up to there")
+            return
+
+
+def _header(line: bytes, name: object, number: int) -> Record:
+    try:
+        version = msgspec.json.decode(line, type=_Version)
+        if version.format <= FORMAT:
+            if isinstance(header := _decode(line), Header):
+                return header
+            cause = "a trace must begin with its header"
+        else:
+            cause = f"trace format {version.format} is newer than {FORMAT}; upgrade stream-harness"
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        cause = f"not the header of a trace: {_cause(line, error)}"
+    raise InputError(name, cause, f"line {number}")
+
+
+def _cause(line: bytes, error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"nesting is over the limit of {MAX_NESTING} levels"
+    if len(line) >= MAX_LINE_BYTES:
+        return f"the line is over the limit of {MAX_LINE_BYTES >> 20} MiB"
+    if b"\0" in line or isinstance(error, UnicodeDecodeError):
+        return "this is binary data, not UTF-8 text"
+    return str(error)
+
+
+def write_trace(path: Path, records: Iterable[Record], redactor: Redactor | None = None) -> None:
+    """Writes all of the trace, redacted, or leaves `path` as it was."""
+    redactor = redactor or Redactor()
+    if isinstance(records, list | tuple):
+        for record in records:
+            redactor.learn(record)
+    rest = iter(records)
+    first = next(rest, _PLAIN_HEADER)
+    opening = [first] if isinstance(first, Header) else [_PLAIN_HEADER, first]
+    # A pipe or a device cannot be replaced, only written to.
+    in_place = path.exists() and not path.is_file()
+    draft = path if in_place else path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(_create(draft), "wb") as file:
+            for record in redactor.records(chain(opening, rest)):
+                file.write(_encode_lines((record,)))
+        if not in_place:
+            draft.replace(path)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    finally:
+        if not in_place:
+            with suppress(OSError):
+                draft.unlink()
+
+
+class TraceWriter:
+    """The sink of a live run. The file is never more than a fraction of a second behind.
+
+    `add` never raises, since it runs inside the relay. If writing fails, the file keeps its whole
+    lines, `on_failure` is called once, from any thread, and `close` raises the error.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        redactor: Redactor | None = None,
+        header: Header = _PLAIN_HEADER,
+        on_failure: Callable[[HarnessError], object] | None = None,
+    ) -> None:
+        redactor = redactor or Redactor()
+        self.failure: HarnessError | None = None
+        self._path = path
+        self._on_failure = on_failure
+        self._batches = BatchRedactor(redactor)
+        self._queue: list[Record] = []
+        self._queued_bytes = 0
+        self._written_bytes = 0
+        self._flushing = Lock()
+        self._closing = Event()
+        try:
+            self._file = _create(path)
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        try:
+            self._write([redactor.whole(header)])
+        except OSError as error:
+            os.close(self._file)
+            raise _unwritable(path, error) from None
+        self._timer = Thread(target=self._flush_until_closed, name="trace-writer", daemon=True)
+        self._timer.start()
+
+    def add(self, record: Record) -> None:
+        self._queue.append(record)
+        self._queued_bytes += weight(record)
+        if self._queued_bytes > BATCH_BYTES:
+            # A source that outruns the disk waits for it, instead of filling memory.
+            self._flush()
+
+    def close(self) -> None:
+        if not self._closing.is_set():
+            self._closing.set()
+            self._timer.join()
+            self._flush()
+            self._flush()
+            os.close(self._file)
+            self._file = -1
+        if self.failure:
+            raise self.failure
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _flush_until_closed(self) -> None:
+        while not self._closing.wait(_FLUSH_SECONDS):
+            self._flush()
+
+    def _flush(self) -> None:
+        with self._flushing:
+            self._queued_bytes = 0
+            batch = self._queue[:]
+            del self._queue[: len(batch)]
+            if self.failure or self._file < 0:
+                return
             try:
-                yield _decode(line)
-            except msgspec.DecodeError as error:
-                raise InputError(path, str(error), f"line {number}") from None
+                self._write(self._batches.swap(batch))
+            except (OSError, ValueError, RecursionError) as error:
+                self.failure = _unwritable(self._path, error)
+                if self._on_failure:
+                    self._on_failure(self.failure)
+
+    def _write(self, records: list[Record]) -> None:
+        lines = _encode_lines(records)
+        done = 0
+        try:
+            while done < len(lines):
+                done += os.write(self._file, memoryview(lines)[done:])
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(self._file, self._written_bytes + lines.rfind(b"\n", 0, done) + 1)
+            raise
+        self._written_bytes += done
 
 
-def write_trace(path: Path, records: Iterable[Record]) -> None:
-    path.write_bytes(_encoder.encode_lines(records))
+def _create(path: Path) -> int:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0), 0o600)
+    if path.is_file():
+        path.chmod(0o600)
+    return file
+
+
+def _unwritable(path: Path, error: Exception) -> HarnessError:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return HarnessError(f"{path}: cannot write the trace: {cause}")
