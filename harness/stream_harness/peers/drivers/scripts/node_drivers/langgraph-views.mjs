@@ -1,0 +1,192 @@
+// An application of `threads.stream`, which reads any of its views side by side.
+
+import { describe } from "./runtime.mjs";
+
+export const VIEW_PROPERTIES = {
+  events: "events",
+  subscribe: "subscribe",
+  messages: "messages",
+  "messages-drained": "messages",
+  values: "values",
+  output: "output",
+  tool_calls: "toolCalls",
+  subgraphs: "subgraphs",
+  subagents: "subagents",
+  interrupts: "interrupts",
+  extensions: "extensions",
+};
+const CHANNELS = [
+  ...["values", "updates", "messages", "tools", "lifecycle"],
+  ...["input", "checkpoints", "tasks", "custom"],
+];
+
+export class ThreadApplication {
+  #running;
+  #thread;
+  #subscription;
+  #gaveUp;
+
+  constructor(running, thread) {
+    this.#running = running;
+    this.#thread = thread;
+    running.signal.addEventListener("abort", () => thread.close());
+    // The views just end when the SDK gives up. This listener is where it says why.
+    thread.onError?.((error) => {
+      if (error.name === "ProtocolError") running.warn(describe(error));
+      else this.#gaveUp ??= error;
+    });
+  }
+
+  async run() {
+    const { input, delay, views, respond } = this.#running.args;
+    if (input !== undefined) await this.#thread.run.start({ input });
+    await this.#running.sleep(delay);
+    if (respond === undefined) return this.#readAll(views);
+    await this.#readAll(views.filter((view) => view !== "output"));
+    const [{ interruptId, namespace }] = await this.#pendingInterrupts();
+    await this.#thread.input.respond({ interrupt_id: interruptId, namespace, response: respond });
+    await this.#readAll(views.filter((view) => view !== "interrupts"));
+  }
+
+  async #readAll(views) {
+    await together(views.map((view) => this.#read(view))).catch((error) => {
+      throw this.#gaveUp ?? error;
+    });
+    if (this.#gaveUp) throw this.#gaveUp;
+  }
+
+  async #read(view) {
+    const thread = this.#thread;
+    const show = (value) => this.#running.item(view, value, plainMessages);
+    const showEach = async (items, read = (item) => item) => {
+      for await (const item of items) await show(await read(item));
+    };
+    switch (view.split(":")[0]) {
+      case "events":
+        return showEach(untilRunEnds(thread.events));
+      case "subscribe": {
+        // A subscription pauses at the end of a run and resumes with the next.
+        const { channels = CHANNELS, namespaces, depth } = this.#running.args;
+        this.#subscription ??= await thread.subscribe({ channels, namespaces, depth });
+        return showEach(untilRunEnds(this.#subscription));
+      }
+      case "messages":
+        return showEach(ownMessages(thread), readMessage);
+      case "messages-drained":
+        return showEach(await drained(ownMessages(thread)), readMessage);
+      case "values":
+        return showEach(thread.values);
+      case "output":
+        return show(await thread.output);
+      case "tool_calls":
+        return showEach(thread.toolCalls, readToolCall);
+      case "subgraphs":
+      case "subagents":
+        return readChildren(thread, view, show);
+      case "interrupts":
+        return showEach(await this.#interrupts(), (each) => ({
+          id: each.interruptId,
+          value: each.payload ?? null,
+        }));
+      case "extensions":
+        return showEach(thread.extensions[view.slice("extensions:".length)]);
+      default:
+        throw new Error(`unknown view ${view}`);
+    }
+  }
+
+  async #interrupts() {
+    const subscription = await this.#thread.subscribe({ channels: ["lifecycle", "input"] });
+    await drained(untilRunEnds(subscription));
+    return this.#thread.interrupted ? this.#pendingInterrupts() : [];
+  }
+
+  /** A request for input can follow the end of its run, and the SDK has no way to wait for it. */
+  async #pendingInterrupts() {
+    while (this.#thread.interrupts.length === 0) {
+      if (this.#gaveUp) throw this.#gaveUp;
+      await this.#running.sleep(0.05);
+    }
+    return [...this.#thread.interrupts];
+  }
+}
+
+/** Waits for all, so that one's failure does not cut the others short. */
+async function together(promises) {
+  const failed = (await Promise.allSettled(promises)).find(({ status }) => status === "rejected");
+  if (failed) throw failed.reason;
+}
+
+async function drained(items) {
+  const all = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+const joined = async (deltas) => (await drained(deltas)).join("");
+
+/** Steps by hand, since leaving a `for await` would close the subscription. */
+async function* untilRunEnds(events) {
+  const iterator = events[Symbol.asyncIterator]();
+  for (let step = await iterator.next(); !step.done; step = await iterator.next()) {
+    yield step.value;
+    const { method, params } = step.value;
+    const isRoot = method === "lifecycle" && params?.namespace?.length === 0;
+    if (isRoot && ["completed", "failed", "interrupted"].includes(params.data?.event)) return;
+  }
+}
+
+/** The SDK also yields the messages of deeper namespaces, each marked with its own. */
+async function* ownMessages(scope) {
+  const depth = scope.namespace?.length ?? 0;
+  for await (const message of scope.messages) {
+    // Awaiting a subgraph's message, as `for await` does, gives an AIMessage.
+    const namespace = message.namespace ?? message.additional_kwargs.namespace;
+    if (namespace.length === depth) yield message;
+  }
+}
+
+async function readMessage(message) {
+  return {
+    id: message.id,
+    text: await joined(message.text),
+    reasoning: await joined(message.reasoning),
+    tool_calls: (await message.toolCalls).map(({ id, name, args }) => ({ id, name, args })),
+    usage: (await message.usage) ?? null,
+  };
+}
+
+async function readToolCall(call) {
+  const seen = { id: call.callId, name: call.name, input: call.input };
+  try {
+    return { ...seen, output: (await call.output) ?? null };
+  } catch (error) {
+    return { ...seen, error: error.message };
+  }
+}
+
+/** A child subscribes when it is read, so each is read as soon as it appears. */
+async function readChildren(parent, view, show) {
+  const readers = [];
+  const readTexts = async (child) => {
+    const texts = [];
+    for await (const { text } of ownMessages(child)) {
+      texts.push(typeof text === "string" ? text : await joined(text));
+    }
+    await show({ path: child.namespace, name: child.name, texts });
+  };
+  for await (const child of parent[view] ?? []) {
+    const reader = together([readTexts(child), readChildren(child, view, show)]);
+    // Its failure is raised below, and must not count as unhandled until then.
+    reader.catch(() => {});
+    readers.push(reader);
+  }
+  await together(readers);
+}
+
+/** The SDK turns a state's messages into class instances, whose JSON is a constructor call. */
+function plainMessages(key, value) {
+  if (typeof this[key]?.getType !== "function") return value;
+  const { id, name, content, tool_calls, tool_call_id, status } = this[key];
+  return { type: this[key].getType(), id, name, content, tool_calls, tool_call_id, status };
+}

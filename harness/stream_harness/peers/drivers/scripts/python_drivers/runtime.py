@@ -1,0 +1,184 @@
+"""The driver's side of the protocol.
+
+An application is written once, as a coroutine. For an async client it is a task. For a sync one
+it has a thread of its own, where nothing that it awaits ever suspends.
+"""
+
+import asyncio
+import inspect
+import json
+import os
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from contextvars import ContextVar, copy_context
+from importlib.metadata import version
+from typing import Any
+
+Json = dict[str, Any]
+Output = Callable[[Json], None]
+Work = Coroutine[Any, Any, None]
+
+current_case: ContextVar["Case | None"] = ContextVar("case", default=None)
+
+
+class CaseOver(Exception):
+    """Stops work that has outlived its case."""
+
+
+class Case:
+    def __init__(self, arguments: Json, output: Output) -> None:
+        self.arguments = {key: value for key, value in arguments.items() if value is not None}
+        self.threaded = arguments.get("variant") == "sync"
+        self.over = threading.Event()
+        self.sockets: list[socket.socket] = []
+        self.resources = AsyncExitStack()
+        self._output = output
+
+    def given(self, *same: str, **renamed: str) -> Json:
+        """Keywords for the client. What the harness left out keeps the client's default."""
+        names = {name: name for name in same} | renamed
+        return {new: self.arguments[old] for new, old in names.items() if old in self.arguments}
+
+    def report(self, kind: str, **fields: Any) -> None:
+        if not self.over.is_set():
+            self._output({"type": kind, "case": self.arguments["case"], **fields})
+
+    async def item(self, view: str, value: Any) -> None:
+        self.report("item", view=view, value=value)
+        await self.sleep(self.arguments.get("pause", 0))
+
+    async def sleep(self, seconds: float) -> None:
+        if seconds and self.threaded:
+            self.over.wait(seconds)
+        elif seconds:
+            await asyncio.sleep(seconds)
+        if self.over.is_set():
+            raise CaseOver
+
+    async def enter(self, manager: Any) -> Any:
+        """Enters `manager` until the case is over."""
+        if self.threaded:
+            return self.resources.enter_context(manager)
+        return await self.resources.enter_async_context(manager)
+
+    async def together(self, *works: Work) -> None:
+        """Runs all to their end, so that one's failure does not cut the others short."""
+        errors: list[BaseException] = []
+
+        async def attempt(work: Work) -> None:
+            try:
+                await work
+            except (Exception, asyncio.CancelledError) as error:
+                errors.append(error)
+
+        if self.threaded:
+            for thread in [_on_thread(attempt(work)) for work in works]:
+                thread.join()
+        else:
+            await asyncio.gather(*map(attempt, works))
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        """Nothing else frees a thread that is blocked on a read."""
+        self.over.set()
+        for connection in self.sockets:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+Application = Callable[[Case], Awaitable[None]]
+
+
+async def settled(value: Any) -> Any:
+    """The result of a call to an async or a sync client."""
+    return await value if inspect.isawaitable(value) else value
+
+
+def each(iterable: Any) -> AsyncIterator[Any]:
+    """The items of an async or a sync iterable."""
+
+    async def blocking() -> AsyncIterator[Any]:
+        for item in iterable:
+            yield item
+
+    return aiter(iterable) if hasattr(iterable, "__aiter__") else blocking()
+
+
+def take_stdout() -> Output:
+    """Keeps stdout for the protocol. Whatever else is printed goes to stderr."""
+    protocol = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    lock = threading.Lock()
+
+    def output(message: Json) -> None:
+        line = json.dumps(message, default=repr)
+        with lock:
+            protocol.write(f"{line}\n")
+            protocol.flush()
+
+    return output
+
+
+def serve(output: Output, package: str, hello: Json, application: Application) -> None:
+    loop = asyncio.new_event_loop()
+    running: dict[str, tuple[Case, asyncio.Task[None] | None]] = {}
+
+    async def run(case: Case) -> None:
+        await _run(case, application)
+        loop.call_soon_threadsafe(running.pop, case.arguments["case"], None)
+
+    def start(message: Json) -> None:
+        case = Case(message, output)
+        current_case.set(case)
+        if case.threaded:
+            _on_thread(run(case))
+        running[message["case"]] = case, None if case.threaded else loop.create_task(run(case))
+
+    def obey(message: Json) -> None:
+        if message["type"] == "start":
+            copy_context().run(start, message)
+        elif message["case"] in running:
+            case, task = running.pop(message["case"])
+            case.close()
+            if task:
+                task.cancel()
+
+    def listen() -> None:
+        try:
+            for line in sys.stdin.buffer:
+                loop.call_soon_threadsafe(obey, json.loads(line))
+        finally:
+            # An ordinary exit would wait for the client's threads.
+            os._exit(0)
+
+    output({"type": "hello", "protocol": 1, "version": version(package), **hello})
+    threading.Thread(target=listen, daemon=True).start()
+    loop.run_forever()
+
+
+async def _run(case: Case, application: Application) -> None:
+    try:
+        await application(case)
+        case.report("end")
+    except (Exception, asyncio.CancelledError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        ours = frame.f_globals.get("__package__") == __package__
+        case.report("broken" if ours else "error", message=f"{type(error).__name__}: {error}")
+    case.close()
+    with suppress(Exception):
+        await case.resources.aclose()
+
+
+def _on_thread(work: Work) -> threading.Thread:
+    def finish() -> None:
+        with suppress(StopIteration):
+            work.send(None)
+
+    thread = threading.Thread(target=finish, daemon=True)
+    thread.start()
+    return thread
