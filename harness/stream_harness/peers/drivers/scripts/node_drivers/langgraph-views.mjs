@@ -61,6 +61,11 @@ export class ThreadApplication {
     const showEach = async (items, read = (item) => item) => {
       for await (const item of items) await show(await read(item));
     };
+    const showMessages = async (messages) => {
+      for await (const message of messages) {
+        if (isOwn(message, thread)) await show(await readMessage(message));
+      }
+    };
     switch (view.split(":")[0]) {
       case "events":
         return showEach(untilRunEnds(thread.events));
@@ -71,9 +76,9 @@ export class ThreadApplication {
         return showEach(untilRunEnds(this.#subscription));
       }
       case "messages":
-        return showEach(ownMessages(thread), readMessage);
+        return showMessages(thread.messages);
       case "messages-drained":
-        return showEach(await drained(ownMessages(thread)), readMessage);
+        return showMessages(await drained(thread.messages));
       case "values":
         return showEach(thread.values);
       case "output":
@@ -136,15 +141,8 @@ async function* untilRunEnds(events) {
   }
 }
 
-/** The SDK also yields the messages of deeper namespaces, each marked with its own. */
-async function* ownMessages(scope) {
-  const depth = scope.namespace?.length ?? 0;
-  for await (const message of scope.messages) {
-    // Awaiting a subgraph's message, as `for await` does, gives an AIMessage.
-    const namespace = message.namespace ?? message.additional_kwargs.namespace;
-    if (namespace.length === depth) yield message;
-  }
-}
+/** The SDK also gives the messages of deeper namespaces, each marked with its own. */
+const isOwn = (message, scope) => message.namespace.length === (scope.namespace?.length ?? 0);
 
 async function readMessage(message) {
   return {
@@ -170,8 +168,8 @@ async function readChildren(parent, view, show) {
   const readers = [];
   const readTexts = async (child) => {
     const texts = [];
-    for await (const { text } of ownMessages(child)) {
-      texts.push(typeof text === "string" ? text : await joined(text));
+    for await (const message of child.messages) {
+      if (isOwn(message, child)) texts.push(await joined(message.text));
     }
     await show({ path: child.namespace, name: child.name, texts });
   };

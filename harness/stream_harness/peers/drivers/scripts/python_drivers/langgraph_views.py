@@ -18,6 +18,7 @@ VIEW_ATTRIBUTES = {
     "interrupts": "interrupts",
     "extensions": "extensions",
 }
+ENDINGS = ("completed", "failed", "interrupted")
 CHANNELS = [
     *("values", "updates", "messages", "tools", "lifecycle"),
     *("input", "checkpoints", "tasks", "custom"),
@@ -28,7 +29,7 @@ class ThreadApplication:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.thread: Any = None
-        self.left_open: dict[str, AsyncIterator[Json]] = {}
+        self.sources: dict[str, AsyncIterator[Json]] = {}
 
     async def run(self, client: Any) -> None:
         case, arguments = self.case, self.case.arguments
@@ -83,30 +84,37 @@ class ThreadApplication:
         raise ValueError(f"unknown view {view!r}")
 
     async def events(self, view: str) -> AsyncIterator[Json]:
-        """Up to the end of a run. After an interrupt, goes on from where it stopped."""
-        if view in self.left_open:
-            async for event in self.left_open.pop(view):
+        """Up to the end of a run."""
+        # The SDK can end an iterator just before `interrupted`, and give that to the next one.
+        behind = view in self.sources
+        async for event in self.resumed(view):
+            yield event
+            status = root_status(event)
+            behind = behind and status != "running"
+            if status in ENDINGS and not (behind and status == "interrupted"):
+                return
+
+    async def resumed(self, view: str) -> AsyncIterator[Json]:
+        """What is left in the view's last iterator, then a new one."""
+        if view in self.sources:
+            async for event in self.sources[view]:
                 yield event
-                if root_ending(event):
-                    return
         if view == "events":
-            source = each(self.thread.events)
+            source = self.thread.events
         else:
             channels = self.case.arguments.get("channels", CHANNELS)
-            source = each(self.thread.subscribe(channels, **self.case.given("namespaces", "depth")))
-        async for event in source:
+            source = self.thread.subscribe(channels, **self.case.given("namespaces", "depth"))
+        self.sources[view] = each(source)
+        async for event in self.sources[view]:
             yield event
-            if root_ending(event):
-                self.left_open[view] = source
-                return
 
     async def output(self) -> AsyncIterator[Any]:
         yield await settled(self.thread.output)
 
     async def interrupts(self) -> AsyncIterator[Json]:
         async for event in each(self.thread.subscribe(["lifecycle"])):
-            if ending := root_ending(event):
-                if ending == "interrupted":
+            if (status := root_status(event)) in ENDINGS:
+                if status == "interrupted":
                     await self.pending_interrupts()
                 break
         for interrupt in list(self.thread.interrupts):
@@ -119,10 +127,10 @@ class ThreadApplication:
         return pending
 
 
-def root_ending(event: Json) -> str | None:
+def root_status(event: Json) -> str | None:
     match event:
         case {"method": "lifecycle", "params": {"namespace": [], "data": {"event": str(status)}}}:
-            return status if status in ("completed", "failed", "interrupted") else None
+            return status
     return None
 
 
