@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from drivers.driving import DEADLINE, Case, forever, run_case, serving, stream
 from stream_harness.model.errors import DriverError, UsageError
@@ -91,6 +92,19 @@ async def test_a_cancelled_case_reports_nothing_more():
         cancelled.cancel()
         assert (await run_case(driver)).outcome == "end"
     assert cancelled.reports == []
+
+
+def test_one_driver_follows_another_under_uvloop():
+    echo = """head -n 1 | sed 's/"start"/"item"/'; echo '{"type":"end","case":"1"}'; read _"""
+    larger_than_a_pipe = "x" * 300_000
+
+    async def main():
+        for _ in range(3):
+            async with shell(f"{HELLO}; {echo}") as driver:
+                case = await run_case(driver, view="echo", value=larger_than_a_pipe)
+            assert case.items("echo") == [larger_than_a_pipe]
+
+    uvloop.run(main())
 
 
 async def test_keys_and_proxies_are_not_inherited(monkeypatch):

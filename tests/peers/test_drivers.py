@@ -187,8 +187,8 @@ async def test_views(client):
     for view, items in await read_views(client, ThreadServer(COMPLETING), [*last, *RAW_VIEWS]):
         if view in RAW_VIEWS:
             # JavaScript mixes in the events of its own subscriptions, so the order varies.
-            events = sorted((i["seq"], i["params"]["data"]) for i in items if i["type"] == "event")
-            assert events == list(enumerate((data for _, _, data in COMPLETING), 1))
+            events = sorted((i["seq"], i["method"]) for i in items if i["type"] == "event")
+            assert events == list(enumerate((method for method, _, _ in COMPLETING), 1))
         else:
             assert items[-1] == last[view]
 

@@ -1,16 +1,13 @@
 """A driver in another process, spoken to in JSON lines."""
 
 import asyncio
-import fcntl
 import os
 import shlex
 import signal
 import subprocess
-import sys
-import termios
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -19,6 +16,7 @@ from msgspec import Struct
 
 from stream_harness.model.errors import DriverError
 from stream_harness.model.limits import MAX_EVENT_BYTES
+from stream_harness.peers.drivers.pipes import Inlet, Outlet
 from stream_harness.peers.drivers.protocol import PROTOCOL, Driver, Hello, Report
 
 # Escaping can make an item several times the size of its event.
@@ -78,29 +76,29 @@ class ProcessDriver(Driver):
         self.cwd = cwd
         self._patience = patience
         self._advice = advice
-        self._cleanup = AsyncExitStack()
+        self._cleanup = ExitStack()
         self._greeted = False
         self._greeted_or_failed = asyncio.Event()
         self._open: dict[str, Report] = {}
         self._started: set[str] = set()
-        self._bytes_sent = 0
         self._stderr_tail = b""
         self._header_values: set[str] = set()
 
     async def __aenter__(self) -> Self:
         try:
-            await self._launch()
+            self._launch()
             await self._greeted_or_failed.wait()
             if self.failure and not self._greeted:
                 raise self.failure
         except BaseException:
-            await self._cleanup.aclose()
+            self._cleanup.close()
             raise
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        async with self._cleanup:
+        with self._cleanup:
             self._supervisor.cancel()
+            self._open.clear()
             self._stdin.close()
             await self._exit_status(within=1)
 
@@ -121,25 +119,23 @@ class ProcessDriver(Driver):
         return cancel
 
     def _send(self, message: dict[str, Any]) -> None:
-        line = msgspec.json.encode(message) + b"\n"
-        self._bytes_sent += len(line)
-        if not self._stdin.is_closing():
-            self._stdin.write(line)
+        self._stdin.write(msgspec.json.encode(message) + b"\n")
 
-    async def _launch(self) -> None:
+    def _launch(self) -> None:
         # Popen rather than the loop's own call: it cannot be cancelled half way, and uvloop's
         # cannot join a process group.
         pipe = subprocess.PIPE
         self._guard = self._cleanup.enter_context(
             subprocess.Popen(GUARD, stdin=pipe, env={}, process_group=0)
         )
+        self._stdin = self._cleanup.enter_context(closing(Inlet()))
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
         try:
             self._process = subprocess.Popen(
                 self.command,
                 cwd=self.cwd,
                 env={**environment, "no_proxy": "*"},
-                stdin=pipe,
+                stdin=self._stdin.child_end,
                 stdout=pipe,
                 stderr=pipe,
                 process_group=self._guard.pid,
@@ -148,27 +144,17 @@ class ProcessDriver(Driver):
             raise self._error(f"cannot start: {error}") from error
         self._cleanup.enter_context(self._process)
         self._cleanup.callback(self._kill)
-        loop = asyncio.get_running_loop()
-        self._stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, self._process.stdin)
-        self._cleanup.callback(self._close_stdin)
-        stdout = await self._reader(self._process.stdout)
-        stderr = await self._reader(self._process.stderr)
+        stdout, stderr = self._outlet(self._process.stdout), self._outlet(self._process.stderr)
         self._stderr_reader = asyncio.create_task(self._keep_tail(stderr))
         self._supervisor = asyncio.create_task(self._supervise(stdout))
         self._cleanup.callback(self._stderr_reader.cancel)
         self._cleanup.callback(self._supervisor.cancel)
 
-    async def _reader(self, pipe: IO[bytes] | None) -> asyncio.StreamReader:
-        reader = asyncio.StreamReader(MAX_LINE_BYTES)
-        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(reader), pipe
-        )
-        self._cleanup.callback(transport.close)
-        return reader
-
-    def _close_stdin(self) -> None:
-        if not self._stdin.is_closing() or self._stdin.get_write_buffer_size():
-            self._stdin.abort()
+    def _outlet(self, pipe: IO[bytes] | None) -> Outlet:
+        assert pipe
+        outlet = Outlet(pipe.fileno(), MAX_LINE_BYTES)
+        self._cleanup.callback(outlet.stop)
+        return outlet
 
     def _kill(self) -> None:
         # The guard is not reaped before this, so the group's id cannot have been reused.
@@ -249,8 +235,8 @@ class ProcessDriver(Driver):
         consumed, deadline = 0, time.monotonic() + self._patience
         while not (status := await self._exit_status(within=0.1)):
             if self._greeted:
-                before, consumed = consumed, max(consumed, self._bytes_consumed())
-                if consumed > before or consumed == self._bytes_sent:
+                before, consumed = consumed, self._stdin.consumed()
+                if consumed > before or consumed == self._stdin.sent:
                     deadline = time.monotonic() + self._patience
             if time.monotonic() > deadline:
                 failed_to = "read its stdin for" if self._greeted else "say hello within"
@@ -258,13 +244,6 @@ class ProcessDriver(Driver):
         # Its last words may still be in the pipe.
         await asyncio.sleep(1)
         return status
-
-    def _bytes_consumed(self) -> int:
-        if self._stdin.is_closing():
-            return 0
-        count = fcntl.ioctl(self._stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4))
-        in_pipe = int.from_bytes(count, sys.byteorder)
-        return self._bytes_sent - self._stdin.get_write_buffer_size() - in_pipe
 
     async def _exit_status(self, within: float) -> str | None:
         deadline = time.monotonic() + within

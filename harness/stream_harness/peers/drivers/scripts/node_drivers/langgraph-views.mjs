@@ -39,10 +39,17 @@ export class ThreadApplication {
 
   async run() {
     const { input, delay, views, respond } = this.#running.args;
-    if (input !== undefined) await this.#thread.run.start({ input });
-    await this.#running.sleep(delay);
-    if (respond === undefined) return this.#readAll(views);
-    await this.#readAll(views.filter((view) => view !== "output"));
+    const start = async () => input !== undefined && this.#thread.run.start({ input });
+    const first = views.filter((view) => respond === undefined || view !== "output");
+    if (delay === undefined) {
+      // A view that is opened after `run.start` can miss the whole of a short run.
+      await Promise.all([this.#readAll(first), start()]);
+    } else {
+      await start();
+      await this.#running.sleep(delay);
+      await this.#readAll(first);
+    }
+    if (respond === undefined) return;
     const [{ interruptId, namespace }] = await this.#pendingInterrupts();
     await this.#thread.input.respond({ interrupt_id: interruptId, namespace, response: respond });
     await this.#readAll(views.filter((view) => view !== "interrupts"));

@@ -90,6 +90,10 @@ class Case:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
+    async def release(self) -> None:
+        with suppress(Exception):
+            await self.resources.aclose()
+
 
 Application = Callable[[Case], Awaitable[None]]
 
@@ -139,14 +143,20 @@ def serve(output: Output, package: str, hello: Json, application: Application) -
             _on_thread(run(case))
         running[message["case"]] = case, None if case.threaded else loop.create_task(run(case))
 
+    def cancel(case: Case, task: asyncio.Task[None] | None) -> None:
+        current_case.set(case)
+        case.close()
+        if task:
+            task.cancel()
+        else:
+            # Its thread may be stuck in a queue of the client's, which closing the client ends.
+            _on_thread(case.release())
+
     def obey(message: Json) -> None:
         if message["type"] == "start":
             copy_context().run(start, message)
         elif message["case"] in running:
-            case, task = running.pop(message["case"])
-            case.close()
-            if task:
-                task.cancel()
+            copy_context().run(cancel, *running.pop(message["case"]))
 
     def listen() -> None:
         try:
@@ -170,8 +180,7 @@ async def _run(case: Case, application: Application) -> None:
         ours = frame.f_globals.get("__package__") == __package__
         case.report("broken" if ours else "error", message=f"{type(error).__name__}: {error}")
     case.close()
-    with suppress(Exception):
-        await case.resources.aclose()
+    await case.release()
 
 
 def _on_thread(work: Work) -> threading.Thread:
