@@ -1,0 +1,77 @@
+"""Bodies saved without their request: raw SSE, JSON Lines of events, and a thread's state."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from stream_harness.captures.exchange import (
+    COMPLETE,
+    EVENT_STREAM,
+    PIECE_BYTES,
+    USE_PROXY,
+    Chunk,
+    Exchange,
+    pieces,
+)
+from stream_harness.captures.last_event import with_last_blank_line
+from stream_harness.captures.source import Source
+from stream_harness.model.errors import LimitError
+from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.limits import MAX_EVENT_BYTES
+
+
+def bare_exchange(content_type: str = EVENT_STREAM) -> Exchange:
+    exchange = Exchange(status=0, headers={"content-type": content_type})
+    exchange.lose_request_body(
+        "the capture holds no request, so the cursor and the filter are unknown",
+        f"capture with `curl -N --trace FILE --trace-time`, or {USE_PROXY}",
+    )
+    return exchange
+
+
+def read_sse(source: Source) -> Iterator[Exchange]:
+    exchange = bare_exchange()
+    exchange.chunks = with_last_blank_line(_whole_lines(source), source)
+    yield exchange
+
+
+def _whole_lines(source: Source) -> Iterator[Chunk]:
+    """Pieces that split no character, and so stay readable in a trace."""
+    file = source.open()
+    while piece := file.read(PIECE_BYTES):
+        yield 0.0, piece + file.readline(PIECE_BYTES)
+
+
+def read_json_lines(source: Source) -> Iterator[Exchange]:
+    exchange = bare_exchange()
+    exchange.chunks = _as_events(source)
+    exchange.lose("framing", "JSON Lines hold parsed events, without SSE names, ids or comments")
+    yield exchange
+
+
+def _as_events(source: Source) -> Iterator[Chunk]:
+    file = source.open()
+    for number, line in enumerate(iter(partial(file.readline, MAX_EVENT_BYTES), b""), 1):
+        place = f"line {number}"
+        if len(line) == MAX_EVENT_BYTES:
+            raise source.error(f"an event is over the limit of {MAX_EVENT_BYTES >> 20} MiB", place)
+        if not (line := line.strip()):
+            continue
+        try:
+            readable = parse(line) is not UNREADABLE
+        except LimitError as error:
+            raise source.error(str(error), place) from None
+        if readable:
+            yield 0.0, b"data: %s\n\n" % line.replace(b"\r", b" ")
+        elif file.read(4096).strip():
+            raise source.error("this line is not JSON in UTF-8", place)
+        else:
+            source.note(f"{place}, the last, is torn; read up to there")
+
+
+def read_state(source: Source) -> Iterator[Exchange]:
+    body = bytes(source.read())
+    if parse(body) is UNREADABLE:
+        raise source.error("this JSON is cut short or malformed")
+    exchange = bare_exchange("application/json")
+    exchange.chunks, exchange.outcome = pieces(0.0, body), COMPLETE
+    yield exchange

@@ -1,0 +1,122 @@
+"""Reads the files of one incident as one trace."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_harness.captures.exchange import in_time_order
+from stream_harness.captures.formats import detect
+from stream_harness.captures.source import Source, open_source
+from stream_harness.model.errors import LimitError, UsageError
+from stream_harness.model.trace import FORMAT, Data, End, Header, Record, Request
+from stream_harness.traces.files import parse_trace
+
+
+@dataclass(frozen=True)
+class Incident:
+    """`records` can be read once. `notes` is complete only after that."""
+
+    records: Iterator[Record]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Capture:
+    """`clock` is shared by captures whose times can be compared. A trace has its own."""
+
+    source: Source
+    header: Header
+    records: Iterator[Record]
+    clock: str | None
+
+
+def read_incident(paths: Sequence[Path | str]) -> Incident:
+    """A file that is absent, empty or of no known format is refused here, before any record."""
+    if not paths or list(map(str, paths)).count("-") > 1:
+        raise UsageError("give at least one file, and standard input (-) at most once")
+    notes: list[str] = []
+    records = _records(paths, notes)
+    return Incident(chain([next(records)], records), notes)
+
+
+def _records(paths: Sequence[Path | str], notes: list[str]) -> Iterator[Record]:
+    with ExitStack() as files:
+        captures = [_open(open_source(path, files, notes)) for path in paths]
+        headers = [capture.header for capture in captures]
+        yield replace(
+            headers[0],
+            source="+".join(dict.fromkeys(header.source for header in headers)),
+            timed=all(header.timed for header in headers),
+        )
+        timeline = _Timeline()
+        for capture in captures:
+            try:
+                yield from timeline.append(capture)
+            except LimitError as error:
+                raise capture.source.error(str(error)) from None
+
+
+def _open(source: Source) -> _Capture:
+    found = detect(source)
+    if found.read is None:
+        records = parse_trace(source.open(), source.name, source.notes.append)
+        header = next(records)
+        assert isinstance(header, Header)
+        return _Capture(source, replace(header, source=header.source or "trace"), records, None)
+    header = Header(FORMAT, found.name, found.timed(source))
+    clock = "epoch" if found.name in ("har", "mitmproxy") else found.name
+    return _Capture(source, header, in_time_order(found.read(source)), clock)
+
+
+class _Timeline:
+    """Lays captures end to end, with connection numbers of their own."""
+
+    def __init__(self) -> None:
+        self._last_conn = 0
+        self._now = 0.0
+        self._shift = 0.0
+        self._previous: _Capture | None = None
+
+    def append(self, capture: _Capture) -> Iterator[Record]:
+        base, now = self._last_conn, self._now
+        shift = None if capture.clock else now
+        unended: dict[int, None] = {}
+        record: Any
+        for record in capture.records:
+            kind = type(record)
+            if kind is Header:
+                # Traces were joined with `cat`.
+                base, shift = self._last_conn, now
+                continue
+            if shift is None:
+                shift = self._shift_for(capture, record.t)
+            if base and hasattr(record, "conn"):
+                record = replace(record, conn=record.conn + base)
+            if hasattr(record, "t"):
+                if shift:
+                    record = replace(record, t=round(record.t + shift, 6))
+                if record.t > now:
+                    now = record.t
+            if kind is not Data:
+                if kind is Request:
+                    unended[record.conn] = None
+                    self._last_conn = max(self._last_conn, record.conn)
+                elif kind is End:
+                    unended.pop(record.conn, None)
+            yield record
+        for conn in unended:
+            yield End(conn, now, "unknown", "open")
+        self._now, self._shift, self._previous = now, shift or 0.0, capture
+
+    def _shift_for(self, capture: _Capture, first: float) -> float:
+        if previous := self._previous:
+            if previous.clock == capture.clock and first + self._shift >= self._now:
+                return self._shift
+            if capture.header.timed and previous.header.timed:
+                capture.source.note("its times do not follow those before it, so it was moved")
+        return self._now - first
