@@ -61,7 +61,7 @@ class SseParser:
         for line in lines:
             held.append(line)
             if line == b"\r\n" or line == b"\n" or line == b"\r":
-                blocks.append(_block(b"".join(held)))
+                blocks.append(parse_block(b"".join(held)))
                 held.clear()
         self._partial += tail
         self._size = len(self.pending) if blocks else self._size + len(chunk)
@@ -70,7 +70,8 @@ class SseParser:
         return blocks
 
 
-def _block(raw: bytes) -> Block:
+def parse_block(raw: bytes) -> Block:
+    """The fields of one whole block."""
     block = Block(raw)
     data: list[bytes] = []
     for line in raw.splitlines():

@@ -1,0 +1,200 @@
+"""Legal changes to how events are written and paced. A sound client sees the same events."""
+
+import re
+from codecs import BOM_UTF8
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from stream_harness.faults.base import (
+    ANY,
+    EVENTS,
+    SSE,
+    Count,
+    LastingFault,
+    Seconds,
+    Stage,
+    Trigger,
+)
+from stream_harness.faults.frames import Frame, Transport
+from stream_harness.faults.lines import field_of, line_end_of, of_lines, with_field
+from stream_harness.wire.sse import Block
+from stream_harness.wire.websocket import CLOSE
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_LINE_ENDS = {"cr": b"\r", "lf": b"\n", "crlf": b"\r\n"}
+# Up to a bracket or comma outside a string, after which JSON allows a newline.
+_JSON_LINE = re.compile(rb'(?:"(?:[^"\\]++|\\.)*+"|[^"{\[,\n])*+[{\[,]?')
+_MAX_COALESCED_BYTES = 1 << 20
+
+
+class _SseReframing(LastingFault, frozen=True):
+    @property
+    def transports(self) -> frozenset[Transport]:
+        return SSE
+
+
+class LineEnds(_SseReframing, frozen=True):
+    """Ends every line with CR, LF or CRLF."""
+
+    name = "line-ends"
+
+    style: Annotated[Literal["cr", "lf", "crlf"], Meta(description="the line end")] = "cr"
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        raw, lines = _LINE_END.subn(_LINE_ENDS[self.style], frame.block.raw)
+        frame.block = replace(frame.block, raw=raw)
+        return lines > 0
+
+
+class FieldOrder(_SseReframing, frozen=True):
+    """Writes each event's fields in another order, after any other lines that it has."""
+
+    name = "field-order"
+
+    order: Annotated[
+        Literal[
+            "event-data-id",
+            "event-id-data",
+            "data-event-id",
+            "data-id-event",
+            "id-event-data",
+            "id-data-event",
+        ],
+        Meta(description="the order"),
+    ] = "id-event-data"
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        if frame.block.data is None:
+            return False
+        rank = {field: n for n, field in enumerate(self.order.encode().split(b"-"))}
+        *lines, blank = frame.block.raw.splitlines()
+        lines.sort(key=lambda line: rank.get(field_of(line), -1))
+        frame.block = of_lines([*lines, blank], line_end_of(frame.block))
+        return True
+
+
+class Multiline(_SseReframing, frozen=True):
+    """Spreads JSON data over several data lines, where that leaves its value the same."""
+
+    name = "multiline"
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        data = frame.block.data or b""
+        try:
+            msgspec.json.decode(data, type=msgspec.Raw)
+        except (ValueError, RecursionError):
+            return False
+        lines = [line for line in _JSON_LINE.findall(data) if line]
+        if len(lines) > 1:
+            frame.block = with_field(frame.block, b"data", lines)
+        return len(lines) > 1
+
+
+class Bom(_SseReframing, frozen=True):
+    """Starts the body with a byte order mark."""
+
+    name = "bom"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.refuse("event", "kind", "byte", "every", because="a BOM is legal only at the start")
+
+    def on_frame(self, frame: Frame, trigger: Trigger) -> list[Frame]:
+        if trigger.hits or trigger.count or not frame.block.raw:
+            return [frame]
+        trigger.count = 1
+        if not trigger.available:
+            return [frame]
+        mark = frame if frame.block.raw == BOM_UTF8 else Frame(Block(BOM_UTF8))
+        trigger.mark(mark)
+        return [frame] if mark is frame else [mark, frame]
+
+
+class _Pacing(LastingFault, frozen=True):
+    stage = Stage.PACE
+
+    @property
+    def transports(self) -> frozenset[Transport]:
+        return EVENTS if self.aims_at_event or self.aims_at_body_byte else ANY
+
+
+class Fragment(_Pacing, frozen=True):
+    """Sends small pieces: each its own write, and its own HTTP chunk or WebSocket frame."""
+
+    name = "fragment"
+
+    size: Annotated[Count, Meta(description="the bytes in a piece")] = 1
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        if frame.opcode >= CLOSE or not frame.block.raw:
+            return False
+        frame.fragment = self.size
+        return True
+
+
+class Latency(_Pacing, frozen=True):
+    """Delivers each part of the body a fixed time after the upstream sent it."""
+
+    name = "latency"
+
+    seconds: Annotated[Seconds, Meta(description="the delay")] = 0.1
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        frame.delay += self.seconds
+        return True
+
+
+class Throttle(_Pacing, frozen=True):
+    """Limits the rate at which the body is delivered."""
+
+    name = "throttle"
+
+    rate: Annotated[Count, Meta(description="bytes a second, framing included")] = 10_000
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        frame.rate = min(self.rate, frame.rate or self.rate)
+        return True
+
+
+class Coalesce(LastingFault, frozen=True):
+    """Holds events back and sends them in one write and one HTTP chunk.
+
+    What is held goes out when the upstream has been idle for 50 ms.
+    """
+
+    name = "coalesce"
+    stage = Stage.COALESCE
+
+    count: Annotated[int, Meta(ge=2, le=10_000, description="how many to join")] = 10
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0.05
+
+    def on_frame(self, frame: Frame, trigger: Trigger) -> list[Frame]:
+        if not trigger.has_begun(frame):
+            return [*self.on_finish(trigger), frame]
+        if not trigger.hits:
+            trigger.mark(frame)
+        trigger.held.append(frame)
+        trigger.count += len(frame.block.raw)
+        full = len(trigger.held) >= self.count or trigger.count > _MAX_COALESCED_BYTES
+        return self.on_finish(trigger) if full or frame.breaks else []
+
+    def on_idle(self, trigger: Trigger) -> list[Frame]:
+        return self.on_finish(trigger)
+
+    def on_finish(self, trigger: Trigger) -> list[Frame]:
+        frames, size = trigger.held, trigger.count
+        trigger.held, trigger.count = [], 0
+        if not frames or trigger.transport == "websocket":
+            return frames
+        last = frames[-1]
+        before = size - len(last.block.raw)
+        last.fired = tuple(fire for frame in frames for fire in frame.fired)
+        last.breaks = tuple(replace(each, offset=before + each.offset) for each in last.breaks)
+        last.block = Block(b"".join(frame.block.raw for frame in frames))
+        return [last]

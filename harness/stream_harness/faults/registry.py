@@ -1,0 +1,45 @@
+"""Every fault, by name. The reference in the CLI and the docs is made from these classes."""
+
+from typing import TypeVar
+
+from stream_harness.faults import breaks, content, fields, reframing, requests
+from stream_harness.faults.base import Fault
+from stream_harness.model.errors import UsageError
+
+_F = TypeVar("_F", bound=type[Fault])
+
+_BUILT_IN: tuple[type[Fault], ...] = (
+    breaks.Cut,
+    breaks.Stall,
+    content.Duplicate,
+    content.Replay,
+    requests.Rewind,
+    content.Drop,
+    content.Reorder,
+    content.Renumber,
+    content.Corrupt,
+    fields.EmptyId,
+    fields.MissingId,
+    fields.OddId,
+    fields.Retry,
+    fields.Heartbeat,
+    requests.Status,
+    reframing.Fragment,
+    reframing.Coalesce,
+    reframing.LineEnds,
+    reframing.FieldOrder,
+    reframing.Multiline,
+    reframing.Bom,
+    reframing.Latency,
+    reframing.Throttle,
+)
+FAULTS = {fault.name: fault for fault in _BUILT_IN}
+# The keys that every fault has.
+AIM_KEYS = Fault.__struct_fields__
+
+
+def register_fault(fault: _F) -> _F:
+    """A class decorator that makes a fault of one's own usable in any schedule."""
+    if FAULTS.setdefault(fault.name, fault) is not fault:
+        raise UsageError(f"there is already a fault named {fault.name!r}")
+    return fault

@@ -1,0 +1,101 @@
+"""The reverse proxy."""
+
+import asyncio
+from collections.abc import Sequence
+from ssl import SSLContext
+from typing import Self
+
+from stream_harness.faults.aiming import Schedule
+from stream_harness.faults.breaks import Cut
+from stream_harness.faults.schedule import build_fault
+from stream_harness.model.errors import UsageError
+from stream_harness.model.trace import FaultSpec, Recorder
+from stream_harness.profiles.registry import Profiles
+from stream_harness.proxy.client import ClientLink
+from stream_harness.proxy.exchange import Site
+from stream_harness.proxy.upstream import Upstream
+
+_BACKLOG = 4096
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Proxy:
+    """Relays one listening port to an upstream, applies faults, and records what happened."""
+
+    def __init__(
+        self,
+        upstream: Upstream,
+        recorder: Recorder,
+        faults: Sequence[FaultSpec] = (),
+        *,
+        reader: str = "",
+        profiles: Profiles | None = None,
+    ) -> None:
+        self._schedule = Schedule()
+        self._schedule.arm(faults)
+        self._site = Site(upstream, recorder, self._schedule, profiles or Profiles(), reader, set())
+        self._server: asyncio.Server | None = None
+        # Stands for the upstream's whole URL, its path included. Set by `start`.
+        self.url = ""
+
+    async def start(
+        self, host: str = "127.0.0.1", port: int = 0, ssl: SSLContext | None = None
+    ) -> None:
+        site = self._site
+        try:
+            self._server = await asyncio.get_running_loop().create_server(
+                lambda: ClientLink(site), host, port, ssl=ssl, backlog=_BACKLOG
+            )
+        except (OSError, OverflowError) as error:
+            raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
+        if not self._server.sockets:
+            raise UsageError(f"cannot listen on {host}:{port}: no socket; check `ulimit -n`")
+        address, port = self._server.sockets[0].getsockname()[:2]
+        # A certificate is for the name.
+        name = _LOOPBACK.get(address, host if ssl else address)
+        name = f"[{name}]" if ":" in name else name
+        self.url = f"{'https' if ssl else 'http'}://{name}:{port}"
+
+    def arm(self, *specs: FaultSpec) -> None:
+        """Adds faults for the requests to come. Their indexes go on from those before."""
+        self._schedule.arm(specs)
+
+    def clear(self) -> None:
+        """Disarms every fault, on live connections too. A stall under way goes on."""
+        self._schedule.clear()
+
+    @property
+    def unfired(self) -> list[int]:
+        """The indexes of the armed faults that have never reached the wire."""
+        return [armed.index for armed in self._schedule.armed if not armed.fired]
+
+    def cut_live(self, how: str = "fin") -> int:
+        """Cuts every response under way, as a fault with the next index. Returns how many."""
+        spec = {"fault": "cut", "how": how}
+        cut = build_fault(spec)
+        assert isinstance(cut, Cut)
+        armed = self._schedule.number(spec, cut)
+        exchanges = [client.exchange for client in self._site.clients if client.exchange]
+        live = [each for each in exchanges if each.begun and not each.closing]
+        for exchange in live:
+            exchange.guard(exchange.cut_now, armed, cut)
+        return len(live)
+
+    async def close(self) -> None:
+        self._site.closed = True
+        if self._server:
+            self._server.close()
+        clients = list(self._site.clients)
+        for client in clients:
+            client.shut()
+        if clients:
+            # Transports close their sockets on the loop's next turn.
+            await asyncio.sleep(0)
+
+    async def __aenter__(self) -> Self:
+        if self._server is None:
+            await self.start()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
