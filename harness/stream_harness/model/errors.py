@@ -31,6 +31,13 @@ class DriverError(HarnessError):
     """A client's driver crashed, hung or broke the driver protocol."""
 
 
+class Stopped(BaseException):
+    """A signal ended the work, after its clean-up had run."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_status = 128 + number
+
+
 def unknown(what: str, word: str, valid: Iterable[str]) -> str:
     """Says that `word` is no valid `what`, and what is."""
     choices = sorted(valid)

@@ -24,11 +24,19 @@ class Held(Struct, frozen=True):
 
 
 class Unsure(Struct, frozen=True):
-    """Evidence that a verdict needs is missing. No `rule` means that none can be judged."""
+    """Evidence is missing. If that is `fatal`, no other case can make up for it."""
 
     reason: str
     rule: str = ""
     reader: str = ""
+    fatal: bool = False
+
+
+class Delivery(Struct, frozen=True):
+    """Kept apart, because a run can succeed while its stream loses events."""
+
+    run_succeeded: bool | None
+    delivered: bool
 
 
 class Remark(Struct, frozen=True):
@@ -63,7 +71,7 @@ class Violation(Struct, kw_only=True):
         return f"{self.rule}/{self.profile}/{self.surface}/{self.symptom}"
 
 
-Observation = Held | Unsure | Remark | Violation
+Observation = Held | Unsure | Delivery | Remark | Violation
 
 
 class Minimal(Struct):
@@ -105,7 +113,6 @@ class CaseResult(Struct, omit_defaults=True):
     outcome: Outcome
     findings: list[str] = []
     reason: str = ""
-    # These two are kept apart because a run can succeed while its stream loses events.
     run_succeeded: bool | None = None
     delivered: bool | None = None
 

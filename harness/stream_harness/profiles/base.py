@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from stream_harness.model.verdict import Level
 from stream_harness.wire.sse import Block
 
 
-class Event(Struct, gc=False):
+class Event(Struct, gc=False, array_like=True):
     """One event, as its protocol understands it."""
 
     kind: str
@@ -76,6 +76,17 @@ class Passage(Struct):
     from_start: bool
     # Nothing more was coming, so what is unfinished will stay so.
     whole: bool
+
+
+class View(Struct, frozen=True):
+    """What an application reads: the events of `filter`, as they are or through `project`."""
+
+    filter: Filter = Filter()
+    project: Callable[[Sequence[Event]], list[Any]] | None = None
+    # Reduces a list of the view's items to what every right client agrees on.
+    essence: Callable[[list[Any]], list[Any]] = list
+    # Whether the view is the run's outcome rather than its course.
+    final: bool = False
 
 
 _VOLATILE = re.compile(
@@ -150,8 +161,19 @@ class Surface(ABC):
         """Why the server turned the subscription down, if this block that is no event says so."""
         return None
 
+    def asks_for_patience(self, block: Block) -> bool:
+        """Whether this is a refusal that the same command, sent again shortly, gets past."""
+        return False
+
     def is_terminal(self, event: Event) -> bool:
         return False
+
+    def is_failure(self, event: Event) -> bool:
+        """Whether the event says that the run failed, which a client may raise."""
+        return False
+
+    def starts_run(self, request: Request) -> bool:
+        return self.claims(request) and self.subscription(request).starts_run
 
     def renumber(self, block: Block, order: int) -> Block:
         """The block's fields with the ordering key set to `order`; `raw` is left stale."""
@@ -180,9 +202,9 @@ class Surface(ABC):
         """The stored state and the one that the events end with, made comparable."""
         return None
 
-    def view(self, name: str, events: Iterable[Event]) -> list[Any] | None:
-        """The items of a projection. None for a view that is the events themselves."""
-        return None
+    def view(self, name: str, arguments: Mapping[str, Any]) -> View:
+        """What a driver's view shows, given the arguments of its call."""
+        return View()
 
     def item(self, event: Event) -> dict[str, Any]:
         """What an application sees of an event, in the driver protocol's terms."""
@@ -190,6 +212,18 @@ class Surface(ABC):
         if (value := parse(event.data)) is not UNREADABLE:
             item["json"] = value
         return item
+
+    def gist(self, item: dict[str, Any], field: str) -> Any:
+        """The parts of an item that every right client reports alike. `field` holds its data."""
+        return [item.get("event") or "message", item.get(field)]
+
+    def speaks_like(self, other: "Surface") -> bool:
+        """Whether a recording of `other` can stand as this surface's golden trace."""
+        return other is self
+
+    def same_job(self, one: Request, other: Request) -> bool:
+        """False where two requests are known to ask for different streams of one job."""
+        return True
 
     def normalised(self, event: Event) -> Any:
         """What another run of the same deterministic job would repeat."""

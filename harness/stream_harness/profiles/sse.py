@@ -52,4 +52,10 @@ class PlainSse(IdSurface):
         return EVENT_STREAM in request.headers.get("accept", "")
 
 
-SSE = Profile("sse", "Any WHATWG event stream, resumed with Last-Event-ID.", [PlainSse()])
+SSE = Profile(
+    "sse",
+    "Any WHATWG event stream, resumed with Last-Event-ID.",
+    [PlainSse()],
+    # The standard has a client come back for as long as the server answers 200.
+    {"retry-limit": "warning"},
+)

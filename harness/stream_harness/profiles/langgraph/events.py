@@ -1,7 +1,7 @@
 """LangGraph event streaming: enveloped events of a whole thread, over SSE or WebSocket."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -18,6 +18,7 @@ from stream_harness.profiles.base import (
     Profile,
     Subscription,
     Surface,
+    View,
 )
 from stream_harness.profiles.langgraph import state, views
 from stream_harness.profiles.langgraph.grammar import ENDINGS, inspect_events
@@ -176,6 +177,14 @@ class EventStream(Surface):
             and parse_object(event.content).get("event") in ENDINGS
         )
 
+    def is_failure(self, event: Event) -> bool:
+        return event.kind == "lifecycle" and parse_object(event.content).get("event") == "failed"
+
+    def starts_run(self, request: Request) -> bool:
+        return (
+            "/commands" in request.url and parse_object(request.body).get("method") == "run.start"
+        )
+
     def renumber(self, block: Block, order: int) -> Block:
         data = dump(parse_object(block.data) | {"seq": order}).encode()
         return Block(block.raw, data, block.name, block.id and str(order), block.retry)
@@ -219,8 +228,18 @@ class EventStream(Surface):
                 return state.comparable(values, parse_object(event.content)) if ended else None
         return None
 
-    def view(self, name: str, events: Iterable[Event]) -> list[Any] | None:
-        return views.project(name, events)
+    def view(self, name: str, arguments: Mapping[str, Any]) -> View:
+        return View(filter_from(dict(arguments))) if name == "subscribe" else views.view(name)
+
+    def gist(self, item: dict[str, Any], field: str) -> Any:
+        params = as_object(item.get("params"))
+        data = params.get("data")
+        # A client may fill in a message's empty fields.
+        data = state.essence(data) if item.get("method") in ("values", "updates") else data
+        return [item.get("method"), item.get("event_id"), params.get("namespace"), data]
+
+    def speaks_like(self, other: Surface) -> bool:
+        return isinstance(other, EventStream)
 
     def item(self, event: Event) -> dict[str, Any]:
         content = parse(event.content)
@@ -253,6 +272,10 @@ class EventSocket(EventStream):
 
     def request(self, subscription: Subscription) -> Request:
         return Request(0, 0, "GET", f"{subscription.source}/stream/events")
+
+    def asks_for_patience(self, block: Block) -> bool:
+        # A server binds the socket to the thread's run a moment after accepting it.
+        return b"no_such_run" in (block.data or b"") and self.refusal(block) == "no_such_run"
 
     def command(self, subscription: Subscription) -> str:
         method = _SUBSCRIBING[subscription.cursor is not None]

@@ -1,13 +1,13 @@
 """LangGraph run streams, thread streams, and the calls that wait for a run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, parse, parse_object
 from stream_harness.model.trace import Request, Response
-from stream_harness.profiles.base import Event, Filter, Flaw, Passage, Profile, Subscription
+from stream_harness.profiles.base import Event, Filter, Flaw, Passage, Profile, Subscription, View
 from stream_harness.profiles.langgraph import state
 from stream_harness.profiles.sse import LAST_EVENT_ID, IdSurface
 from stream_harness.wire.sse import Block
@@ -45,7 +45,7 @@ def _modes_in(url: str) -> tuple[str, ...]:
 class RunStream(IdSurface):
     name = "run-stream"
     profile = "langgraph-runs"
-    start_cursor = "-1"
+    start_cursor: str | None = "-1"
 
     def claims(self, request: Request) -> bool:
         return _action(request) == "stream"
@@ -82,6 +82,14 @@ class RunStream(IdSurface):
     def is_terminal(self, event: Event) -> bool:
         return event.kind in ("end", "error") and not event.scope
 
+    def is_failure(self, event: Event) -> bool:
+        return event.kind == "error"
+
+    def view(self, name: str, arguments: Mapping[str, Any]) -> View:
+        joins_some = "run" in arguments and arguments.get("stream_mode")
+        modes = (mode.removesuffix("-tuple") for mode in joins_some or ())
+        return View(Filter(tuple(sorted(modes))))
+
     def matches(self, wanted: Filter, event: Event) -> bool:
         mode = event.kind.partition("/")[0]
         return not wanted.channels or mode in wanted.channels or mode in _UNFILTERED
@@ -105,6 +113,11 @@ class RunStream(IdSurface):
 
     def item(self, event: Event) -> dict[str, Any]:
         return super().item(event) | {"event": "|".join((event.kind, *event.scope))}
+
+    def same_job(self, one: Request, other: Request) -> bool:
+        first, second = parse_object(one.body), parse_object(other.body)
+        shaping = ("stream_mode", "stream_subgraphs")
+        return not (first and second) or all(first.get(k) == second.get(k) for k in shaping)
 
     def normalised(self, event: Event) -> Any:
         normal = super().normalised(event)
@@ -187,8 +200,11 @@ class RunResult(RunStream):
             return None
         return state.comparable(stored.get("values"), result)
 
-    def item(self, event: Event) -> Any:
-        return parse(event.data)
+    def is_failure(self, event: Event) -> bool:
+        return "__error__" in parse_object(event.data)
+
+    def view(self, name: str, arguments: Mapping[str, Any]) -> View:
+        return View(project=lambda events: [parse(one.data) for one in events[-1:]], final=True)
 
 
 def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:
@@ -196,7 +212,7 @@ def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:
     flat = passage.request.method == "POST" and bool(asked) and not asked.get("stream_subgraphs")
     graphs: set[tuple[str, ...]] = set()
     speaking: dict[tuple[str, ...], int] = {}
-    speakers: dict[Any, int] = {}
+    speakers: dict[str, int] = {}
     updated: set[str] = set()
     finished = passage.whole and passage.from_start
     for index, event in enumerate(passage.events):
@@ -208,8 +224,8 @@ def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:
             yield Flaw("filter", "subgraph-event", message, index)
         elif event.kind == "messages":
             speaking.setdefault(event.scope, index)
-            if flat and len(as_list(value)) == 2:
-                speakers.setdefault(as_object(value[1]).get("langgraph_node"), index)
+            if flat and len(pair := as_list(value)) == 2:
+                speakers.setdefault(str(as_object(pair[1]).get("langgraph_node", "")), index)
         elif event.kind == "values":
             graphs.add(event.scope)
         elif event.kind == "updates":
@@ -227,7 +243,7 @@ def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:
             message = "Messages carry a namespace that is no graph's."
             yield Flaw("grammar", "foreign-namespace", message, index, "warning")
     for node, index in speakers.items():
-        if updated and isinstance(node, str) and node not in updated:
+        if updated and node and node not in updated:
             message = f"Without subgraphs, messages came from {node!r}, no node of the root graph."
             yield Flaw("filter", "subgraph-message", message, index, "warning")
 

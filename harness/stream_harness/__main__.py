@@ -1,0 +1,3 @@
+from stream_harness.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `stream-harness` command. A subcommand's module is imported only when it is used."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from stream_harness.model.errors import HarnessError, Stopped, unknown
+
+_COMMANDS = {
+    "run": "Run the gate on a server, a client or the pair.",
+    "serve": "Run the embedded server.",
+    "record": "Record a golden trace from a server.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
+        command: click.Command = import_module(f"stream_harness.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stream-harness")
+def cli() -> None:
+    """Breaks event streams on purpose, and says whose fault it is when events are lost.
+
+    Exit status: 0 pass, 1 an error was found, 2 bad usage or input, 3 inconclusive.
+    """
+
+
+def main() -> None:
+    try:
+        cli(prog_name="stream-harness")
+    except Stopped as stopped:
+        sys.exit(stopped.exit_status)
+    except HarnessError as error:
+        from stream_harness.report.text import visible
+        from stream_harness.traces.redaction import Redactor
+
+        lines = Redactor().text(str(error)).splitlines()
+        click.echo("error: " + "\n".join(map(visible, lines)), err=True)
+        sys.exit(2)

@@ -1,0 +1,70 @@
+"""Makes command-line options from the one definition of the settings."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import click
+
+from stream_harness.model.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TARGET = (
+    "target_url",
+    "profile",
+    "assistant",
+    "input",
+    "respond",
+    "workload",
+    "header",
+    "ca_file",
+    "max_runs",
+    "run_timeout",
+)
+CLIENT = ("client", "client_cmd", "client_python", "client_dir")
+VERDICT = ("known", "write_known", "level", "strict", "json", "junit", "markdown", "html", "out")
+
+keyword = click.option("-k", "keyword", metavar="EXPR", help="Only the cases whose names match.")
+
+
+def settings_options(*names: str) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(fields(Settings)):
+            if option.name in names:
+                default, help = option.default, option.metadata["help"]
+                is_flag = default is False
+                function = click.option(
+                    "--" + option.name.replace("_", "-"),
+                    metavar=option.metadata["metavar"] or None,
+                    help=f"{help}  [default: {default}]" if default else help,
+                    is_flag=is_flag,
+                    multiple=default == (),
+                    type=type(default) if isinstance(default, int | float) else str,
+                )(function)
+        return function
+
+    return decorate
+
+
+def address(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[str, int] | None:
+    if text is None:
+        return None
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise click.BadParameter("expected HOST:PORT, such as 127.0.0.1:8000")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def listen(default: str | None) -> Callable[[F], F]:
+    help = "Where to listen. Port 0 takes a free one."
+    return click.option(
+        "--listen",
+        metavar="HOST:PORT",
+        default=default,
+        show_default=True,
+        callback=address,
+        help=help,
+    )

@@ -1,0 +1,56 @@
+"""Shows progress while work runs, then its result, and exits with its status."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import click
+
+from stream_harness.engine.conclusion import Conclusion
+from stream_harness.engine.session import Work, conduct
+from stream_harness.engine.tally import Tally
+from stream_harness.model.settings import Settings
+from stream_harness.report.files import write_reports
+from stream_harness.report.terminal import result_lines
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[Tally], None]]:
+    if not sys.stderr.isatty():
+        yield lambda tally: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def show(tally: Tally) -> None:
+            total = max(tally.planned, tally.done) if tally.planned else None
+            count = f"{tally.done:,} of {total:,}" if total else f"{tally.done:,}"
+            text = f"{count} cases, {len(tally.causes)} findings"
+            bar.update(task, description=text, completed=tally.done, total=total)
+
+        yield show
+
+
+def say(settings: Settings, lines: Iterable[str]) -> None:
+    """Standard output is left to a report that was asked for there."""
+    taken = "-" in (settings.json, settings.junit, settings.markdown, settings.html)
+    click.echo("\n".join(lines), err=taken)
+
+
+def finish(settings: Settings, conclusion: Conclusion, status: int | None = None) -> NoReturn:
+    say(settings, result_lines(conclusion.result))
+    write_reports(conclusion, settings)
+    sys.exit(conclusion.result.exit_status if status is None else status)
+
+
+def perform(settings: Settings, work: Work) -> NoReturn:
+    with _progress() as show:
+        conclusion, status = conduct(settings, work, show)
+    finish(settings, conclusion, status)

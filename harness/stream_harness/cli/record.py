@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_harness.cli.options import TARGET, settings_options
+from stream_harness.engine import loop
+from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.gate import open_bench
+from stream_harness.engine.record import record_jobs
+from stream_harness.model.errors import UsageError
+from stream_harness.model.settings import Settings
+from stream_harness.report.text import visible
+from stream_harness.traces.files import write_trace
+
+
+@click.command("record")
+@settings_options(*TARGET)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="The trace to write. With several runs in a workload, a folder for one trace each.",
+)
+def command(output: Path, **given: Any) -> None:
+    """Record a golden trace: each stream of a run, read once and uncut, and its stored state."""
+    settings = load_settings(given)
+    if not settings.target_url:
+        raise UsageError("record needs --target-url")
+    loop.run(_record(settings, output))
+
+
+async def _record(settings: Settings, output: Path) -> None:
+    async with open_bench(settings) as bench:
+        in_folder = output.is_dir() or len(bench.survey.jobs) > 1
+        async for job, records in record_jobs(bench):
+            path = output / f"{job.name}.jsonl" if in_folder else output
+            write_trace(path, records, redactor_for(settings))
+            judgement = bench.judge.judge(bench.judge.read(records), client=False)
+            click.echo(visible(f"{path}: {judgement.events} events"))
+            for id, message in {error.id: error.message for error in judgement.errors}.items():
+                click.echo(visible(f"  not fit to be golden: {id}: {message}"), err=True)

@@ -1,0 +1,1 @@
+"""The client gate: scenarios, run on a driver behind the proxy."""

@@ -1,0 +1,141 @@
+"""Crosses scenarios with the ways in which a client can be called."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import filter as matching
+from typing import Any
+
+from stream_harness.engine.client.calls import THREAD_STREAM, Way, known_apis, ways_of
+from stream_harness.engine.scenarios import Variation
+from stream_harness.faults.schedule import build_fault
+from stream_harness.model.errors import InputError, unknown
+from stream_harness.model.scenario import Scenario, StreamEvent
+from stream_harness.model.trace import FaultSpec
+from stream_harness.peers.drivers.protocol import Hello
+from stream_harness.peers.embedded.scripts import golden_names
+from stream_harness.profiles.registry import Profiles
+
+CONTROL = "control"
+_NEEDS = ("reconnect", "timeout", "last-event-id", "id-cursor", "order-cursor", "sse", "websocket")
+
+
+@dataclass(frozen=True)
+class Case:
+    way: Way
+    # The scenario's name, with its variation.
+    title: str
+    faults: list[FaultSpec]
+    stream: str | list[StreamEvent]
+    arguments: dict[str, Any]
+    group: str = ""
+    slow: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.way.name}/{self.title}"
+
+    @property
+    def is_control(self) -> bool:
+        return self.title == CONTROL
+
+    @property
+    def aimed_faults(self) -> list[FaultSpec]:
+        """A client may hold several streams, so a fault goes to the one that feeds the view."""
+        channel = self.way.channel
+        return [
+            fault | {"subscription": channel}
+            if channel
+            and not fault.keys() & {"subscription", "request"}
+            and not self._before_subscribing(fault)
+            else fault
+            for fault in self.faults
+        ]
+
+    def _before_subscribing(self, fault: FaultSpec) -> bool:
+        return self.way.surface.transport == "websocket" and build_fault(fault).phase != "body"
+
+    @property
+    def length(self) -> float:
+        """A rough rank of how long it waits, so that the long ones can start first."""
+        times = (fault.get("times", 1) for fault in self.faults)
+        stalls = any(fault["fault"] == "stall" for fault in self.faults)
+        return max((99 if one == "forever" else one for one in times), default=0) + 5 * stalls
+
+    def as_scenario(self, name: str, about: str) -> Scenario:
+        return Scenario(
+            name=name,
+            about=about,
+            profiles=[self.way.profile],
+            calls=[self.way.api],
+            stream=self.stream,
+            arguments=self.arguments,
+            faults=list(self.faults),
+        )
+
+
+def traits_of(way: Way) -> set[str]:
+    return {*way.offer.abilities, way.surface.transport, f"{way.surface.cursor_kind}-cursor"}
+
+
+def fits(way: Way, faults: Sequence[FaultSpec]) -> bool:
+    transport = "bytes" if way.surface.transport == "json" else way.surface.transport
+    return all(transport in build_fault(fault).transports for fault in faults)
+
+
+def plan_cases(
+    hello: Hello, profiles: Profiles, variations: Sequence[Variation], asked: Sequence[str]
+) -> Iterator[Case]:
+    """Each way's control case comes before its others."""
+    controlled: set[Way] = set()
+    ways: dict[str, list[Way]] = {}
+    for variation in variations:
+        scenario = variation.scenario
+        if scenario.subject == "server" or scenario.trace:
+            continue
+        if scenario.name not in ways:
+            _check(variation, profiles)
+            ways[scenario.name] = [
+                way
+                for way in ways_of(hello, profiles, scenario.calls or ["streams"])
+                if all(way.profile in names for names in (asked, scenario.profiles) if names)
+                and traits_of(way).issuperset(scenario.needs)
+            ]
+        if isinstance(variation.stream, str) and variation.stream not in ("", *golden_names()):
+            raise InputError(variation.path, unknown("stream", variation.stream, golden_names()))
+        for way in ways[scenario.name]:
+            if not fits(way, variation.faults):
+                continue
+            if way not in controlled:
+                controlled.add(way)
+                yield Case(way, CONTROL, [], way.default_stream, {})
+            if variation.name != CONTROL:
+                stream = variation.stream or way.default_stream
+                yield Case(
+                    way,
+                    variation.name,
+                    variation.faults,
+                    stream,
+                    variation.arguments,
+                    scenario.name,
+                    scenario.slow,
+                )
+
+
+def _check(variation: Variation, profiles: Profiles) -> None:
+    scenario, names = variation.scenario, [profile.name for profile in profiles]
+    calls = [
+        call
+        for call in scenario.calls
+        if not matching(known_apis(), call)
+        and not (call.startswith(THREAD_STREAM) and {"+", ":"} & set(call))
+    ]
+    for what, words, valid in (
+        ("profile", scenario.profiles, names),
+        ("need", scenario.needs, list(_NEEDS)),
+        ("call", calls, known_apis()),
+    ):
+        for word in words:
+            if word not in valid:
+                raise InputError(
+                    variation.path, unknown(what, word, valid), f"scenario {scenario.name}"
+                )

@@ -1,0 +1,109 @@
+"""From a tally to a result: evidence saved, known failures set aside, credentials hidden."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import mkdtemp
+
+import msgspec
+
+from stream_harness.engine.configuration import command_for, redactor_for
+from stream_harness.engine.known import Entry, read_known, settle, write_known
+from stream_harness.engine.scenarios import scenario_text
+from stream_harness.engine.tally import Cause, Tally
+from stream_harness.model.errors import InputError
+from stream_harness.model.settings import Settings
+from stream_harness.model.trace import FORMAT, Header
+from stream_harness.model.verdict import Finding, Result
+from stream_harness.traces.files import write_trace
+from stream_harness.traces.redaction import Redactor
+
+
+@dataclass
+class Conclusion:
+    """`causes` holds, by finding id, the trace of the smallest case. It is not yet redacted."""
+
+    result: Result
+    causes: dict[str, Cause]
+    redactor: Redactor
+    strict: bool = False
+
+
+class Concluder:
+    """Made before the run, so that a bad known-failures file stops it at once."""
+
+    def __init__(self, settings: Settings, keeps_files: bool = True) -> None:
+        self.settings = settings
+        self.redactor = redactor_for(settings)
+        wanted = settings.known and settings.known != settings.write_known
+        self.known: list[Entry] = read_known(Path(settings.known or "")) if wanted else []
+        self._keeps_files = keeps_files
+        self._folder: Path | None = None
+        self._traces: dict[int, str] = {}
+
+    def conclude(self, tally: Tally, complete: bool = True) -> Conclusion:
+        causes = tally.distinct_causes()
+        result = tally.result(causes, complete)
+        for cause in causes:
+            for record in cause.trial.records:
+                self.redactor.learn(record)
+        for cause, finding in zip(causes, result.findings, strict=True):
+            if self._keeps_files:
+                self._keep(cause, finding)
+        result = self._redacted(result)
+        if self.settings.write_known and complete:
+            self.known = write_known(Path(self.settings.write_known), result)
+        settle(result, self.known, self.settings.strict)
+        by_id = {finding.id: cause for finding, cause in zip(result.findings, causes, strict=True)}
+        return Conclusion(result, by_id, self.redactor, self.settings.strict)
+
+    def _redacted(self, result: Result) -> Result:
+        def hidden(value: object) -> object:
+            if isinstance(value, dict):
+                return {key: hidden(item) for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return [hidden(item) for item in value]
+            return self.redactor.text(value) if isinstance(value, str) else value
+
+        cases, result.cases = result.cases, []
+        result = msgspec.convert(hidden(msgspec.to_builtins(result)), Result)
+        for case in cases:
+            case.reason = case.reason and self.redactor.text(case.reason)
+        result.cases = cases
+        return result
+
+    def _path(self, name: str) -> Path:
+        try:
+            if self._folder is None:
+                Path(self.settings.out).mkdir(parents=True, exist_ok=True)
+                stamp = datetime.now().strftime("%Y%m%d-%H%M%S-")
+                self._folder = Path(
+                    self.settings.out, Path(mkdtemp(prefix=stamp, dir=self.settings.out)).name
+                )
+        except OSError as error:
+            raise InputError(self.settings.out, f"cannot write there: {error.strerror}") from None
+        return self._folder / name
+
+    def _keep(self, cause: Cause, finding: Finding) -> None:
+        trial, slug = cause.trial, _slug(finding.id)
+        if trial.records:
+            if id(trial.records) not in self._traces:
+                name = _slug(trial.name)
+                path = self._path(f"{len(self._traces) + 1}-{name}.jsonl")
+                header = [] if isinstance(trial.records[0], Header) else [Header(FORMAT, "gate")]
+                write_trace(path, [*header, *trial.records], self.redactor)
+                self._traces[id(trial.records)] = str(path)
+            finding.minimal.trace = self._traces[id(trial.records)]
+        if trial.scenario and not trial.reproduce:
+            path = self._path(f"{slug}.yaml")
+            scenario = msgspec.structs.replace(trial.scenario, name=slug, about=finding.message)
+            path.write_text(self.redactor.text(scenario_text(scenario)), "utf-8")
+            finding.minimal.scenario = str(path)
+            finding.reproduce = command_for(
+                self.settings, "run", "--scenario", str(path), without=("scenario",)
+            )
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name).strip("-")[:150]

@@ -1,0 +1,135 @@
+"""Turns options and `[tool.stream-harness]` into what a run needs."""
+
+import os
+import re
+import shlex
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from stream_harness.model.errors import InputError, UsageError, unknown
+from stream_harness.model.settings import Settings
+from stream_harness.model.trace import Request
+from stream_harness.model.verdict import Level
+from stream_harness.profiles.registry import Profiles
+from stream_harness.rules.judge import Judge
+from stream_harness.traces.redaction import Redactor
+
+API_KEY_VARIABLE = "STREAM_HARNESS_API_KEY"
+_HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+)\s*:[ \t]*([^\0\r\n]*)", re.ASCII)
+_PATHS = ("client_dir", "workload", "golden", "ca_file", "known", "scenario", "traces", "out")
+# What a command needs in order to run the same cases on the same subject.
+_SUBJECT = (
+    *("target_url", "client", "client_cmd", "client_python", "client_dir", "profile", "assistant"),
+    *("input", "respond", "workload", "golden", "ca_file", "max_runs", "scenario", "slow"),
+)
+
+
+def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings:
+    """`given` options outrank the nearest pyproject.toml, whose paths are relative to itself."""
+    given = {
+        name: value
+        for name, value in given.items()
+        if value is not False and value not in (None, (), [])
+    }
+    folder = (folder or Path()).absolute()
+    candidates = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    file = next((path for path in candidates if path.is_file()), None)
+    configured = _configured(file) if file else {}
+    # Naming one subject must not drag a configured one in beside it.
+    if given.keys() & {"target_url", "client", "client_cmd"}:
+        configured = {
+            k: v for k, v in configured.items() if k not in ("target_url", "client", "client_cmd")
+        }
+    try:
+        settings = msgspec.convert(configured | given, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(file, str(error).replace("$.", ""), "[tool.stream-harness]") from None
+    if settings.client and settings.client_cmd:
+        raise UsageError("give --client or --client-cmd, not both")
+    if settings.max_runs < 1:
+        raise UsageError("--max-runs must be at least 1")
+    return settings
+
+
+def _configured(file: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("stream-harness", {})
+    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+        raise InputError(file, str(error)) from None
+    defaults = {option.name: option.default for option in fields(Settings)}
+    configured = {}
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) not in defaults:
+            valid = (name.replace("_", "-") for name in defaults)
+            raise InputError(file, unknown("key", key, valid), "[tool.stream-harness]")
+        if name == "level" and isinstance(value, dict):
+            value = [f"{rule}={level}" for rule, level in value.items()]
+        elif name in ("input", "respond") and not isinstance(value, str):
+            value = msgspec.json.encode(value).decode()
+        elif defaults[name] == () and isinstance(value, str):
+            value = [value]
+        configured[name] = _beside(file, value) if name in _PATHS else value
+    return configured
+
+
+def _beside(file: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_beside(file, item) for item in value]
+    is_path = isinstance(value, str) and value != "builtin"
+    return os.path.relpath(file.parent / value) if is_path else value
+
+
+def headers_of(settings: Settings) -> dict[str, str]:
+    key = os.environ.get(API_KEY_VARIABLE, "").strip()
+    headers = {}
+    for line in [f"x-api-key: {key}"] * bool(key) + list(settings.header):
+        if not (header := _HEADER.fullmatch(line.strip())):
+            # The value may be a credential, so it is not quoted.
+            raise UsageError("--header must be one line, in the form 'NAME: VALUE'")
+        headers[header[1].lower()] = header[2]
+    return headers
+
+
+def redactor_for(settings: Settings) -> Redactor:
+    """Whatever a user passes as a header may be a credential, under any name."""
+    headers = headers_of(settings)
+    redactor = Redactor(value for value in headers.values() if _looks_opaque(value))
+    redactor.learn_headers(headers)
+    redactor.learn(Request(0, 0, "GET", settings.target_url or ""))
+    return redactor
+
+
+def _looks_opaque(value: str) -> bool:
+    return len(value) >= 12 and not re.fullmatch(r"[a-z]+/[a-z+-]+", value)
+
+
+def profiles_of(settings: Settings) -> tuple[Profiles, list[str]]:
+    """Every profile that can be recognised, and the names of those that were asked for."""
+    profiles = Profiles()
+    return profiles, [profiles[name].name for name in settings.profile]
+
+
+def judge_for(settings: Settings) -> Judge:
+    levels: dict[str, Any] = {}
+    for setting in settings.level:
+        rule, _, level = setting.rpartition("=")
+        if level not in get_args(Level):
+            raise UsageError(f"--level {setting}: {unknown('level', level, get_args(Level))}")
+        levels[rule] = level
+    return Judge(profiles_of(settings)[0], levels)
+
+
+def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:
+    """Headers are left out, since they may be credentials."""
+    words = ["stream-harness", command]
+    for option in fields(Settings):
+        value = getattr(settings, option.name)
+        if option.name in _SUBJECT and option.name not in without and value != option.default:
+            flag = "--" + option.name.replace("_", "-")
+            for one in value if isinstance(value, tuple) else [value]:
+                words += [flag] if one is True else [flag, str(one)]
+    return shlex.join([*words, *more])

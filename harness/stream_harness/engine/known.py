@@ -1,0 +1,90 @@
+"""Known failures: findings that a team has accepted, and the verdict that is left."""
+
+from collections import Counter
+from pathlib import Path
+
+from msgspec import Struct
+
+from stream_harness.model.documents import read_document, to_yaml
+from stream_harness.model.errors import InputError
+from stream_harness.model.verdict import Finding, Result
+
+KNOWN_FORMAT = 1
+_PREAMBLE = """\
+# Findings that do not fail the gate. Say why in `reason`.
+# An entry whose `case` runs without showing it fails the gate, unless it is marked `race`.
+"""
+
+
+class Entry(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    id: str
+    reason: str | None
+    case: str = ""
+    variants: list[str] = []
+    race: bool = False
+
+
+class KnownFile(Struct, forbid_unknown_fields=True):
+    format: int
+    known: list[Entry] | None
+
+
+def read_known(path: Path) -> list[Entry]:
+    return read_document(path, KnownFile, KNOWN_FORMAT).known or []
+
+
+def write_known(path: Path, result: Result) -> list[Entry]:
+    """Keeps the reasons already written, and the entries that this run could not have shown."""
+    old = {entry.id: entry for entry in read_known(path)} if path.exists() else {}
+    entries = {id: entry for id, entry in old.items() if not _is_stale(entry, result)}
+    for finding in result.findings:
+        before = old.get(finding.id, Entry(finding.id, ""))
+        race = finding.race or before.race
+        case = finding.minimal.case
+        entries[finding.id] = Entry(finding.id, before.reason, case, finding.variants, race)
+    known = sorted(entries.values(), key=lambda entry: entry.id)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(_PREAMBLE + to_yaml(KnownFile(KNOWN_FORMAT, known)), "utf-8")
+    except OSError as error:
+        raise InputError(path, f"cannot write it: {error.strerror}") from None
+    return known
+
+
+def is_covered(finding: Finding | Entry, case: str, result: Result) -> bool:
+    """Whether `result` would have shown the finding, had it still been there."""
+    if case:
+        return any(one.name == case and one.outcome in ("passed", "failed") for one in result.cases)
+    rule, profile, *_ = (*finding.id.split("/"), "")
+    return rule in result.evidence.get(profile, {}) and not result.counts.skipped
+
+
+def _is_stale(entry: Entry, result: Result) -> bool:
+    shown = any(finding.id == entry.id for finding in result.findings)
+    return not shown and not entry.race and is_covered(entry, entry.case, result)
+
+
+def fails(finding: Finding, strict: bool) -> bool:
+    return finding.known is None and (strict or finding.level == "error")
+
+
+def settle(result: Result, known: list[Entry], strict: bool) -> None:
+    """Marks the known findings, and sets each case's outcome, the counts and the verdict."""
+    entries = {entry.id: entry for entry in known}
+    for finding in result.findings:
+        entry = entries.get(finding.id)
+        if entry and (not entry.variants or set(finding.variants) <= set(entry.variants)):
+            finding.known = entry.reason or ""
+    failing = {finding.id for finding in result.findings if fails(finding, strict)}
+    for case in result.cases:
+        if failing.intersection(case.findings):
+            case.outcome = "failed"
+    result.stale_known = [entry.id for entry in known if _is_stale(entry, result)]
+    counts, outcomes = result.counts, Counter(case.outcome for case in result.cases)
+    counts.cases = len(result.cases)
+    counts.passed, counts.failed = outcomes["passed"], outcomes["failed"]
+    counts.inconclusive, counts.skipped = outcomes["inconclusive"], outcomes["skipped"]
+    if failing or result.stale_known:
+        result.verdict = "fail"
+    else:
+        result.verdict = "inconclusive" if result.inconclusive else "pass"

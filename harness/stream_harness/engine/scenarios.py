@@ -1,0 +1,109 @@
+"""Loads scenario files, and crosses each scenario's `vary` into its variations."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
+from stream_harness.model.documents import convert, read_documents, to_yaml
+from stream_harness.model.errors import InputError, UsageError, unknown
+from stream_harness.model.scenario import SCENARIO_FORMAT, Scenario
+from stream_harness.model.shipped import shipped
+from stream_harness.model.trace import FaultSpec
+
+MAX_VARIATIONS = 100_000
+_SUBJECTS = ("client", "server", "both")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Variation:
+    scenario: Scenario
+    label: str
+    faults: list[FaultSpec]
+    arguments: dict[str, Any]
+    stream: Any
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.scenario.name}[{self.label}]" if self.label else self.scenario.name
+
+
+def load_variations(paths: Sequence[str]) -> list[Variation]:
+    """No paths means the shipped scenarios."""
+    variations: list[Variation] = []
+    origins: dict[str, Path] = {}
+    for file in dict.fromkeys(file for path in paths or ["builtin"] for file in _files(path)):
+        for scenario in read_scenarios(file):
+            if scenario.name in origins:
+                cause = f"{origins[scenario.name]} already has a scenario named {scenario.name!r}"
+                raise InputError(file, cause)
+            origins[scenario.name] = file
+            try:
+                variations += variations_of(scenario, file)
+            except UsageError as error:
+                raise InputError(file, str(error), f"scenario {scenario.name}") from None
+    return variations
+
+
+def _files(name: str) -> list[Path]:
+    path = shipped("scenarios") if name == "builtin" else Path(name)
+    if not path.is_dir():
+        return [path]
+    files = sorted(one for one in path.rglob("*") if one.suffix.lower() in (".yaml", ".yml"))
+    if not files:
+        raise InputError(path, "the folder holds no .yaml file")
+    return files
+
+
+def read_scenarios(file: Path) -> list[Scenario]:
+    scenarios = [convert(one, Scenario, file, SCENARIO_FORMAT) for one in read_documents(file)]
+    return [replace(one, name=one.name or re.sub(r"[^\w.-]+", "-", file.stem)) for one in scenarios]
+
+
+def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Variation]:
+    if scenario.subject not in _SUBJECTS:
+        raise UsageError(unknown("subject", scenario.subject, _SUBJECTS))
+    if not 0 < prod(map(len, scenario.vary.values())) <= MAX_VARIATIONS:
+        raise UsageError(f"'vary' must give between 1 and {MAX_VARIATIONS:,} variations")
+    for values in product(*scenario.vary.values()):
+        chosen = dict(zip(scenario.vary, values, strict=True))
+        faults = [_fault(one) for one in _filled(scenario.faults, chosen)]
+        label = "-".join(re.sub(r"[^\w.+-]+", "_", str(value)) for value in values)
+        stream = (
+            _filled(scenario.stream, chosen)
+            if isinstance(scenario.stream, str)
+            else scenario.stream
+        )
+        yield Variation(scenario, label, faults, _filled(scenario.arguments, chosen), stream, path)
+
+
+def _fault(written: FaultSpec | str) -> FaultSpec:
+    if isinstance(written, str):
+        return parse_fault(written)
+    build_fault(written)
+    return written
+
+
+def _filled(template: Any, chosen: dict[str, Any]) -> Any:
+    if isinstance(template, list):
+        return [_filled(item, chosen) for item in template]
+    if isinstance(template, dict):
+        return {key: _filled(value, chosen) for key, value in template.items()}
+    if not isinstance(template, str):
+        return template
+    if (whole := _PLACEHOLDER.fullmatch(template)) and whole[1] in chosen:
+        return chosen[whole[1]]
+    return _PLACEHOLDER.sub(lambda found: str(chosen.get(found[1], found[0])), template)
+
+
+def scenario_text(scenario: Scenario) -> str:
+    faults = [one if isinstance(one, str) else format_fault(one) for one in scenario.faults]
+    return f"format: {SCENARIO_FORMAT}\n" + to_yaml(replace(scenario, faults=list(faults)))

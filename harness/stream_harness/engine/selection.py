@@ -1,0 +1,48 @@
+"""`-k`: words joined by and, or, not and parentheses, each matched as part of a case's name."""
+
+import re
+from collections.abc import Callable
+
+from stream_harness.model.errors import UsageError
+
+Select = Callable[[str], bool]
+
+
+def everything(name: str) -> bool:
+    return True
+
+
+def selection(expression: str | None) -> Select:
+    tokens = re.findall(r"[()]|[^\s()]+", expression or "")[::-1]
+    if not tokens:
+        return everything
+
+    def take(word: str) -> bool:
+        return tokens[-1:] == [word] and bool(tokens.pop())
+
+    def joined(word: str, part: Callable[[], Select], combine: Callable[..., bool]) -> Select:
+        parts = [part()]
+        while take(word):
+            parts.append(part())
+        return lambda name: combine(one(name) for one in parts)
+
+    def either() -> Select:
+        return joined("or", lambda: joined("and", single, all), any)
+
+    def single() -> Select:
+        if take("not"):
+            inner = single()
+            return lambda name: not inner(name)
+        if take("("):
+            inner = either()
+            if take(")"):
+                return inner
+        elif tokens and tokens[-1] not in ("and", "or", ")"):
+            word = tokens.pop().lower()
+            return lambda name: word in name.lower()
+        raise UsageError(f"-k {expression!r} is not a valid expression")
+
+    select = either()
+    if tokens:
+        raise UsageError(f"-k {expression!r}: join words with and, or, not")
+    return select

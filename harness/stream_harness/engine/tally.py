@@ -1,0 +1,216 @@
+"""Gathers judged cases into findings, one for each cause, and into one verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+from stream_harness.model.scenario import Scenario
+from stream_harness.model.trace import FaultSpec, Record
+from stream_harness.model.verdict import (
+    CaseResult,
+    Counts,
+    Finding,
+    Minimal,
+    Outcome,
+    Result,
+    Violation,
+)
+from stream_harness.rules.judge import Judgement
+
+
+@dataclass
+class Trial:
+    """One case, run and judged."""
+
+    name: str
+    judgement: Judgement
+    records: Sequence[Record] = ()
+    faults: list[FaultSpec] = field(default_factory=list)
+    variant: str = ""
+    reproduce: str = ""
+    # Runs this case alone. Saved as a file where `reproduce` does not already name the case.
+    scenario: Scenario | None = None
+    # If all of a group's cases are inconclusive, so is the run.
+    group: str = ""
+    repeated: tuple[int, int] | None = None
+    place: str = ""
+    # Breaks ties between cases with as many faults.
+    size: int = 0
+    unfired: bool = False
+
+
+@dataclass
+class Cause:
+    violation: Violation
+    trial: Trial
+    cases: set[str] = field(default_factory=set)
+    variants: set[str] = field(default_factory=set)
+    places: set[str] = field(default_factory=set)
+
+    @property
+    def faults(self) -> list[FaultSpec]:
+        return self.trial.faults if self.violation.faults is None else self.violation.faults
+
+    @property
+    def size(self) -> tuple[object, ...]:
+        events = [fault.get("event") for fault in self.faults]
+        depth = sum(event for event in events if isinstance(event, int))
+        settings = sum(map(len, self.faults))
+        named = bool(self.trial.reproduce)
+        return len(self.faults), not named, self.trial.size, settings, depth, self.trial.name
+
+    def absorb(self, other: "Cause") -> None:
+        self.cases |= other.cases
+        self.variants |= other.variants
+        self.places |= other.places
+
+
+class Tally:
+    def __init__(self, on_case: Callable[["Tally"], None] = lambda tally: None) -> None:
+        self.subject: dict[str, str] = {}
+        self.planned = 0
+        self.counts = Counts()
+        self.cases: dict[str, CaseResult] = {}
+        self.causes: dict[str, Cause] = {}
+        self.evidence: dict[str, Counter[str]] = defaultdict(Counter)
+        self.not_covered: list[str] = []
+        self.notes: dict[str, None] = {}
+        self.doubts: dict[str, None] = {}
+        self._unsure_rules: dict[str, str] = {}
+        self._groups: dict[str, str] = {}
+        self._on_case = on_case
+        self._advanced = 0
+        self._began = monotonic()
+
+    def advance(self, cases: int) -> None:
+        """For cases that have run, but are judged only at the end."""
+        self._advanced += cases
+        self._on_case(self)
+
+    @property
+    def done(self) -> int:
+        return max(self._advanced, len(self.cases))
+
+    def skip(self, name: str, reason: str) -> None:
+        self.cases[name] = CaseResult(name, "skipped", reason=reason)
+        self._on_case(self)
+
+    def add(self, trial: Trial) -> None:
+        """Several trials may make up one case."""
+        judgement = trial.judgement
+        self.counts.events += judgement.events
+        self.notes |= dict.fromkeys(judgement.remarks)
+        for profile, rule in {(held.profile, held.rule) for held in judgement.held}:
+            self.evidence[profile][rule] += 1
+        for violation in judgement.violations:
+            self._blame(violation, trial)
+        for unsure in judgement.unsure:
+            if unsure.fatal:
+                self.doubts[unsure.reason] = None
+            elif unsure.rule:
+                self._unsure_rules[unsure.rule] = unsure.reason
+        case = self.cases.get(trial.name) or CaseResult(trial.name, "skipped")
+        self.cases[trial.name] = case
+        outcome, reason = _outcome(judgement)
+        if _RANK.index(outcome) >= _RANK.index(case.outcome):
+            case.outcome, case.reason = outcome, reason
+        if delivery := judgement.delivery:
+            case.run_succeeded, case.delivered = delivery.run_succeeded, delivery.delivered
+        if trial.group and self._groups.get(trial.group) != "":
+            self._groups[trial.group] = reason if outcome == "inconclusive" else ""
+        self._on_case(self)
+
+    def _blame(self, violation: Violation, trial: Trial) -> None:
+        cause = Cause(violation, trial, {trial.name}, {trial.variant} - {""}, {trial.place} - {""})
+        if known := self.causes.get(violation.id):
+            cause, other = sorted((known, cause), key=lambda one: one.size)
+            cause.absorb(other)
+        self.causes[violation.id] = cause
+
+    def distinct_causes(self) -> list[Cause]:
+        """A symptom that shows under some faults is the same cause when it shows under more."""
+        kept: list[Cause] = []
+        for cause in sorted(self.causes.values(), key=lambda one: len(_conditions(one)[1])):
+            base, conditions = _conditions(cause)
+            same = (k for k in kept if _conditions(k)[0] == base and _conditions(k)[1] < conditions)
+            if simpler := next((k for k in same if k.variants >= cause.variants), None):
+                simpler.absorb(cause)
+            else:
+                kept.append(cause)
+        return sorted(kept, key=lambda one: (one.violation.level != "error", one.violation.id))
+
+    def result(self, causes: list[Cause], complete: bool = True) -> Result:
+        """The verdict is settled later, once known failures have been set aside."""
+        findings = [_finding(cause) for cause in causes]
+        for cause in causes:
+            for name in cause.cases:
+                self.cases[name].findings.append(cause.violation.id)
+        judged = {rule for rules in self.evidence.values() for rule in rules}
+        doubts = list(self.doubts)
+        doubts += [
+            f"{rule}: {why}" for rule, why in self._unsure_rules.items() if rule not in judged
+        ]
+        doubts += [f"{group}: {why}" for group, why in self._groups.items() if why]
+        if not complete:
+            doubts.append("The run was stopped before it finished.")
+        elif not judged and not doubts:
+            doubts.append("No rule had any evidence to judge.")
+        return Result(
+            verdict="inconclusive",
+            complete=complete,
+            subject=self.subject,
+            seconds=round(monotonic() - self._began, 2),
+            counts=self.counts,
+            findings=findings,
+            evidence={
+                name: dict(sorted(rules.items())) for name, rules in sorted(self.evidence.items())
+            },
+            not_covered=self.not_covered,
+            inconclusive=doubts,
+            notes=list(self.notes),
+            cases=sorted(self.cases.values(), key=lambda case: case.name),
+        )
+
+
+_RANK: list[Outcome] = ["skipped", "passed", "inconclusive", "failed"]
+
+
+def _outcome(judgement: Judgement) -> tuple[Outcome, str]:
+    if judgement.errors:
+        return "failed", ""
+    if doubt := next((one for one in judgement.unsure if one.fatal or not one.rule), None):
+        return "inconclusive", doubt.reason
+    if judgement.held:
+        return "passed", ""
+    if judgement.unsure:
+        return "inconclusive", judgement.unsure[0].reason
+    return "skipped", "not covered: the stream gave this case nothing to judge"
+
+
+def _conditions(cause: Cause) -> tuple[str, set[str]]:
+    base, _, conditions = cause.violation.id.partition("@")
+    return base, set(conditions.split("+")) - {""}
+
+
+def _finding(cause: Cause) -> Finding:
+    violation, trial = cause.violation, cause.trial
+    return Finding(
+        id=violation.id,
+        rule=violation.rule,
+        level=violation.level or "error",
+        blame=violation.blame,
+        profile=violation.profile,
+        surface=violation.surface,
+        message=violation.message,
+        cases=len(cause.cases),
+        variants=sorted(cause.variants),
+        expected=violation.expected,
+        seen=violation.seen,
+        events=violation.events,
+        race=violation.race or bool(trial.repeated and trial.repeated[0] < trial.repeated[1]),
+        repeated=trial.repeated,
+        places=sorted(cause.places),
+        minimal=Minimal(cause.faults, trial.name),
+        reproduce=trial.reproduce,
+    )

@@ -1,0 +1,54 @@
+"""Every option, defined once for the command line, pytest and `[tool.stream-harness]`.
+
+pytest imports this module at every start, so it imports next to nothing.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _option(help: str, metavar: str = "", default: Any = None) -> Any:
+    return field(default=default, metadata={"help": help, "metavar": metavar})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    target_url: str | None = _option("The server to test.", "URL")
+    client: str | None = _option("The client to test; see `list clients`.", "NAME")
+    client_cmd: str | None = _option("Your own driver, as a command.", "CMD")
+    client_python: str | None = _option("The interpreter that has the client.", "PATH")
+    client_dir: str | None = _option("The Node project that has the client.", "DIR")
+    profile: tuple[str, ...] = _option(
+        "A profile's name or YAML file. Repeatable; detected when left out.", "NAME", ()
+    )
+    assistant: str | None = _option("The assistant or graph to run.", "ID")
+    input: str | None = _option("The run's input.", "JSON|@FILE")
+    respond: str | None = _option("The answer to an interrupt. Without it, none is given.", "JSON")
+    workload: str | None = _option("Several assistants, inputs and answers.", "FILE")
+    golden: str | None = _option("A golden trace, or a folder with one for each job.", "PATH")
+    header: tuple[str, ...] = _option("Sent to the target. Repeatable.", "'NAME: VALUE'", ())
+    ca_file: str | None = _option("The authority that signed the target's certificate.", "FILE")
+    max_runs: int = _option("The most runs to start on a target.", "N", 20)
+    run_timeout: float = _option("How long one run may take on a target.", "SECONDS", 300.0)
+    scenario: tuple[str, ...] = _option(
+        "Run these scenario files or folders. Repeatable; `builtin` adds ours.", "PATH", ()
+    )
+    traces: tuple[str, ...] = _option("A folder of saved incidents to test.", "DIR", ())
+    slow: bool = _option("Include the cases that take minutes.", default=False)
+    sweep: bool = _option("Cut a stream at every byte, with each ending.", default=False)
+    seed: int = _option("Seeds the generated schedules.", "N", 0)
+    known: str | None = _option("Findings that do not fail the gate.", "FILE")
+    write_known: str | None = _option("Write this run's findings as known.", "FILE")
+    level: tuple[str, ...] = _option("A rule's level: error, warning or off.", "RULE=LEVEL", ())
+    strict: bool = _option("Fail on warnings too.", default=False)
+    json: str | None = _option("Write the result as JSON; - is standard output.", "FILE")
+    junit: str | None = _option("Write the result as JUnit XML.", "FILE")
+    markdown: str | None = _option("Write a Markdown summary.", "FILE")
+    html: str | None = _option("Write the HTML report.", "FILE")
+    out: str = _option(
+        "Where the traces and scenarios of findings are kept.", "DIR", "reports/runs"
+    )
+
+    @property
+    def tests_client(self) -> bool:
+        return bool(self.client or self.client_cmd)

@@ -1,0 +1,118 @@
+"""What the embedded server plays: golden traces, or streams that a scenario writes out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from stream_harness.model.jsonvalue import UNREADABLE, dump, parse_object
+from stream_harness.model.scenario import StreamEvent
+from stream_harness.model.shipped import shipped
+from stream_harness.profiles.base import Event
+from stream_harness.profiles.langgraph.grammar import BEGINNINGS
+from stream_harness.profiles.registry import Profiles
+from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.server.state import stored_state
+from stream_harness.traces.files import read_trace
+
+_UUID_HEAD = re.compile(rb"[0-9a-f]{8}(?=(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+
+
+class Template:
+    """Text whose UUIDs are new in every run, yet still agree with each other."""
+
+    def __init__(self, text: bytes) -> None:
+        self._pieces = _UUID_HEAD.split(text)
+
+    def fill(self, token: bytes) -> bytes:
+        return token.join(self._pieces)
+
+
+@dataclass(frozen=True)
+class Step:
+    at: float
+    kind: str
+    scope: Template
+    content: Template
+
+    @classmethod
+    def of(cls, at: float, kind: str, scope: Sequence[str], content: bytes) -> "Step":
+        return cls(at, kind, Template("|".join(scope).encode()), Template(content))
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One run. A script's later turns are played as answers to its interrupts."""
+
+    steps: list[Step]
+    state: Template
+
+
+@dataclass
+class Script:
+    events: list[Turn] = field(default_factory=list)
+    # Run streams, with subgraphs and without.
+    parts: dict[bool, list[Turn]] = field(default_factory=dict)
+
+
+def golden_folder() -> Path:
+    return shipped("fixtures/golden")
+
+
+def golden_names() -> list[str]:
+    return sorted(path.stem for path in golden_folder().glob("*.jsonl"))
+
+
+@cache
+def golden_script(name: str) -> Script:
+    evidence = Evidence(read_trace(golden_folder() / f"{name}.jsonl"), Profiles())
+    script = Script()
+    for source in evidence.sources:
+        if witness := source.witness:
+            if source.surface.name == "events":
+                script.events = [_turn(evidence, witness, run) for run in _runs(witness)]
+            elif source.surface.name == "run-stream":
+                nested = bool(parse_object(witness.request.body).get("stream_subgraphs"))
+                turn = _turn(evidence, witness, list(witness.sent.events))
+                script.parts.setdefault(nested, []).append(turn)
+    return script
+
+
+def _runs(witness: Exchange) -> Iterator[list[Event]]:
+    run: list[Event] = []
+    for event in witness.sent.events:
+        if run and event.kind == "lifecycle" and not event.scope:
+            if parse_object(event.content).get("event") in BEGINNINGS:
+                yield run
+                run = []
+        run.append(event)
+    yield run
+
+
+def _turn(evidence: Evidence, witness: Exchange, events: list[Event]) -> Turn:
+    stored = stored_state(evidence, witness, events[-1].t)
+    steps = [Step.of(one.t - events[0].t, one.kind, one.scope, one.content) for one in events]
+    return Turn(steps, Template(dump({} if stored is UNREADABLE else stored).encode()))
+
+
+def written_script(stream: Sequence[StreamEvent]) -> Script:
+    """The same events in every profile, between the ones that open and close a run."""
+
+    def step(event: StreamEvent) -> Step:
+        return Step.of(0, event.event, event.namespace, dump(event.data).encode())
+
+    snapshots = [one.data for one in stream if one.event == "values" and not one.namespace]
+    stored = {"values": snapshots[-1] if snapshots else {}, "next": [], "tasks": []}
+    state = Template(dump(stored).encode())
+    running, completed = (
+        step(StreamEvent("lifecycle", {"event": status, "graph_name": "written"}))
+        for status in ("running", "completed")
+    )
+    steps = [step(event) for event in stream]
+    flat = [step(event) for event in stream if not event.namespace]
+    metadata = step(StreamEvent("metadata", {}))
+    return Script(
+        [Turn([running, *steps, completed], state)],
+        {True: [Turn([metadata, *steps], state)], False: [Turn([metadata, *flat], state)]},
+    )

@@ -1,0 +1,159 @@
+"""Threads and runs, played from scripts under ids of their own."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from secrets import token_hex
+from time import monotonic, time
+from typing import Any
+from uuid import uuid4
+
+from msgspec import Raw
+
+from stream_harness.model.jsonvalue import as_object, dump, parse_object
+from stream_harness.peers.embedded.log import Log
+from stream_harness.peers.embedded.scripts import Script, Turn
+from stream_harness.profiles.base import Event, Filter
+from stream_harness.profiles.langgraph.runs import RUNS
+
+_NO_STATE = b'{"values":{},"next":[],"tasks":[],"interrupts":[]}'
+_STREAM = RUNS.surfaces[0]
+
+
+@dataclass
+class Run:
+    log: Log
+    id: str = field(default_factory=lambda: str(uuid4()))
+    status: str = "running"
+    error: Any = None
+    task: "asyncio.Task[None]" = field(init=False)
+
+
+def pace_in(input: Any) -> float | None:
+    """An input's `pace` is the seconds between events. Without it they come as recorded."""
+    pace = as_object(input).get("pace")
+    return pace if isinstance(pace, int | float) else None
+
+
+async def play(turn: Turn, token: bytes, pace: float | None) -> AsyncIterator[Event]:
+    began = monotonic()
+    for number, step in enumerate(turn.steps):
+        if (wait := began + (step.at if pace is None else number * pace) - monotonic()) > 0.001:
+            await asyncio.sleep(wait)
+        content, scope = step.content.fill(token), step.scope.fill(token).decode()
+        yield Event(step.kind, content, content, scope=tuple(scope.split("|")) if scope else ())
+
+
+class Thread:
+    def __init__(self, id: str, capacity: int) -> None:
+        self.id = id
+        self.events = Log(capacity)
+        self.parts = Log(capacity)
+        self.runs: dict[str, Run] = {}
+        self.state = _NO_STATE
+        self.assistant = ""
+        self._capacity = capacity
+        self._token = b""
+        self._turn = 0
+        self._pace: float | None = None
+        self._last_id = (0, 0)
+
+    @property
+    def status(self) -> str:
+        return "busy" if any(run.status == "running" for run in self.runs.values()) else "idle"
+
+    def start_events(self, script: Script, input: Any, answering: bool) -> Run:
+        def emit(run: Run, event: Event) -> None:
+            if event.kind == "lifecycle" and not event.scope:
+                run.error = run.error or parse_object(event.content).get("error")
+            self._emit_event(run, event)
+
+        def finish(run: Run) -> None:
+            if run.status == "interrupted":
+                content = b'{"event":"interrupted"}'
+                self._emit_event(run, Event("lifecycle", content, content))
+
+        return self._start(script.events, input, answering, emit, finish)
+
+    def start_parts(self, script: Script, request: dict[str, Any]) -> Run:
+        modes = request.get("stream_mode") or "values"
+        names = [modes] if isinstance(modes, str) else modes
+        wanted = Filter(tuple(str(name).removesuffix("-tuple") for name in names))
+        resumable = bool(request.get("stream_resumable"))
+
+        def emit(run: Run, event: Event) -> None:
+            if event.kind == "metadata":
+                event.data = event.content = dump({"run_id": run.id, "attempt": 1}).encode()
+            elif event.kind == "error":
+                run.error = parse_object(event.data)
+            if _STREAM.matches(wanted, event):
+                event.key = event.cursor = self._next_id() if resumable else None
+                run.log.append(event)
+                self.parts.append(event)
+
+        def finish(run: Run) -> None:
+            done, id = dump({"status": "run_done", "run_id": run.id}).encode(), self._next_id()
+            self.parts.append(Event("metadata", done, done, id, cursor=id))
+
+        turns = script.parts[bool(request.get("stream_subgraphs"))]
+        answering = "resume" in as_object(request.get("command"))
+        return self._start(turns, request.get("input"), answering, emit, finish)
+
+    def _start(
+        self,
+        turns: list[Turn],
+        input: Any,
+        answering: bool,
+        emit: Callable[[Run, Event], None],
+        finish: Callable[[Run], None],
+    ) -> Run:
+        self._turn = min(self._turn + 1, len(turns) - 1) if answering else 0
+        if not answering:
+            self._token, self._pace = token_hex(4).encode(), pace_in(input)
+        turn, token, pace = turns[self._turn], self._token, self._pace
+        earlier = [run.task for run in self.runs.values()]
+        run = Run(Log(self._capacity))
+
+        async def perform() -> None:
+            if earlier:
+                await asyncio.wait(earlier)
+            self.state = dump(parse_object(self.state) | {"next": ["running"]}).encode()
+            async for event in play(turn, token, pace):
+                emit(run, event)
+            self.state = turn.state.fill(token)
+
+        def conclude(task: "asyncio.Task[None]") -> None:
+            run.status = "interrupted" if task.cancelled() else "error" if run.error else "success"
+            finish(run)
+            run.log.close()
+
+        run.task = asyncio.create_task(perform())
+        run.task.add_done_callback(conclude)
+        self.runs[run.id] = run
+        return run
+
+    def _next_id(self) -> str:
+        """Milliseconds, and a counter that keeps the events of one millisecond apart."""
+        millisecond, counter = self._last_id
+        self._last_id = max((int(time() * 1000), 0), (millisecond, counter + 1))
+        return "{}-{}".format(*self._last_id)
+
+    def _emit_event(self, run: Run, event: Event) -> None:
+        event.order = len(self.events.events) + 1
+        event.key, event.cursor = self._next_id(), str(event.order)
+        event.stamp = self._last_id[0]
+        self.events.append(enveloped(event))
+
+    def close(self) -> None:
+        for run in self.runs.values():
+            run.task.cancel()
+        self.events.close()
+        self.parts.close()
+
+
+def enveloped(event: Event) -> Event:
+    """Sets `data` to the envelope that carries the event's other fields."""
+    params = {"namespace": event.scope, "timestamp": event.stamp, "data": Raw(event.content)}
+    envelope = {"type": "event", "event_id": event.key, "seq": event.order, "method": event.kind}
+    event.data = dump(envelope | {"params": params}).encode()
+    return event

@@ -1,0 +1,1 @@
+"""The reference client: what a correct one does, in every profile."""

@@ -1,0 +1,206 @@
+"""Every rule: what it holds, why that matters, and how a breach is usually mended."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from stream_harness.model.verdict import Level
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    side: Literal["server", "client", "both"]
+    holds: str
+    why: str = ""
+    mend: str = ""
+    level: Level = "error"
+
+
+RULES = (
+    Rule(
+        "seq-order",
+        "server",
+        "The ordering key rises within a subscription. Gaps are normal under a filter.",
+        "A client resumes from the highest key it has seen, so a late event is lost at a cut.",
+        "Number events where they are appended to the log, and send them in that order.",
+    ),
+    Rule(
+        "id-unique",
+        "server",
+        "Different events of a stream never share an id. An absent or inherited id is legal.",
+        "A resume at a shared id skips the rest that share it, and dedup drops them.",
+        "Add a counter to ids that are made from the clock.",
+    ),
+    Rule(
+        "no-repeat",
+        "server",
+        "One subscription on one connection never gets an event twice.",
+        "Most clients do not dedup, so the user sees a token twice.",
+        "When switching from history to live events, skip those that the history held.",
+    ),
+    Rule(
+        "replay-stable",
+        "server",
+        "A replayed event has the same id, number and content.",
+        "A reader that reconnects is told another story than one that stayed.",
+        "Store events as they were sent, rather than rebuilding them from today's state.",
+    ),
+    Rule(
+        "resume-complete",
+        "server",
+        "A resumed reader gets everything that an uninterrupted one got.",
+        "A dropped connection loses part of the answer, and nothing says so.",
+        "Attach to the live events before reading the history, and store every kind of event.",
+    ),
+    Rule(
+        "resume-exclusive",
+        "server",
+        "A resume does not send again what its cursor covers.",
+        "Each reconnect repeats part of the answer.",
+        "Start strictly after the cursor, and apply it to live events as well as to history.",
+    ),
+    Rule(
+        "bad-cursor",
+        "server",
+        "A stale, future or malformed cursor gets a replay or a signal, never a silent gap.",
+        "After a restart or an eviction the client waits on a stream that skips or stays silent.",
+        "Answer a cursor that cannot be honoured with an error, or replay from the start.",
+        "warning",
+    ),
+    Rule(
+        "envelope",
+        "server",
+        "Headers, framing and envelope fields are right.",
+        "A client cannot read the event, or cannot resume from it.",
+        "Send text/event-stream, and every field that the protocol requires.",
+    ),
+    Rule(
+        "grammar",
+        "server",
+        "Messages, blocks, tools, lifecycles and namespaces follow their state machines.",
+        "Clients build their views on that order, and hang or misplace content without it.",
+        "Open what you continue, close what you open, and give each event its graph's namespace.",
+    ),
+    Rule(
+        "message-content",
+        "server",
+        "A block's deltas add up to the finished block.",
+        "What the user watched being typed is not the answer.",
+        "Look for a delta that was lost or repeated, usually at a resume.",
+    ),
+    Rule(
+        "filter",
+        "server",
+        "A filtered stream is exactly the matching part of the whole.",
+        "A subscriber misses events that it asked for, or is shown ones that it did not.",
+        "Apply one predicate to both history and live events.",
+    ),
+    Rule(
+        "final-state",
+        "both",
+        "What the stream or the application ends with agrees with the stored state.",
+        "The screen shows one answer, and a reload shows another.",
+        "Send the last values before the end, and take the output from the last snapshot.",
+    ),
+    Rule(
+        "golden",
+        "server",
+        "The stream agrees with its golden trace, ids and times aside.",
+        "A release changed what a deterministic job streams.",
+        "Undo the change, or record the golden trace again if it is meant.",
+    ),
+    Rule(
+        "timely",
+        "server",
+        "Events are not held back, and an idle stream is kept alive.",
+        "The answer comes all at once, or an intermediary closes the stream as dead.",
+        "Turn off buffering and compression for streams, and send a comment every few seconds.",
+    ),
+    Rule(
+        "delivery",
+        "client",
+        "The application gets every delivered event, intact and in order, under any legal framing.",
+        "Part of the answer is lost or garbled though it arrived.",
+        "Parse bytes incrementally as the standard says: CR, LF or CRLF, a BOM, any chunk edges.",
+    ),
+    Rule(
+        "phantom-event",
+        "client",
+        "A heartbeat or an unfinished event makes no item.",
+        "The application gets an empty or partial event, and gets it again after the resume.",
+        "Dispatch only at a blank line that follows data, and discard what is pending at the end.",
+    ),
+    Rule(
+        "dedup",
+        "client",
+        "An event delivered twice reaches the application once.",
+        "The user sees part of the answer twice. An error where the protocol promises dedup.",
+        "Remember the ids that were passed on, across reconnects.",
+        "warning",
+    ),
+    Rule(
+        "cursor-tracks",
+        "client",
+        "A reconnect keeps its subscription, and carries a cursor that the profile allows.",
+        "A cursor that is ahead loses events, and one that is behind repeats them.",
+        "Move the cursor only when an event is complete, and resend the original parameters.",
+    ),
+    Rule(
+        "cursor-reset",
+        "client",
+        "Where the SSE id is the cursor, an empty id clears it, a caller's own included.",
+        "The client resumes from a point that the server has declared void.",
+        "Tell an empty id from an absent one, and drop the header when it is empty.",
+    ),
+    Rule(
+        "cursorless-warning",
+        "client",
+        "A reconnect that cannot resume is not silent.",
+        "Events are lost or repeated, and the application believes that it has them all once.",
+        "Warn or raise before reconnecting without a cursor.",
+        "warning",
+    ),
+    Rule(
+        "reconnect",
+        "client",
+        "A drop, 429 or 5xx is retried where the profile says so, and progress renews the budget.",
+        "A passing network fault or a deploy ends a run's stream for good.",
+        "Treat every early end as a drop, and reset the count of retries at each new event.",
+    ),
+    Rule(
+        "backoff",
+        "client",
+        "Waits between failed attempts grow, jitter allowed for.",
+        "Clients that retry at once flood a server that is trying to recover.",
+        "Double the wait, up to a cap, until a new event arrives.",
+    ),
+    Rule(
+        "retry-limit",
+        "client",
+        "Retries that bring nothing new come to an end.",
+        "The client loops for ever, and the application is never told.",
+        "Count only a new event as progress: not a 200, and not a repeat.",
+    ),
+    Rule(
+        "retry-after",
+        "client",
+        "The delay that a server asks for is honoured.",
+        "Early retries spend the budget while the server still refuses them.",
+        "Wait at least as long as Retry-After says.",
+        "warning",
+    ),
+    Rule(
+        "no-silent-end",
+        "client",
+        "The client finishes, recovers or raises in time, and never passes off a part as whole.",
+        "The application shows half an answer as final, or waits for ever.",
+        "End normally only at the protocol's last event. Otherwise resume, or raise.",
+    ),
+    Rule(
+        "single-run",
+        "client",
+        "A retry never starts a second run.",
+        "The work is done and paid for twice, and the answer appears twice.",
+        "Resume at the run's own address, and never resend a request that may have been acted on.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Checks of what a client did, and what its application saw."""

@@ -1,0 +1,89 @@
+"""A client's connections, strung together by subscription."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from stream_harness.profiles.base import Filter, Surface
+from stream_harness.rules.evidence import Evidence, Exchange
+
+# After one of these, the events may be wrong in ways that no client can notice.
+LOSSY_FAULTS = frozenset({"drop", "reorder", "renumber", "corrupt"})
+
+
+def fired(stream: Exchange) -> set[str]:
+    return {one.fault["fault"] for one in stream.fired}
+
+
+def ending(stream: Exchange) -> str:
+    """How a connection ended for its client, in the words that symptoms use. Empty if it did not."""
+    status, end = stream.response.status if stream.response else 0, stream.end
+    if status >= 300 or status == 204:
+        return "5xx" if status >= 500 else str(status)
+    if stream.response and stream.response.injected:
+        return "wrong-type"
+    if end is None or end.how == "open":
+        return ""
+    if end.by == "client":
+        return "timeout" if "stall" in fired(stream) else ""
+    if end.how == "eof" or (end.how == "close" and end.code in (1000, 1001)):
+        return "clean-end-mid-event" if stream.delivered.parser.pending.strip() else "clean-end"
+    return "drop"
+
+
+@dataclass
+class Chain:
+    surface: Surface
+    streams: list[Exchange] = field(default_factory=list)
+
+    @cached_property
+    def progress(self) -> list[bool]:
+        """Whether each connection brought an event that none before it had."""
+        seen: set[int] = set()
+        gains = []
+        for stream in self.streams[:-1]:
+            before = len(seen)
+            seen.update(stream.delivered.keys if any(stream.delivered.keys) else ())
+            keyless = 0 in stream.delivered.keys and not seen.issuperset(stream.delivered.prints)
+            seen.update(stream.delivered.prints if keyless else ())
+            gains.append(len(seen) > before)
+        last = self.streams[-1].delivered
+        news = (key or print for key, print in zip(last.keys, last.prints, strict=True))
+        return [*gains, any(one not in seen for one in news)]
+
+    @property
+    def reconnects(self) -> list[tuple[Exchange, Exchange]]:
+        """Each connection that follows one that was lost. Overlapping ones are not reconnects."""
+        return [
+            (lost, again)
+            for lost, again in pairwise(self.streams)
+            if lost.end
+            and (ending(lost) or lost.end.by != "proxy")
+            and lost.end.t <= again.request.t
+        ]
+
+    @property
+    def fruitless(self) -> int:
+        """How many attempts have brought nothing since the last one that did, or the first."""
+        gains = [at for at, gained in enumerate(self.progress) if gained]
+        return len(self.streams) - 1 - (gains[-1] if gains else 0)
+
+
+def chains_in(evidence: Evidence) -> list[Chain]:
+    chains: dict[object, Chain] = {}
+    for stream in evidence.streams:
+        surface = stream.surface
+        if surface is None or evidence.role(stream) or not evidence.profiles.get(surface.profile):
+            continue
+        asked = stream.subscription
+        # One call reads one source, whatever it is named along the way.
+        source = "" if evidence.call else asked.source
+        wanted = asked.filter if surface.cursor_kind == "order" else Filter()
+        if surface.transport == "websocket" and not stream.commands and chains:
+            # It was refused before it could say what it wanted, so it is the latest one's retry.
+            waiting = [c for c in chains.values() if c.surface is surface and ending(c.streams[-1])]
+            if waiting:
+                max(waiting, key=lambda chain: chain.streams[-1].request.t).streams.append(stream)
+                continue
+        chains.setdefault((surface, source, wanted), Chain(surface)).streams.append(stream)
+    return list(chains.values())

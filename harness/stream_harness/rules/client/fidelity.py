@@ -1,0 +1,212 @@
+"""Whether the application got what was delivered: nothing made up, changed, lost or doubled."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from stream_harness.model.jsonvalue import as_object
+from stream_harness.model.verdict import Held, Observation, Violation
+from stream_harness.profiles.base import Event
+from stream_harness.rules.client.application import ViewStory
+from stream_harness.rules.client.chains import fired
+from stream_harness.rules.wording import accuse, contrast, describe, quote
+from stream_harness.wire.sse import SseParser
+
+# Faults that leave the stream legal and whole. They name the cause where a client trips on one.
+_LEGAL = (
+    *("bom", "coalesce", "empty-id", "field-order", "fragment", "heartbeat"),
+    *("line-ends", "missing-id", "multiline", "odd-id", "retry"),
+)
+
+
+def under_framing(story: ViewStory, symptom: str) -> str:
+    applied = {
+        f"{fault['fault']}-{fault['style']}" if "style" in fault else fault["fault"]
+        for stream in story.streams
+        for fault in (one.fault for one in stream.fired)
+        if fault["fault"] in _LEGAL
+    }
+    return f"{symptom}@{'+'.join(sorted(applied))}" if applied else symptom
+
+
+def _accuse(story: ViewStory, rule: str, symptom: str, message: str, **more: Any) -> Violation:
+    return accuse(story.streams[-1], rule, symptom, message, "client", **more)
+
+
+def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
+    """Counting, unlike pairing, cannot be misled by events that look alike."""
+    profile = story.surface.profile
+    shown = story.shown
+    delivered = [story.sign(event) for event, _ in story.deliveries]
+    if delivered:
+        yield Held("delivery", profile)
+    if story.replies:
+        message = "The reply to a command reached the application as if it were an event."
+        seen = quote(story.replies[0])
+        yield _accuse(story, "phantom-event", "reply-as-event", message, level="warning", seen=seen)
+    ghosts = _unfinished(story)
+    if ghosts or any("heartbeat" in fired(stream) for stream in story.streams):
+        yield Held("phantom-event", profile)
+    times_shown, times_delivered = Counter(shown), Counter(delivered)
+    distinct = Counter(story.sign(event) for event in _once_each(story))
+    missing = _missing(story, shown, times_shown, finished)
+    surplus = times_shown - times_delivered
+    odd = [item for item, sign in zip(story.items, shown, strict=True) if sign in surplus]
+    odd = [item for item in odd if not _excused(story, item)]
+    if odd:
+        yield _odd_item(story, odd[0], ghosts, missing, times_delivered)
+    elif missing:
+        message = "An event was delivered whole, but never reached the application."
+        symptom = under_framing(story, "event-lost")
+        yield _accuse(story, "delivery", symptom, message, events=describe(missing))
+    elif not story.lossy and not surplus and _matched_until(shown, delivered) is None:
+        message = "The application got events in another order than they were delivered."
+        yield _accuse(story, "delivery", "out-of-order", message)
+    if times_delivered != distinct:
+        yield Held("dedup", profile)
+        doubled = (times_shown & times_delivered) - distinct
+        if twice := [event for event, _ in story.deliveries if story.sign(event) in doubled]:
+            message = "An event that was delivered twice reached the application twice."
+            yield _accuse(story, "dedup", "shown-twice", message, events=describe(twice[:1]))
+
+
+def _once_each(story: ViewStory) -> list[Event]:
+    by_identity = {
+        (event.key, story.sign(event)) if event.key else at: event
+        for at, (event, _) in enumerate(story.deliveries)
+    }
+    return list(by_identity.values())
+
+
+def read_until(story: ViewStory) -> float:
+    """When the last event that the application is known to have shown had arrived."""
+    if story.view.project:
+        return -1
+    shown = Counter(story.shown)
+    signs = Counter(story.sign(event) for event, _ in story.deliveries)
+    times = [
+        event.t for event, _ in story.deliveries if shown[sign := story.sign(event)] >= signs[sign]
+    ]
+    return max(times, default=-1)
+
+
+def _matched_until(shown: list[bytes], delivered: list[bytes]) -> int | None:
+    """How many deliveries it takes to hold the items in order. None if no number does."""
+    at = 0
+    for sign in shown:
+        try:
+            at = delivered.index(sign, at) + 1
+        except ValueError:
+            return None
+    return at
+
+
+def _missing(
+    story: ViewStory, shown: list[bytes], times_shown: Counter[bytes], finished: bool
+) -> list[Event]:
+    deliveries = story.deliveries
+    if not finished:
+        # A client that raises may drop what it had not yet passed on.
+        signs = [story.sign(event) for event, _ in deliveries]
+        known = set(signs)
+        deliveries = deliveries[: _matched_until([s for s in shown if s in known], signs) or 0]
+    sure = {(event.key or id(event), story.sign(event)) for event, read in deliveries if read}
+    left, highest, missing = times_shown.copy(), 0, []
+    for event in story.owed:
+        sign = story.sign(event)
+        # A client may take an event that is out of order for a repeat, or skip a broken one.
+        excused = story.lossy and (
+            _is_broken(story, event) or (event.order or highest + 1) <= highest
+        )
+        highest = max(highest, event.order or 0)
+        if (event.key or id(event), sign) in sure and not excused:
+            left[sign] -= 1
+            if left[sign] < 0:
+                missing.append(event)
+    return missing
+
+
+def _is_broken(story: ViewStory, event: Event) -> bool:
+    corrupted = any("corrupt" in fired(stream) for stream in story.streams)
+    return corrupted and not any(
+        event.data == s.data for one in story.streams for s in one.sent.events
+    )
+
+
+def _unfinished(story: ViewStory) -> list[bytes]:
+    """What each unfinished event would be if a client closed it by itself."""
+    ghosts = []
+    for stream in story.streams:
+        if (pending := stream.delivered.parser.pending).strip():
+            parser = SseParser()
+            blocks = parser.feed(pending) + parser.feed(b"\r\n\r\n")
+            events = filter(None, map(story.surface.decode, blocks))
+            ghosts += [story.sign(event) for event in events] or [b""]
+    return ghosts
+
+
+def _is_empty(story: ViewStory, item: Any) -> bool:
+    return as_object(item).get(story.field) in (None, "")
+
+
+def _excused(story: ViewStory, item: Any) -> bool:
+    """SDKs pass on a named block with no data, and may make anything of corrupt data."""
+    named = {block.name for one in story.streams for _, block in one.delivered.bare if block.name}
+    if _is_empty(story, item) and as_object(item).get("event") in named:
+        return True
+    return any("corrupt" in fired(stream) for stream in story.streams)
+
+
+def _odd_item(
+    story: ViewStory,
+    item: Any,
+    ghosts: list[bytes],
+    missing: list[Event],
+    delivered: Counter[bytes],
+) -> Violation:
+    sign, seen = story.signature(item), quote(item)
+    named = as_object(item).get("event") not in (None, "", "message")
+    if _is_empty(story, item) and not (missing and named):
+        if ghosts and named:
+            message = "The stream ended inside an event, and the application got it with no data."
+            return _accuse(story, "phantom-event", "unfinished-event-empty", message, seen=seen)
+        if not ghosts:
+            message = "A block with no data, such as a heartbeat, reached the application."
+            return _accuse(story, "phantom-event", "empty-event", message, seen=seen)
+    if sign in ghosts or (ghosts and not missing and sign not in delivered):
+        message = "The stream ended inside an event, and the application got it all the same."
+        return _accuse(story, "phantom-event", "unfinished-event", message, seen=seen)
+    if sign in delivered:
+        message = "An event that was delivered once reached the application twice."
+        return _accuse(story, "delivery", "doubled", message, seen=seen)
+    if missing:
+        right = story.surface.item(missing[0])
+        fields = [name for name in ("event", "method", story.field) if name in right]
+        change = contrast(
+            *({name: as_object(one).get(name) for name in fields} for one in (right, item))
+        )
+        message = "An event reached the application changed."
+        return _accuse(story, "delivery", under_framing(story, "event-altered"), message, **change)
+    message = "The application got an item that the stream never held."
+    return _accuse(story, "phantom-event", under_framing(story, "made-up"), message, seen=seen)
+
+
+def check_projection(story: ViewStory) -> Iterator[Observation]:
+    """For an application that finished, on a wire that delivered all that the view needs."""
+    right, shown = story.projection(story.truth or story.owed)
+    rule = "final-state" if story.view.final else "delivery"
+    repeats = not story.view.final and len(story.deliveries) > len(_once_each(story))
+    if right:
+        yield Held("dedup" if repeats else rule, story.surface.profile)
+    if right == shown:
+        return
+    change = contrast(right, shown)
+    if story.view.final:
+        message = "The application ended on another state than the run did."
+        yield _accuse(story, rule, "stale-result", message, **change)
+    elif repeats and len(str(shown)) > len(str(right)):
+        message = "Events that were delivered twice count twice in the view."
+        yield _accuse(story, "dedup", "counted-twice", message, **change)
+    else:
+        message = "The view is not what the delivered events add up to."
+        yield _accuse(story, rule, under_framing(story, "view-differs"), message, **change)

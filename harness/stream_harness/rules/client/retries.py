@@ -1,0 +1,130 @@
+"""How a client retries: how soon, how often, and whether it starts the run again."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from stream_harness.model.verdict import Held, Observation
+from stream_harness.rules.client.chains import Chain, ending, fired
+from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.wording import accuse
+
+# A client that is still at it after the first, or that ever passes the second, has no limit.
+ENDLESS_ATTEMPTS = 16
+FLOOD_ATTEMPTS = 100
+_WAITS_TO_JUDGE = 4
+_NO_WAIT = 0.025
+_GROWTH = 2
+# A wait this long needs no growth to spare a server.
+_LONG_WAIT = 10
+_CLOCK_SLACK = 0.1
+
+
+def check_retries(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
+    real_time = not evidence.call or evidence.call.arguments.get("speed", 1) == 1
+    if evidence.header.timed and real_time:
+        yield from _backoff(chain)
+        yield from _retry_after(chain)
+    yield from _limit(evidence, chain)
+
+
+def streaks(chain: Chain) -> list[list[tuple[Exchange, float]]]:
+    """Each run of failed attempts, with the wait that followed each."""
+    found: list[list[tuple[Exchange, float]]] = [[]]
+    for (lost, again), gained in zip(pairwise(chain.streams), chain.progress, strict=False):
+        if gained or not ending(lost):
+            found.append([])
+        if lost.end and ending(lost) and lost.end.t <= again.request.t:
+            found[-1].append((lost, again.request.t - lost.end.t))
+    return [streak for streak in found if streak]
+
+
+def _kind(streak: list[tuple[Exchange, float]]) -> str:
+    return "accepted" if streak[-1][0].accepted else "refused"
+
+
+def _backoff(chain: Chain) -> Iterator[Observation]:
+    """A busy machine can only lengthen a wait, so a short one is proof and a long one is not."""
+    if any("retry" in fired(stream) for stream in chain.streams):
+        return
+    for streak in streaks(chain):
+        waits = [wait for _, wait in streak]
+        asked = any(one.response and "retry-after" in one.response.headers for one, _ in streak)
+        if len(waits) < _WAITS_TO_JUDGE or asked:
+            continue
+        last = streak[-1][0]
+        yield Held("backoff", chain.surface.profile)
+        seen = "waits of " + ", ".join(f"{wait:.2f}" for wait in waits[:8]) + " s"
+        later = sorted(waits[2:])
+        when = "a connection that brings nothing new" if last.accepted else "a refusal"
+        if later[max(1, len(later) // 4)] < _NO_WAIT:
+            message = f"After {when}, the client tries again at once, time after time."
+            yield accuse(
+                last, "backoff", f"absent-when-{_kind(streak)}", message, "client", seen=seen
+            )
+        elif later[len(later) * 3 // 4] < _GROWTH * min(waits) < _GROWTH * _LONG_WAIT:
+            message = f"After {when}, the client's waits do not grow."
+            symptom = f"flat-when-{_kind(streak)}"
+            yield accuse(last, "backoff", symptom, message, "client", level="warning", seen=seen)
+
+
+def _retry_after(chain: Chain) -> Iterator[Observation]:
+    for refused, again in pairwise(chain.streams):
+        asked = refused.response.headers.get("retry-after", "") if refused.response else ""
+        if refused.response and refused.response.status >= 400 and asked.isdecimal():
+            yield Held("retry-after", chain.surface.profile)
+            if (waited := again.request.t - refused.response.t) < int(asked) - _CLOCK_SLACK:
+                yield accuse(
+                    again,
+                    "retry-after",
+                    "ignored",
+                    "The client came back sooner than Retry-After allows.",
+                    "client",
+                    expected=f"at least {asked} s",
+                    seen=f"{waited:.2f} s",
+                )
+                return
+
+
+def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
+    attempts, last = chain.fruitless, chain.streams[-1]
+    stopped = any(one.what in ("end", "error") for one in evidence.seen)
+    cut_short = any(one.what == "timeout" for one in evidence.seen)
+    if attempts > FLOOD_ATTEMPTS or (cut_short and attempts >= ENDLESS_ATTEMPTS):
+        # The last attempt may have been cut short by us.
+        typical = chain.streams[-2]
+        symptom, what = "endless-when-refused", "is refused"
+        if typical.delivered.prints:
+            symptom, what = "endless-on-repeats", "brings only a repeat"
+        elif typical.accepted:
+            symptom, what = "endless-when-accepted", "is accepted and then dropped"
+        message = f"While every attempt {what}, the client never gives up."
+        seen = f"{attempts} attempts with nothing new, and no end"
+        yield accuse(last, "retry-limit", symptom, message, "client", seen=seen)
+    elif stopped and attempts >= 2 and ending(last):
+        yield Held("retry-limit", chain.surface.profile)
+
+
+def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observation]:
+    """A request that the proxy or the server turned down started nothing."""
+    for surface, example in {chain.surface: chain.streams[0] for chain in chains}.items():
+        unanswered: dict[tuple[str, str | None], Exchange] = {}
+        for one in evidence.exchanges:
+            if evidence.role(one) or not surface.starts_run(one.request):
+                continue
+            asked = one.request.url, one.request.body
+            earlier = unanswered.pop(asked, None)
+            if earlier and (evidence.call or one.request.body) and not _refused(one):
+                message = "The client sent the request that starts the run again, so it ran twice."
+                seen = f"{one.request.method} {one.request.url}, twice"
+                yield accuse(example, "single-run", "run-restarted", message, "client", seen=seen)
+            cut = ending(one) == "drop" or "cut" in fired(one)
+            if cut and not _refused(one):
+                yield Held("single-run", surface.profile)
+                unanswered[asked] = one
+            elif earlier and _refused(one):
+                unanswered[asked] = earlier
+
+
+def _refused(exchange: Exchange) -> bool:
+    response = exchange.response
+    return response is not None and (response.injected or response.status >= 300)

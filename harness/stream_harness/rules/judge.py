@@ -1,0 +1,114 @@
+"""Runs the checks on one trace, and gives each violation its level."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from stream_harness.model.errors import HarnessError, UsageError, unknown
+from stream_harness.model.trace import Record
+from stream_harness.model.verdict import (
+    Delivery,
+    Held,
+    Level,
+    Observation,
+    Remark,
+    Unsure,
+    Violation,
+)
+from stream_harness.profiles.registry import Profiles
+from stream_harness.rules.catalogue import RULES, Rule
+from stream_harness.rules.client.check import check_client
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.gaps import check_gaps
+from stream_harness.rules.server.connection import check_connections
+from stream_harness.rules.server.streams import check_streams
+from stream_harness.rules.server.timely import check_timeliness
+
+Check = Callable[[Evidence], Iterable[Observation]]
+
+_SERVER_CHECKS: list[Check] = [check_connections, check_streams, check_timeliness]
+_OWN_RULES: dict[str, tuple[Rule, Check]] = {}
+
+
+def register_rule(rule: Rule, check: Check) -> None:
+    """Adds a rule of the user's own to every later run in this process."""
+    _OWN_RULES[rule.name] = rule, check
+
+
+def all_rules() -> dict[str, Rule]:
+    return {rule.name: rule for rule in (*RULES, *(rule for rule, _ in _OWN_RULES.values()))}
+
+
+@dataclass
+class Judgement:
+    """What the rules made of one trace."""
+
+    violations: list[Violation] = field(default_factory=list)
+    held: set[Held] = field(default_factory=set)
+    unsure: list[Unsure] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    delivery: Delivery | None = None
+    events: int = 0
+
+    @property
+    def errors(self) -> list[Violation]:
+        return [one for one in self.violations if one.level == "error"]
+
+
+class Judge:
+    """`levels` are the user's, by rule or by finding id, and outrank the profile's."""
+
+    def __init__(
+        self, profiles: Profiles | None = None, levels: Mapping[str, Level] | None = None
+    ) -> None:
+        self.profiles = profiles or Profiles()
+        self.levels = levels or {}
+        self.rules = all_rules()
+        for name in self.levels:
+            if (rule := name.partition("/")[0]) not in self.rules:
+                raise UsageError(unknown("rule", rule, self.rules))
+
+    def read(self, records: Iterable[Record], golden: Evidence | None = None) -> Evidence:
+        return Evidence(records, self.profiles, golden)
+
+    def judge(self, evidence: Evidence, server: bool = True, client: bool = True) -> Judgement:
+        checks = [check_gaps, *_SERVER_CHECKS * server, *[check_client] * client]
+        sides = {"both", *["server"] * server, *["client"] * client}
+        checks += [check for rule, check in _OWN_RULES.values() if rule.side in sides]
+        judgement = Judgement(events=evidence.event_count)
+        for observation in _observe(checks, evidence):
+            if isinstance(observation, Held):
+                judgement.held.add(observation)
+            elif isinstance(observation, Unsure):
+                judgement.unsure.append(observation)
+            elif isinstance(observation, Remark):
+                judgement.remarks.append(observation.text)
+            elif isinstance(observation, Delivery):
+                judgement.delivery = observation
+            elif (level := self._level(observation)) != "off":
+                observation.level = level
+                judgement.violations.append(observation)
+                judgement.held.add(Held(observation.rule, observation.profile, observation.reader))
+        return judgement
+
+    def _level(self, violation: Violation) -> Level:
+        profile = self.profiles.get(violation.profile)
+        of_profile = profile.levels if profile else {}
+        return (
+            self.levels.get(violation.id)
+            or self.levels.get(violation.rule)
+            or of_profile.get(f"{violation.rule}/{violation.symptom}")
+            or violation.level
+            or of_profile.get(violation.rule)
+            or self.rules[violation.rule].level
+        )
+
+
+def _observe(checks: list[Check], evidence: Evidence) -> Iterator[Observation]:
+    for check in checks:
+        try:
+            yield from check(evidence)
+        except HarnessError:
+            raise
+        except Exception as error:
+            # Our crash says nothing about the target, so it is neither a pass nor a finding.
+            yield Unsure(f"the harness failed in {check.__name__}: {error!r}", fatal=True)

@@ -1,0 +1,180 @@
+"""Lines one connection's events up with a baseline, by identity and never by seq alone."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, takewhile
+
+from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.profiles.base import Event, Filter, Surface
+from stream_harness.rules.evidence import Exchange, Reading
+
+
+class Baseline:
+    """What the stream is known to hold, in order."""
+
+    def __init__(self, surface: Surface, reading: Reading) -> None:
+        self.surface = surface
+        self.events = reading.events.copy()
+        self.prints = reading.prints[:]
+        self.keys = reading.keys[:]
+
+    def extend(self, reading: Reading, indexes: Sequence[int]) -> None:
+        indexed = "_positions" in self.__dict__
+        for index in indexes:
+            event = reading.events[index]
+            if indexed:
+                self._index(self._positions, len(self.prints), event, reading.prints[index])
+            self.events.extend([event])
+            self.prints.append(reading.prints[index])
+            self.keys.append(reading.keys[index])
+
+    @staticmethod
+    def _index(positions: dict[object, list[int]], at: int, event: Event, print: int) -> None:
+        for name in (print, ("key", event.key), ("cursor", event.cursor)):
+            positions.setdefault(name, []).append(at)
+
+    @cached_property
+    def _positions(self) -> dict[object, list[int]]:
+        positions: dict[object, list[int]] = {}
+        for at, event in enumerate(self.events):
+            self._index(positions, at, event, self.prints[at])
+        return positions
+
+    def with_print(self, print: int) -> list[int]:
+        return self._positions.get(print, [])
+
+    def with_key(self, key: str | None) -> list[int]:
+        return self._positions.get(("key", key), []) if key else []
+
+    def with_cursor(self, cursor: str) -> list[int]:
+        return self._positions.get(("cursor", cursor), [])
+
+
+@dataclass
+class Alignment:
+    """Positions are the baseline's, and indexes are the connection's."""
+
+    stream: Exchange
+    wanted: Filter
+    # The last position that the cursor covers; -1 is the very start. None where it is not known.
+    anchor: int | None = None
+    matched: list[tuple[int, int]] = field(default_factory=list)
+    altered: list[tuple[int, int]] = field(default_factory=list)
+    renamed: list[tuple[int, int]] = field(default_factory=list)
+    reordered: list[int] = field(default_factory=list)
+    unasked: list[int] = field(default_factory=list)
+    extra: list[int] = field(default_factory=list)
+    beyond: list[int] = field(default_factory=list)
+    # What is absent before the first event that came, between events, and after the last.
+    missing_head: list[int] = field(default_factory=list)
+    missing_within: list[int] = field(default_factory=list)
+    missing_tail: list[int] = field(default_factory=list)
+
+    @property
+    def missing(self) -> list[int]:
+        return self.missing_head + self.missing_within + self.missing_tail
+
+
+def align(
+    baseline: Baseline, stream: Exchange, wanted: Filter, start: Sequence[int], to_end: bool
+) -> Alignment:
+    """`start` holds the positions that have the connection's cursor; a shared id gives several."""
+    reading, surface = stream.sent, baseline.surface
+    result = Alignment(stream, wanted, start[0] if start else None)
+    unknown = _match(baseline, reading, result)
+    got = sorted({at for at, _ in result.matched})
+    first = start[-1] + 1 if start else got[0] if got else len(baseline.prints)
+    last_match = result.matched[-1][1] if result.matched else -1
+    # A reader that is already past the baseline was owed all of it.
+    past = any(index > last_match and reading.keys[index] for index, _ in unknown)
+    stop = len(baseline.prints) if to_end or past else got[-1] if got else 0
+    absent = sorted(set(range(first, stop)).difference(got))
+    absent = [
+        at
+        for at in absent
+        if surface.matches(wanted, baseline.events[at]) and (surface.shared or baseline.keys[at])
+    ]
+    _pair_off(baseline, reading, result, unknown, absent)
+    got = sorted(at for at, _ in result.matched + result.renamed + result.altered)
+    head, tail = (bisect_left(absent, got[0]), bisect_left(absent, got[-1])) if got else (0, 0)
+    result.missing_head, result.missing_within = absent[:head], absent[head:tail]
+    result.missing_tail = absent[tail:]
+    if wanted != Filter():
+        events = enumerate(reading.events)
+        result.unasked = [index for index, event in events if not surface.matches(wanted, event)]
+    return result
+
+
+def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tuple[int, int]]:
+    """Returns each index that the baseline lacks, with the position matched before it."""
+    unknown: list[tuple[int, int]] = []
+    taken: set[int] = set()
+    last = -1 if result.anchor is None else result.anchor
+    size = len(baseline.prints)
+    for index, print in enumerate(reading.prints):
+        # A greeting or a ping has no id, and is one connection's own.
+        if not (baseline.surface.shared or reading.keys[index]):
+            continue
+        if last + 1 < size and baseline.prints[last + 1] == print:
+            at = last + 1
+        elif places := baseline.with_print(print):
+            at = places[min(bisect_right(places, last), len(places) - 1)]
+        elif places := _same_key(baseline, reading.events[index], taken):
+            at = places[0]
+            if not _same_content(baseline.events[at], reading.events[index]):
+                result.altered.append((at, index))
+        else:
+            unknown.append((index, last))
+            continue
+        if at < last and taken and at not in taken:
+            result.reordered.append(index)
+        last = max(last, at) if taken else at
+        taken.add(at)
+        result.matched.append((at, index))
+    return unknown
+
+
+def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
+    """An id that the baseline gives to several events, or that was matched already, says little."""
+    places = baseline.with_key(event.key)
+    if len(places) > 1:
+        return [at for at in places if _same_content(baseline.events[at], event)]
+    return [at for at in places if at not in taken]
+
+
+def _same_content(one: Event, other: Event) -> bool:
+    value = parse(one.content)
+    same_value = value is not UNREADABLE and value == parse(other.content)
+    return (one.kind, one.scope) == (other.kind, other.scope) and same_value
+
+
+def _pair_off(
+    baseline: Baseline,
+    reading: Reading,
+    result: Alignment,
+    unknown: list[tuple[int, int]],
+    absent: list[int],
+) -> None:
+    """An unknown event in the place of an absent one of its kind is that event, renamed."""
+    size, paired = len(baseline.prints), set()
+    taken = {at for at, _ in result.matched}
+    last_match = result.matched[-1][1] if result.matched else -1
+    for index, before in unknown:
+        event = reading.events[index]
+        placed = result.anchor is not None or bool(result.matched and index > result.matched[0][1])
+        following = takewhile(lambda at: at not in taken, range(before + 1, size if placed else 0))
+        numbered = baseline.with_cursor(event.cursor or "") if event.cursor != event.key else []
+        for at in chain((at for at in numbered if at not in taken), following):
+            known = baseline.events[at]
+            if at not in paired and (known.kind, known.scope) == (event.kind, event.scope):
+                paired.add(at)
+                (result.altered if known.key == event.key else result.renamed).append((at, index))
+                break
+        else:
+            if index > last_match:
+                result.beyond.append(index)
+            elif placed:
+                result.extra.append(index)
+    absent[:] = [at for at in absent if at not in paired]

@@ -1,0 +1,119 @@
+"""What one connection shows by itself: its headers, its order, its ids and its repeats."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from stream_harness.model.verdict import Held, Observation
+from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.wording import accuse, describe
+
+_ENVELOPE_FLAWS = {
+    "unreadable": "An event's data is not an event of this protocol.",
+    "wrong-type": "A field of an event's envelope has the wrong type.",
+    "missing-field": "An event's envelope lacks a field that the protocol requires.",
+    "name-is-not-method": "An event's SSE name differs from the method in its envelope.",
+    "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
+}
+_SET_SIZE = 500_000
+
+
+def check_connections(evidence: Evidence) -> Iterator[Observation]:
+    for source in evidence.sources:
+        for stream in source.accepted():
+            yield from _envelope(source, stream)
+            # A second subscription on one socket rightly sends old events again.
+            if stream.sent.prints and stream.subscription.count == 1:
+                yield from _sequence(source, stream)
+
+
+def _envelope(source: Source, stream: Exchange) -> Iterator[Observation]:
+    assert stream.response
+    content_type = stream.response.headers.get("content-type")
+    if source.surface.transport == "sse" and stream.sent.prints and content_type is not None:
+        if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
+            message = "The stream's Content-Type makes standard clients refuse it."
+            yield accuse(
+                stream,
+                "envelope",
+                "content-type",
+                message,
+                expected=EVENT_STREAM,
+                seen=content_type,
+            )
+    for flaw, index in stream.sent.flawed.items():
+        level = "error" if flaw == "unreadable" else "warning"
+        events = describe([stream.sent.events[index]])
+        yield accuse(stream, "envelope", flaw, _ENVELOPE_FLAWS[flaw], level=level, events=events)
+    if stream.sent.prints:
+        yield Held("envelope", source.surface.profile, stream.reader)
+
+
+def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
+    reading, profile = stream.sent, source.surface.profile
+    repeats: list[tuple[int, int]] = []
+    clashes: list[tuple[int, int]] = []
+    first_with_print: dict[int, int] = {}
+    first_with_key: dict[int, int] = {}
+    shared_keys = _recurring(reading.keys)
+    for index, key in enumerate(reading.keys if shared_keys else ()):
+        if key in shared_keys:
+            if (earlier := first_with_print.setdefault(reading.prints[index], index)) != index:
+                repeats.append((earlier, index))
+            elif (earlier := first_with_key.setdefault(key, index)) != index:
+                clashes.append((earlier, index))
+    if any(reading.keys):
+        yield Held("id-unique", profile, stream.reader)
+        yield Held("no-repeat", profile, stream.reader)
+    if clashes:
+        message = "Different events share an id, so a resume or a dedup by that id loses one."
+        events = describe(reading.events[index] for index in clashes[0])
+        yield accuse(stream, "id-unique", "shared-id", message, events=events, faults=[])
+    if real := _true_repeats(source, stream, repeats, bool(clashes)):
+        joined = not stream.subscription.starts_run and stream is not source.witness
+        message = "One connection got the same event twice."
+        events = describe(reading.events[index] for index in real[0])
+        yield accuse(stream, "no-repeat", "repeated", message, events=events, race=joined)
+    if reading.last_order is not None:
+        yield Held("seq-order", profile, stream.reader)
+    explained = {index for _, index in repeats + clashes}
+    if (fall := next((at for at in reading.falls if at not in explained), None)) is not None:
+        pair = reading.events[fall - 1 : fall + 1]
+        yield accuse(
+            stream,
+            "seq-order",
+            "not-rising",
+            "The ordering key did not rise within one subscription.",
+            expected=f"above {pair[0].cursor}",
+            seen=str(pair[1].cursor),
+            events=describe(pair),
+        )
+
+
+def _true_repeats(
+    source: Source, stream: Exchange, repeats: list[tuple[int, int]], shares_ids: bool
+) -> list[tuple[int, int]]:
+    """Where ids are shared, two equal tokens in one instant look just like a repeat."""
+    if not repeats:
+        return repeats
+    prints, witness = stream.sent.prints, source.witness
+    if witness and witness is not stream:
+        rightful, got = Counter(witness.sent.prints), Counter(prints)
+        return [
+            pair for pair in repeats if got[prints[pair[1]]] > max(1, rightful[prints[pair[1]]])
+        ]
+    if shares_ids and (stream is witness or stream.subscription.starts_run):
+        keys = stream.sent.keys
+        return [(first, again) for first, again in repeats if keys[again - 1] != keys[first]]
+    return repeats
+
+
+def _recurring(keys: Sequence[int]) -> set[int]:
+    """The keys that occur more than once. A long list is taken in parts, to bound memory."""
+    parts = len(keys) // _SET_SIZE + 1
+    recurring: set[int] = set()
+    for part in range(parts):
+        some = keys if parts == 1 else [key for key in keys if key % parts == part]
+        if len(set(some)) != len(some):
+            recurring.update(key for key, times in Counter(some).items() if times > 1)
+    return recurring - {0}

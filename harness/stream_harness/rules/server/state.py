@@ -1,0 +1,43 @@
+"""Holds the end of a stream to the state that the server stored."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.verdict import Held, Observation
+from stream_harness.profiles.base import Event
+from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.wording import accuse, contrast
+
+
+def stored_state(evidence: Evidence, stream: Exchange, after: float) -> Any:
+    """The first state fetched after `after`, unless something else had changed it by then."""
+    assert stream.surface
+    url = stream.surface.state_url(stream.subscription.source)
+    for other in evidence.exchanges if url else ():
+        request, path = other.request, other.request.url.partition("?")[0]
+        if request.t < after or other is stream or str(url).rpartition("/")[0] not in path:
+            continue
+        if request.method != "GET" and (not other.surface or other.subscription.starts_run):
+            break
+        if path.endswith(str(url)) and other.accepted and not other.fired:
+            return parse(bytes(other.body))
+    return UNREADABLE
+
+
+def check_final_state(
+    evidence: Evidence, source: Source, events: Sequence[Event], stream: Exchange
+) -> Iterator[Observation]:
+    if not events or not evidence.header.timed:
+        return
+    closed = stream.end is not None and (stream.end.by, stream.end.how) == ("server", "eof")
+    if not (source.surface.always_terminal or stream.settled or closed):
+        return
+    stored = stored_state(evidence, stream, events[-1].t)
+    pair = None if stored is UNREADABLE else source.surface.final_state(events, stored)
+    if pair is None or "text" in stream.missing:
+        return
+    yield Held("final-state", source.surface.profile, stream.reader)
+    if pair[0] != pair[1]:
+        message = "The stream ended on other values than the server stored."
+        yield accuse(stream, "final-state", "differs", message, **contrast(*pair))

@@ -1,0 +1,7 @@
+about: Under 429 and 5xx, waits grow and retries stop.
+needs: [reconnect]
+faults:
+  - cut:event=3
+  - status:code={code},connection=2+,times=forever
+vary:
+  code: [429, 503]

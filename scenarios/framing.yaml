@@ -1,0 +1,43 @@
+name: framing
+about: Legal ways to put the same events on the wire.
+faults: ["{fault}"]
+vary:
+  fault:
+    - line-ends:style=lf
+    - line-ends:style=cr
+    - fragment:size=1
+    - fragment:size=7
+    - coalesce:count=5
+    - field-order:order=id-data-event
+    - multiline
+    - bom
+    - latency:seconds=0.05
+    - throttle:rate=20000
+---
+name: split-line-ends
+about: Each line end, split across chunks.
+faults: ["line-ends:style={style}", "fragment:size=3"]
+vary:
+  style: [cr, lf]
+---
+name: held-after-cr
+about: An event that ends in CR is complete, even if nothing follows it.
+needs: [timeout]
+arguments: {timeout: 1}
+faults: ["line-ends:style=cr", "stall:event=4"]
+---
+name: heartbeat
+about: A heartbeat makes no item, and does not disturb the event around it.
+faults: ["heartbeat:event={event},at={at}"]
+vary:
+  event: [1, 4]
+  at: [start, inside]
+---
+name: heartbeat-then-cut
+about: A heartbeat leaves the cursor where it was.
+faults: ["heartbeat:event=3,at=end", "cut:event=4,at=start"]
+---
+name: idle-heartbeats
+about: Heartbeats on a stream that has gone quiet.
+arguments: {pace: 0.1}
+faults: ["heartbeat:idle=0.04"]

@@ -1,0 +1,42 @@
+name: odd-id
+about: An id is opaque text, and goes back as it came.
+needs: [id-cursor]
+faults: ["odd-id:event=3,style={style}", "cut:event=3"]
+vary:
+  style: [spaces, colon, long, nul]
+---
+name: missing-id
+about: An event without an id keeps the cursor of the one before it.
+needs: [id-cursor]
+faults: ["missing-id:event=3", "cut:event=3"]
+---
+name: own-cursor
+about: A caller's own Last-Event-ID gives way to the ids that follow.
+needs: [last-event-id]
+calls: [sse, runs.join_stream, threads.join_stream]
+arguments: {after: 2}
+faults: ["cut:event=2"]
+---
+name: own-cursor-reset
+about: An empty id clears a caller's own Last-Event-ID too.
+needs: [last-event-id, reconnect]
+calls: [sse, runs.join_stream]
+arguments: {after: 2}
+faults: ["empty-id:event=2", "cut:event=2"]
+---
+name: filter-kept
+about: A reconnect asks for the same modes as the first request.
+calls: [runs.join_stream]
+arguments: {stream_mode: [messages-tuple]}
+faults: ["cut:event=3"]
+---
+name: replayed
+about: A server that sends its history again, by itself or because it ignores the cursor.
+faults: ["cut:event=4", "{fault}"]
+vary:
+  fault: ["replay:event=3", "rewind:connection=2"]
+---
+name: renumbered
+about: A server that restarts and counts from 1 again.
+needs: [order-cursor]
+faults: ["renumber:event=5,start=1", "cut:event=6"]

@@ -1,0 +1,45 @@
+name: view-under-fault
+about: Each projection still adds up to the run.
+calls: &views
+  - threads.stream.messages*
+  - threads.stream.values
+  - threads.stream.tool_calls
+  - threads.stream.sub[ga]*
+  - threads.stream.extensions*
+faults: ["{fault}"]
+vary:
+  fault:
+    - cut:event=3
+    - cut:event=3,at=data,how=rst
+    - cut:event=3,how=eof
+    - duplicate:every=true
+    - replay:event=3
+    - fragment:size=5
+---
+name: outcome-under-fault
+about: The connection that tells a client how the run ended is the one that breaks.
+calls: [threads.stream.output, threads.stream.interrupts]
+arguments: {pace: 0.02}
+faults: ["cut:event=1,how={how}"]
+vary:
+  how: [fin, rst, eof]
+---
+name: message-kinds
+about: Reasoning, tool calls and usage in messages, across a cut.
+calls: [threads.stream.messages*]
+stream: "{stream}"
+faults: ["cut:event=6,at=data"]
+vary:
+  stream: [reasoning, tools]
+---
+name: views-together
+about: Several projections read at once.
+calls: [threads.stream.messages-drained+values+tool_calls, threads.stream.subscribe+output]
+stream: tools
+faults: ["cut:event=5"]
+---
+name: answer-interrupt
+about: An interrupt is answered after a cut, and the run goes on.
+calls: [threads.stream.interrupts]
+arguments: {respond: true, pace: 0.02}
+faults: ["cut:event=1"]
