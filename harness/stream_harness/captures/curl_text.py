@@ -31,14 +31,16 @@ _HEAD = re.compile(STATUS_LINE + rb"(?:[\w-]+:.*\n)*+(?:\r*\n|[^\n]*\Z)")
 _METER = re.compile(
     rb"\r *\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]?(?: +[\d.]+[kMGT]?){2}"
     rb"(?: +[\d-]+:[\d-]+:[\d-]+){3} [ \d.kMGT]{5}"
+    rb"(?:\n(?=\Z|[\d:. ]*\* |curl: |  % Total))?"
     rb"|  % Total    % Received.*\n.*Dload.*\n"
 )
 # curl writes these between any two bytes of the body. An unknown remark counts only at the start
 # of a line, and no remark holds a quote, so that a model's bullet list is left alone.
 _REMARK = re.compile(
-    rb"(?:[{}] \[\d+ bytes data\]|curl: \(\d+\) [^\"\n]*|\*(?<![^\n]\*) .*"
+    rb"(?:[{}] \[\d+ bytes data\]|curl: \(\d+\) [^\"\n]*|(?:^|(?<=\.\d{6} ))\* .*"
     rb"|\* (?:%s|%s|TLSv1\.\d \(|Leftovers after|old SSL session)[^\"\n]*)\r*(?:\n|\Z)"
-    % (FAILED, FINISHED)
+    % (FAILED, FINISHED),
+    re.MULTILINE,
 )
 _STAMP_BEFORE = re.compile(STAMP + rb"\Z")
 _NEXT_COMMAND = re.compile(rb"\n(?!data:|:)[^\n]{0,80}?[$#%>] curl ")

@@ -17,9 +17,10 @@ from stream_harness.captures.exchange import UNKNOWN, Chunk, Exchange, decompres
 from stream_harness.captures.source import Source
 
 _ENTRY = re.compile(
-    STAMP + rb"(?:(?:== Info:|(?<![^\n ])\*) (?P<remark>.*)"
+    STAMP + rb"(?:(?:== Info:|(?:(?<![^\n])|(?<=[\d\]] ))\*) (?P<remark>[^\"\n]*$)"
     rb"|(?:=>|<=) (?P<kind>(?:Send|Recv) [\w ]+), (?P<size>\d{1,9}) bytes.*\n"
-    rb"(?P<rows>(?:[0-9a-f]{4,8}:.*\n?)*+))"
+    rb"(?P<rows>(?:[0-9a-f]{4,8}:.*\n?)*+))",
+    re.MULTILINE,
 )
 _HEX_DUMP = re.compile(rb"=> Send header.*\n0000: (?:[0-9a-f]{2} ){8}")
 _HEX_ROW = re.compile(rb"(?:[0-9a-f]{2} ){0,16}")

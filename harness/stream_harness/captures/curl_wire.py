@@ -80,9 +80,9 @@ def _chunk_spans(exchange: Exchange, wire: bytes) -> Iterator[tuple[int, int]]:
             exchange.outcome = COMPLETE
             return
         end = min(start + length, len(wire))
-        size = _NEXT_SIZE.match(wire, end)
-        if not size and (end == len(wire) or not _CUT_SIZE.match(wire, end)):
-            # An editor changed the line endings, so the sizes are off; their lines still show.
-            size = _NEXT_SIZE.search(wire, start)
-            end = size.start() if size else len(wire)
+        # If an editor changed the line endings, the sizes are off, but their lines still show.
+        if size := _NEXT_SIZE.match(wire, end) or _NEXT_SIZE.search(wire, start):
+            end = size.start()
+        elif not _CUT_SIZE.match(wire, end):
+            end = len(wire)
         yield start, end

@@ -29,6 +29,7 @@ PIECE_BYTES = 1 << 16
 USE_PROXY = "record with `stream-harness proxy --record`"
 EVENT_STREAM = "text/event-stream"
 
+_LONG_STREAM_SECONDS = 15
 _URL = re.compile(r"(?:[a-zA-Z][\w+.-]*://(?:[^/?#]*@)?(?P<host>[^/?#]*))?(?P<target>[^#]*)")
 _ASSET = re.compile(r"(image|video|audio|font)/|.*(css|javascript|font|wasm|pdf|zip)\b")
 
@@ -105,6 +106,11 @@ class Exchange:
     def lose_request_body(self, cause: str, advice: str = USE_PROXY) -> None:
         self.request_body = None
         self.lose("request", cause, advice)
+
+    def lose_timing(self) -> None:
+        """A long stream saved in one piece would otherwise read as one long silence."""
+        if self.is_stream and self.ended - self.started > _LONG_STREAM_SECONDS:
+            self.lose("framing", "the capture has the stream's bytes, but not when each arrived")
 
     def records(self, conn: int) -> Iterator[Record]:
         url = _URL.match(self.url)

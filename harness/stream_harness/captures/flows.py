@@ -68,6 +68,8 @@ def _exchange(flow: Any) -> Exchange:
     if body is None or not (body or notes or exchange.outcome == COMPLETE):
         exchange.lose("body", "mitmproxy does not keep a streamed or cut body", USE_ADDON)
         return exchange
+    if not notes:
+        exchange.lose_timing()
     chunks = decompressed(exchange, pieces(exchange.ended, body))
     exchange.chunks = notes.rechunk(exchange.started, chunks) if notes else chunks
     return exchange

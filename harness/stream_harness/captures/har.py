@@ -29,6 +29,7 @@ from stream_harness.captures.har_schema import (
     Start,
     header_pairs,
     is_string,
+    parse_har,
     text_of,
 )
 from stream_harness.captures.source import Source
@@ -58,8 +59,7 @@ def read_har(source: Source) -> Iterator[Exchange]:
 def _parse(source: Source) -> Har:
     content = source.read()
     try:
-        # A pasted file can have a prompt after it.
-        return msgspec.json.decode(memoryview(content)[: content.rfind(b"}") + 1], type=Har)
+        return parse_har(content)
     except RecursionError:
         raise source.error(f"nesting is over the limit of {MAX_NESTING} levels") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -123,11 +123,13 @@ def _exchange(entry: Entry, started: float, tool: str, source: Source, number: i
                 native = entry.resource_type == "eventsource"
                 inherited = exchange.request_headers.get("last-event-id", "") if native else ""
                 yield from har_body.rebuilt(exchange, entry.events, inherited)
-            else:
+            elif entry.events:
                 chunks = har_body.inspected(exchange, chunks, content, tool)
-                yield from (
-                    har_body.timed_by_events(chunks, entry.events) if entry.events else chunks
-                )
+                yield from har_body.timed_by_events(chunks, entry.events)
+            else:
+                yield from har_body.inspected(exchange, chunks, content, tool)
+                if has_text:
+                    exchange.lose_timing()
 
     if exchange.status == 101 or entry.messages:
         _add_messages(exchange, entry, content, source)

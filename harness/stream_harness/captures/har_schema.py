@@ -3,13 +3,19 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from msgspec import Raw, Struct, field
+from msgspec import DecodeError, Raw, Struct, field
+from msgspec.json import decode
 
 _NULL = Raw(b"null")
 # A JSON string can be cut after six plain characters: no escape is longer.
 _SAFE_CUT = re.compile(rb"[^\\\x80-\xff]{6}")
+# Tools write lone surrogates for bytes that are no text, and msgspec refuses even to skip those.
+# Until the standard library decodes them, their `\u` is spelled with bytes that UTF-8 never has.
+_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]|(ud[89a-f]))")
+_DISGUISE = b"\xff\xff"
 
 
 class Creator(Struct):
@@ -79,21 +85,33 @@ class Entry(Struct):
     events: list[ParsedEvent] | None = field(default=None, name="_eventSourceMessages")
 
 
+def parse_har(content: bytearray) -> Har:
+    # A pasted file can have a prompt after it.
+    document = memoryview(content)[: content.rfind(b"}") + 1]
+    with suppress(DecodeError):
+        return decode(document, type=Har)
+    for escape in _ESCAPE.finditer(document):
+        if escape[1]:
+            document[escape.start() : escape.start() + 2] = _DISGUISE
+    return decode(document, type=Har)
+
+
+def _loads(text: bytes) -> Any:
+    return json.loads(text.replace(_DISGUISE, b"\\u"))
+
+
 def is_string(raw: Raw) -> bool:
     return bytes(memoryview(raw)[:1]) == b'"'
 
 
 def text_pieces(raw: Raw) -> Iterator[str]:
-    """A JSON string, a piece at a time: whole, one emoji would make it four times as large.
-
-    The standard library decodes it, since tools write lone surrogates for bytes that are no text.
-    """
+    """A JSON string, a piece at a time: whole, one emoji would make it four times as large."""
     view = memoryview(raw)[1:-1] if is_string(raw) else memoryview(b"")
     start = 0
     while start < len(view):
         cut = _SAFE_CUT.search(view, start + (1 << 16))
         end = cut.end() if cut else len(view)
-        yield json.loads(b'"%s"' % view[start:end])
+        yield _loads(b'"%s"' % view[start:end])
         start = end
 
 
@@ -102,4 +120,4 @@ def text_of(raw: Raw) -> str:
 
 
 def header_pairs(raw: Raw) -> list[tuple[str, str]]:
-    return [(str(pair["name"]), str(pair["value"])) for pair in json.loads(bytes(raw)) or []]
+    return [(str(pair["name"]), str(pair["value"])) for pair in _loads(bytes(raw)) or []]

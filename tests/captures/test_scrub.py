@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from stream_harness.captures.scrub import scrub
+from stream_harness.model.trace import Data, Message, Request, Seen
+from stream_harness.wire.sse import SseParser
+
+TEXT = ["Private ", "안녕 é", '😀 "quoted"\n', " words"]
+ARGUMENTS = {"name": "Private é", "id": ['Private "x"\\'], "on": True, "n": 2.5}
+
+
+def event(seq, ensure_ascii=False, **data):
+    envelope = {"event_id": f"e{seq}", "seq": seq, "params": {"namespace": ["a:1"], "data": data}}
+    return f"data: {json.dumps(envelope, ensure_ascii=ensure_ascii)}\r\nid: {seq}\r\n\r\n".encode()
+
+
+def payloads(records, conn=1):
+    body = b"".join(r.data for r in records if isinstance(r, Data) and r.conn == conn)
+    return [json.loads(b.data)["params"]["data"] for b in SseParser().feed(body) if b.data]
+
+
+def widths(text):
+    return [len(character.encode()) for character in text]
+
+
+@pytest.mark.parametrize("size", [1, 7, 10_000])
+def test_deltas_add_up_across_any_chunk_edges(size):
+    events = [event(n, n % 2, delta={"type": "text-delta", "text": t}) for n, t in enumerate(TEXT)]
+    body = b"".join([*events, event(9, True, role="ai", content={"text": "".join(TEXT)})])
+    records = [Data.of(1, 0, body[at : at + size]) for at in range(0, len(body), size)]
+    scrubbed = list(scrub(records))
+    assert [len(r.data) for r in scrubbed] == [len(r.data) for r in records]
+    *deltas, finish = payloads(scrubbed)
+    text = finish["content"]["text"]
+    assert "".join(one["delta"]["text"] for one in deltas) == text
+    assert widths(text) == widths("".join(TEXT))
+    assert set(text) == set('xあé😀"\n')
+    assert (finish["role"], deltas[0]["delta"]["type"]) == ("ai", "text-delta")
+
+
+@pytest.mark.parametrize("size", [1, 3, 11])
+@pytest.mark.parametrize("with_reference", [False, True])
+def test_argument_fragments_add_up_across_a_resume(size, with_reference):
+    text = json.dumps(ARGUMENTS)
+    fragments = [text[at : at + size] for at in range(0, len(text), size)]
+    events = [event(n, index=0, delta={"args": part}) for n, part in enumerate(fragments)]
+    events.append(event(999, content={"type": "tool_call", "name": "find", "args": ARGUMENTS}))
+    half = len(events) // 2
+    bodies = [events[:half], events[half - 1 :], *[events] * with_reference]
+    scrubbed = list(scrub(Data.of(conn, 0, b"".join(b)) for conn, b in enumerate(bodies, 1)))
+    first, second = payloads(scrubbed, 1), payloads(scrubbed, 2)
+    assert first[-1] == second[0]
+    *deltas, finish = first + second[1:]
+    arguments = json.loads("".join(one["delta"]["args"] for one in deltas))
+    assert arguments == finish["content"]["args"]
+    assert arguments == {"name": "xxxxxxxxé", "id": ['xxxxxxxx"x"\\'], "on": True, "n": 2.5}
+    assert finish["content"]["name"] == "find"
+
+
+def test_text_does_not_show_when_a_fragment_is_lost():
+    fragments = ['{"a": "Private', ' words"', ', "b": "', 'Private, Private"}']
+    for lost in range(len(fragments)):
+        events = [event(n, delta={"args": part}) for n, part in enumerate(fragments) if n != lost]
+        assert "Priv" not in repr(list(scrub([Data.of(1, 0, b"".join(events))])))
+
+
+def test_different_events_under_one_id_stay_different():
+    body = b"".join(event(n // 2, delta={"text": f"t{n + 10} "}) for n in range(40))
+    texts = [one["delta"]["text"] for one in payloads(list(scrub([Data.of(1, 0, body)])))]
+    assert all(texts[n] != texts[n + 1] for n in range(0, 40, 2))
+
+
+def test_a_corrupted_text_still_differs_from_its_deltas():
+    body = event(1, delta={"text": "a long sentence"}) + event(2, text="a lung sentence")
+    delta, finish = payloads(list(scrub([Data.of(1, 0, body)])))
+    assert delta["delta"]["text"] != finish["text"]
+    assert (delta["delta"]["text"] + finish["text"]).count("x") == 29
+
+
+def test_text_is_scrubbed_wherever_it_is():
+    said = '{"messages":[{"role":"user","content":"Private","id":"u1"}],"name":"Private"}'
+    stream = f": Private\n\n: heartbeat\n\ndata: {said}\n\ndata: Private\n\ndata: [DONE]\n\n"
+    records = [
+        Request(1, 0, "POST", "/s?q=Private&since=3&stream_mode=values", body=said),
+        Data(1, 0, stream + 'data: {"content":"Private'),
+        Data(2, 0, said),
+        Message(3, 0, said),
+        Seen(0, "item", "events", {"event": "message", "data": said, "id": "7"}),
+        Seen(0, "item", "values", json.loads(said)),
+        Seen(0, "error", value="Private"),
+    ]
+
+    def expected(value):
+        return repr(value).replace("Private", "xxxxxxx")
+
+    assert repr(list(scrub(records))) == expected(records)
