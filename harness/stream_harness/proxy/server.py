@@ -1,6 +1,7 @@
 """The reverse proxy."""
 
 import asyncio
+import socket
 from collections.abc import Sequence
 from ssl import SSLContext
 from typing import Self
@@ -42,15 +43,16 @@ class Proxy:
         self, host: str = "127.0.0.1", port: int = 0, ssl: SSLContext | None = None
     ) -> None:
         site = self._site
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._server = await asyncio.get_running_loop().create_server(
-                lambda: ClientLink(site), host, port, ssl=ssl, backlog=_BACKLOG
-            )
+            # The loop would look the host up on a thread, which costs more than all the rest.
+            listener = socket.create_server((host, port), family=family)
         except (OSError, OverflowError) as error:
             raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
-        if not self._server.sockets:
-            raise UsageError(f"cannot listen on {host}:{port}: no socket; check `ulimit -n`")
-        address, port = self._server.sockets[0].getsockname()[:2]
+        address, port = listener.getsockname()[:2]
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: ClientLink(site), sock=listener, ssl=ssl, backlog=_BACKLOG
+        )
         # A certificate is for the name.
         name = _LOOPBACK.get(address, host if ssl else address)
         name = f"[{name}]" if ":" in name else name
