@@ -62,7 +62,7 @@ def _as_events(source: Source) -> Iterator[Chunk]:
             raise source.error(str(error), place) from None
         if readable:
             yield 0.0, b"data: %s\n\n" % line.replace(b"\r", b" ")
-        elif file.read(4096).strip():
+        elif file.read(4096).strip() or line.endswith(b"},") or b"}\r{" in line:
             raise source.error("this line is not JSON in UTF-8", place)
         else:
             source.note(f"{place}, the last, is torn; read up to there")

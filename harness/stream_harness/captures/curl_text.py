@@ -21,18 +21,19 @@ from stream_harness.captures.exchange import UNKNOWN, Exchange, decompressed, pi
 from stream_harness.captures.last_event import with_last_blank_line
 from stream_harness.captures.source import Source
 
-REQUEST_LINE = rb"> [A-Z]+ \S+ HTTP/[\d.]+\r*\n"
+REQUEST_LINE = rb"> [A-Z]+ \S+ HTTP/[\d.]+[ \t\r]*\n"
 STATUS_LINE = rb"HTTP/[\d.]+ \d{3}\b[^\r\n\"]*\r*\n"
 
 _REQUEST = re.compile(REQUEST_LINE)
 _SENT = re.compile(rb"^%s> ?(?P<line>.*\n)" % STAMP, re.MULTILINE)
 _RECEIVED = re.compile(rb"^%s<(?: |(?=\r*\n))(?P<line>.*\n)" % STAMP, re.MULTILINE)
 _HEAD = re.compile(STATUS_LINE + rb"(?:[\w-]+:.*\n)*+(?:\r*\n|[^\n]*\Z)")
-_METER = re.compile(
+# The progress meter, and the bold type of headers on a terminal.
+_DECORATION = re.compile(
     rb"\r *\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]?(?: +[\d.]+[kMGT]?){2}"
     rb"(?: +[\d-]+:[\d-]+:[\d-]+){3} [ \d.kMGT]{5}"
     rb"(?:\n(?=\Z|[\d:. ]*\* |curl: |  % Total))?"
-    rb"|  % Total    % Received.*\n.*Dload.*\n"
+    rb"|  % Total    % Received.*\n.*Dload.*\n|\x1b\[[\d;]*m"
 )
 # curl writes these between any two bytes of the body. An unknown remark counts only at the start
 # of a line, and no remark holds a quote, so that a model's bullet list is left alone.
@@ -47,7 +48,7 @@ _NEXT_COMMAND = re.compile(rb"\n(?!data:|:)[^\n]{0,80}?[$#%>] curl ")
 
 
 def read_verbose(source: Source) -> Iterator[Exchange]:
-    log = _METER.sub(b"", source.read())
+    log = _DECORATION.sub(b"", source.read())
     starts = [request.start() for request in _REQUEST.finditer(log)] or [0]
     for start, end in pairwise([*starts, len(log)]):
         exchange, part = Exchange(), log[start:end]
@@ -72,7 +73,7 @@ def read_verbose(source: Source) -> Iterator[Exchange]:
 
 
 def read_included(source: Source) -> Iterator[Exchange]:
-    log = _METER.sub(b"", source.read())
+    log = _DECORATION.sub(b"", source.read())
     heads = list(_HEAD.finditer(log))
     if not heads:
         raise source.error("the response headers are cut short or malformed")
@@ -85,7 +86,7 @@ def read_included(source: Source) -> Iterator[Exchange]:
 
 def read_raw(source: Source) -> Iterator[Exchange]:
     exchange = bare_exchange()
-    log = _METER.sub(b"", source.read())
+    log = _DECORATION.sub(b"", source.read())
     yield _with_body(exchange, _without_remarks(exchange, log), source)
 
 
@@ -115,7 +116,7 @@ def _without_remarks(exchange: Exchange, log: bytes) -> bytes:
         kept.append(text[: stamp.start() if stamp else None])
         position = remark.end()
         if exchange.outcome == UNKNOWN:
-            exchange.outcome = outcome_of(remark[0].removeprefix(b"* "))
+            exchange.outcome = outcome_of(remark[0].removeprefix(b"* "), exchange)
     body = b"".join([*kept, log[position:]])
     command = _NEXT_COMMAND.search(body) if b" curl " in body else None
     return body[: command.start() + 1] if command else body

@@ -22,6 +22,7 @@ _ENTRY = re.compile(
     rb"(?P<rows>(?:[0-9a-f]{4,8}:.*\n?)*+))",
     re.MULTILINE,
 )
+_ROW = re.compile(rb"^([0-9a-f]+): ?([^\r\n]*)", re.MULTILINE)
 _HEX_DUMP = re.compile(rb"=> Send header.*\n0000: (?:[0-9a-f]{2} ){8}")
 _HEX_ROW = re.compile(rb"(?:[0-9a-f]{2} ){0,16}")
 _TIMED = re.compile(rb"\d\d:\d\d:\d\d\.\d+ (?:\S+ )?=> Send header")
@@ -65,10 +66,12 @@ def read_dump(source: Source) -> Iterator[Exchange]:
             if data.startswith(b"HTTP/"):
                 exchange.answered, transfer.response = t, bytearray()
             transfer.response += data
+            if b"\r\n\r\n" not in transfer.request:
+                raise source.error("the rows do not fit their offsets; was white space added?")
         elif kind == b"Recv data":
             transfer.received.append((t, data))
         elif kind == b"remark" and exchange.outcome == UNKNOWN:
-            exchange.outcome, exchange.ended = outcome_of(data), t
+            exchange.outcome, exchange.ended = outcome_of(data, exchange), t
     if not transfer:
         raise source.error("the dump is cut short before its first request")
     yield _finished(transfer, in_hex)
@@ -84,13 +87,13 @@ def _entries(log: bytes, in_hex: bool) -> Iterator[tuple[float, bytes, bytes]]:
         if not entry["kind"]:
             yield t, b"remark", entry["remark"]
         elif b"SSL" not in entry["kind"]:
-            rows = [row.partition(b":") for row in entry["rows"].splitlines() if row]
-            offsets = [*(int(offset, 16) for offset, _, _ in rows), int(entry["size"])]
+            rows = _ROW.findall(entry["rows"])
+            offsets = [*(int(offset, 16) for offset, _ in rows), int(entry["size"])]
             restore = _from_hex if in_hex else _from_ascii
             spans = (min(end - start, 66) for start, end in pairwise(offsets))
-            parts = [restore(row[2][1:], span) for row, span in zip(rows, spans, strict=True)]
+            parts = [restore(row[1], span) for row, span in zip(rows, spans, strict=True)]
             if parts and entry.end() == len(log) and not log.endswith(b"\n") and not in_hex:
-                parts[-1] = rows[-1][2][1:]
+                parts[-1] = rows[-1][1]
             yield t, entry["kind"], b"".join(parts)
 
 
@@ -102,6 +105,7 @@ def _from_hex(row: bytes, span: int) -> bytes:
 
 def _from_ascii(row: bytes, span: int) -> bytes:
     """A row ends at a CRLF, which it omits, or at 64 bytes. An editor may have trimmed it."""
+    row = row.rstrip() if len(row) > span else row
     return row.ljust(span - 2) + b"\r\n" if len(row) + 2 <= span <= 66 else row.ljust(span)
 
 

@@ -32,10 +32,14 @@ FINISHED = rb"Connection #\d+ to |Closing connection|closing connection|shutting
 _ENDING = re.compile(rb"(?P<failed>%s)|%s" % (FAILED, FINISHED))
 
 
-def outcome_of(message: bytes) -> Outcome:
+def outcome_of(message: bytes, exchange: Exchange) -> Outcome:
     if not (found := _ENDING.search(message)):
         return UNKNOWN
-    return failure(message.decode(errors="replace").strip()) if found["failed"] else COMPLETE
+    if found["failed"]:
+        return failure(message.decode(errors="replace").strip())
+    # curl also closes a connection after failures that are not listed here.
+    expected = not exchange.is_stream or exchange.headers.get("connection", "").lower() == "close"
+    return COMPLETE if expected or b"left intact" in message else Outcome("unknown", "fin")
 
 
 def _head(head: bytes) -> tuple[list[str], dict[str, str]]:
