@@ -57,3 +57,9 @@ faults:
   - cut:event=10,connection=5
   - cut:event=12,connection=6
   - cut:event=14,connection=7
+---
+name: cut-after-id
+about: The id of an unfinished event is no cursor. The run is still going, so the client comes back.
+needs: [id-cursor]
+arguments: {pace: 0.25}
+faults: ["field-order:order=id-event-data", "cut:event=3,at=after-id,how=eof"]

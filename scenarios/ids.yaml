@@ -34,7 +34,7 @@ name: replayed
 about: A server that sends its history again, by itself or because it ignores the cursor.
 faults: ["cut:event=4", "{fault}"]
 vary:
-  fault: ["replay:event=3", "rewind:connection=2"]
+  fault: ["replay:event=3", "rewind:reconnect=true"]
 ---
 name: renumbered
 about: A server that restarts and counts from 1 again.

@@ -1,19 +1,19 @@
 name: refused-then-served
 about: A reconnect meets a deploy, which passes.
 needs: [reconnect]
-faults: ["cut:event=3", "status:code={code},connection=2+,times=2"]
+faults: ["cut:event=3", "status:code={code},reconnect=true,times=2"]
 vary:
   code: [429, 500, 502, 503]
 ---
 name: retry-after
 about: The server says how long to stay away.
 needs: [reconnect]
-faults: ["cut:event=3", "status:code=429,retry_after=7,connection=2"]
+faults: ["cut:event=3", "status:code=429,retry_after=7,reconnect=true"]
 ---
 name: refused-for-good
 about: A reconnect gets an answer that no retry will change, and the application must be told.
 needs: [reconnect]
-faults: ["cut:event=3", "status:{answer},connection=2+,times=forever"]
+faults: ["cut:event=3", "status:{answer},reconnect=true,times=forever"]
 vary:
   answer: [code=401, code=404, html=true]
 ---
@@ -26,7 +26,7 @@ vary:
 name: accepted-then-dropped
 about: Every reconnect gets a 200 and then a drop.
 needs: [reconnect]
-faults: ["cut:event=3", "cut:at=body,connection=2+,times=forever"]
+faults: ["cut:event=3", "cut:at=body,reconnect=true,times=forever"]
 ---
 name: same-event-for-ever
 about: Every connection brings the same event and then drops, which is no progress.

@@ -23,7 +23,7 @@ from stream_harness.model.trace import (
 )
 
 Chunk = tuple[float, bytes]
-Lost = Literal["body", "tail", "data", "text", "framing", "request"]
+Lost = Literal["body", "tail", "data", "text", "framing", "request", "timing"]
 
 PIECE_BYTES = 1 << 16
 USE_PROXY = "record with `stream-harness proxy --record`"
@@ -110,7 +110,7 @@ class Exchange:
     def lose_timing(self) -> None:
         """A long stream saved in one piece would otherwise read as one long silence."""
         if self.is_stream and self.ended - self.started > _LONG_STREAM_SECONDS:
-            self.lose("framing", "the capture has the stream's bytes, but not when each arrived")
+            self.lose("timing", "the capture has the stream's bytes, but not when each arrived")
 
     def records(self, conn: int) -> Iterator[Record]:
         url = _URL.match(self.url)

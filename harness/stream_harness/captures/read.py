@@ -13,7 +13,7 @@ from stream_harness.captures.exchange import in_time_order
 from stream_harness.captures.formats import detect
 from stream_harness.captures.source import Source, open_source
 from stream_harness.model.errors import LimitError, UsageError
-from stream_harness.model.trace import FORMAT, Data, End, Header, Record, Request
+from stream_harness.model.trace import FORMAT, Data, End, Header, Missing, Record, Request
 from stream_harness.traces.files import parse_trace
 
 
@@ -80,12 +80,14 @@ class _Timeline:
         self._last_conn = 0
         self._now = 0.0
         self._shift = 0.0
+        self._moved = False
         self._previous: _Capture | None = None
 
     def append(self, capture: _Capture) -> Iterator[Record]:
         base, now = self._last_conn, self._now
         shift = None if capture.clock else now
         unended: dict[int, None] = {}
+        self._moved = self._previous is not None and capture.header.timed
         record: Any
         for record in capture.records:
             kind = type(record)
@@ -109,6 +111,9 @@ class _Timeline:
                 elif kind is End:
                     unended.pop(record.conn, None)
             yield record
+            if kind is Request and self._moved:
+                self._moved = False
+                yield Missing(record.conn, "timing", "the wait between two files is not known")
         for conn in unended:
             yield End(conn, now, "unknown", "open")
         self._now, self._shift, self._previous = now, shift or 0.0, capture
@@ -116,6 +121,7 @@ class _Timeline:
     def _shift_for(self, capture: _Capture, first: float) -> float:
         if previous := self._previous:
             if previous.clock == capture.clock and first + self._shift >= self._now:
+                self._moved = False
                 return self._shift
             if capture.header.timed and previous.header.timed:
                 capture.source.note("its times do not follow those before it, so it was moved")

@@ -8,7 +8,14 @@ import click
 from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
+    "demo": "Watch a sound client pass and a flawed one fail.",
     "run": "Run the gate on a server, a client or the pair.",
+    "explore": "Search with generated fault schedules, and shrink what fails.",
+    "check": "Judge captures or traces offline.",
+    "replay": "Play a captured incident to a client, or its faults to a server.",
+    "convert": "Write a capture as a redacted trace.",
+    "list": "List the rules, faults, scenarios, profiles or clients.",
+    "explain": "Say what a rule holds, why it matters, and how it is mended.",
     "serve": "Run the embedded server.",
     "record": "Record a golden trace from a server.",
 }

@@ -6,7 +6,7 @@ from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, setting
 from stream_harness.cli.outcome import perform
 from stream_harness.engine import loop
 from stream_harness.engine.configuration import load_settings, redactor_for
-from stream_harness.engine.gate import open_gate, run_gate
+from stream_harness.engine.gate import open_plans, run_gate
 from stream_harness.engine.selection import Select, selection
 from stream_harness.model.settings import Settings
 from stream_harness.report.text import visible
@@ -34,10 +34,11 @@ def command(keyword: str | None, dry_run: bool, **given: Any) -> None:
 
 
 async def _plan(settings: Settings, selected: Select) -> list[str]:
-    async with open_gate(settings) as gate:
-        names = list(filter(selected, gate.case_names()))
+    async with open_plans(settings) as plans:
+        names = [name for plan in plans for name in plan.case_names() if selected(name)]
         lines = [f"{len(names)} cases:", *(f"  {name}" for name in names)]
-        if settings.target_url and (runs := gate.describe_runs(selected)):
+        runs = [run for plan in plans for run in plan.describe_runs(selected)]
+        if settings.target_url and runs:
             lines.append(f"At most {settings.max_runs} of these runs, each line on a new thread:")
             lines += (f"  {run}" for run in runs)
         return lines

@@ -6,7 +6,7 @@ import click
 from stream_harness.cli.options import listen
 from stream_harness.engine import loop
 from stream_harness.model.errors import Stopped
-from stream_harness.peers.embedded.server import EmbeddedServer
+from stream_harness.peers.embedded.server import embedded_server
 from stream_harness.peers.embedded.service import DEFAULT_BUFFER, Service
 
 
@@ -26,8 +26,8 @@ def command(listen: tuple[str, int], buffer: int) -> None:
 
 
 async def _serve(service: Service, host: str, port: int) -> None:
-    async with EmbeddedServer(service, host, port) as server:
-        click.echo(f"Listening on {server.url}")
+    async with embedded_server(service, host, port) as url:
+        click.echo(f"Listening on {url}")
         click.echo(f"Assistants: {', '.join(service.assistants)}")
-        click.echo(f"Plain SSE: {server.url}/sse/agent")
+        click.echo(f"Plain SSE: {url}/sse/agent")
         await asyncio.Event().wait()

@@ -97,12 +97,13 @@ class Concluder:
             finding.minimal.trace = self._traces[id(trial.records)]
         if trial.scenario and not trial.reproduce:
             path = self._path(f"{slug}.yaml")
-            scenario = msgspec.structs.replace(trial.scenario, name=slug, about=finding.message)
-            path.write_text(self.redactor.text(scenario_text(scenario)), "utf-8")
-            finding.minimal.scenario = str(path)
-            finding.reproduce = command_for(
-                self.settings, "run", "--scenario", str(path), without=("scenario",)
+            scenario = msgspec.structs.replace(
+                trial.scenario, name=slug, about=finding.message, faults=list(cause.faults)
             )
+            path.write_text(scenario_text(scenario, self.redactor), "utf-8")
+            finding.minimal.scenario = str(path)
+            only = ["--scenario", str(path), *["-k", trial.keyword] * bool(trial.keyword)]
+            finding.reproduce = command_for(self.settings, "run", *only, without=("scenario",))
 
 
 def _slug(name: str) -> str:

@@ -5,6 +5,7 @@ import re
 import shlex
 import tomllib
 from dataclasses import fields
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, get_args
 
@@ -24,7 +25,18 @@ _PATHS = ("client_dir", "workload", "golden", "ca_file", "known", "scenario", "t
 # What a command needs in order to run the same cases on the same subject.
 _SUBJECT = (
     *("target_url", "client", "client_cmd", "client_python", "client_dir", "profile", "assistant"),
-    *("input", "respond", "workload", "golden", "ca_file", "max_runs", "scenario", "slow"),
+    *(
+        "input",
+        "respond",
+        "workload",
+        "golden",
+        "ca_file",
+        "max_runs",
+        "scenario",
+        "slow",
+        "traces",
+        "seed",
+    ),
 )
 
 
@@ -35,6 +47,7 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
         for name, value in given.items()
         if value is not False and value not in (None, (), [])
     }
+    load_extensions()
     folder = (folder or Path()).absolute()
     candidates = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
     file = next((path for path in candidates if path.is_file()), None)
@@ -53,6 +66,15 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     if settings.max_runs < 1:
         raise UsageError("--max-runs must be at least 1")
     return settings
+
+
+def load_extensions() -> None:
+    """Imports the installed modules that register rules and faults of their own."""
+    for extension in entry_points(group="stream_harness"):
+        try:
+            extension.load()
+        except Exception as error:
+            raise UsageError(f"the extension {extension.value} failed to load: {error!r}") from None
 
 
 def _configured(file: Path) -> dict[str, Any]:
@@ -107,20 +129,20 @@ def _looks_opaque(value: str) -> bool:
     return len(value) >= 12 and not re.fullmatch(r"[a-z]+/[a-z+-]+", value)
 
 
-def profiles_of(settings: Settings) -> tuple[Profiles, list[str]]:
-    """Every profile that can be recognised, and the names of those that were asked for."""
-    profiles = Profiles()
-    return profiles, [profiles[name].name for name in settings.profile]
+def profiles_of(settings: Settings, exclusive: bool = False) -> tuple[Profiles, list[str]]:
+    """The profiles that may claim a stream, and the names of those that were asked for."""
+    asked = [Profiles()[name].name for name in settings.profile]
+    return Profiles(only=asked if exclusive else ()), asked
 
 
-def judge_for(settings: Settings) -> Judge:
+def judge_for(settings: Settings, exclusive: bool = False) -> Judge:
     levels: dict[str, Any] = {}
     for setting in settings.level:
         rule, _, level = setting.rpartition("=")
         if level not in get_args(Level):
             raise UsageError(f"--level {setting}: {unknown('level', level, get_args(Level))}")
         levels[rule] = level
-    return Judge(profiles_of(settings)[0], levels)
+    return Judge(profiles_of(settings, exclusive)[0], levels)
 
 
 def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:

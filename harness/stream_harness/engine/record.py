@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
-from stream_harness.engine.gate import Bench
+from stream_harness.engine.bench import Bench
 from stream_harness.engine.preflight import LANGGRAPH
 from stream_harness.engine.server.episodes import (
     Episode,

@@ -16,6 +16,7 @@ from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.scenario import SCENARIO_FORMAT, Scenario
 from stream_harness.model.shipped import shipped
 from stream_harness.model.trace import FaultSpec
+from stream_harness.traces.redaction import Redactor
 
 MAX_VARIATIONS = 100_000
 _SUBJECTS = ("client", "server", "both")
@@ -104,6 +105,8 @@ def _filled(template: Any, chosen: dict[str, Any]) -> Any:
     return _PLACEHOLDER.sub(lambda found: str(chosen.get(found[1], found[0])), template)
 
 
-def scenario_text(scenario: Scenario) -> str:
+def scenario_text(scenario: Scenario, redactor: Redactor) -> str:
     faults = [one if isinstance(one, str) else format_fault(one) for one in scenario.faults]
-    return f"format: {SCENARIO_FORMAT}\n" + to_yaml(replace(scenario, faults=list(faults)))
+    return f"format: {SCENARIO_FORMAT}\n" + to_yaml(
+        redactor.value(replace(scenario, faults=[*faults]))
+    )

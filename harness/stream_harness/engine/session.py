@@ -16,7 +16,8 @@ def conduct(
     settings: Settings, work: Work, on_case: Callable[[Tally], None] = lambda tally: None
 ) -> tuple[Conclusion, int]:
     """Returns the conclusion and the exit status."""
-    concluder, tally = Concluder(settings), Tally(on_case)
+    concluder = Concluder(settings)
+    tally = Tally(concluder.redactor, on_case)
     try:
         loop.run(work(tally))
     except Stopped as stopped:

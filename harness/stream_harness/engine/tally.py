@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Any
 
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.trace import FaultSpec, Record
@@ -17,6 +18,7 @@ from stream_harness.model.verdict import (
     Violation,
 )
 from stream_harness.rules.judge import Judgement
+from stream_harness.traces.redaction import Redactor
 
 
 @dataclass
@@ -31,6 +33,8 @@ class Trial:
     reproduce: str = ""
     # Runs this case alone. Saved as a file where `reproduce` does not already name the case.
     scenario: Scenario | None = None
+    # Picks this case out of all that the scenario would run.
+    keyword: str = ""
     # If all of a group's cases are inconclusive, so is the run.
     group: str = ""
     repeated: tuple[int, int] | None = None
@@ -67,7 +71,11 @@ class Cause:
 
 
 class Tally:
-    def __init__(self, on_case: Callable[["Tally"], None] = lambda tally: None) -> None:
+    def __init__(
+        self, redactor: Redactor, on_case: Callable[["Tally"], None] = lambda tally: None
+    ) -> None:
+        self.redactor = redactor
+        self.details: dict[str, Any] = {}
         self.subject: dict[str, str] = {}
         self.planned = 0
         self.counts = Counts()
@@ -100,6 +108,7 @@ class Tally:
         """Several trials may make up one case."""
         judgement = trial.judgement
         self.counts.events += judgement.events
+        self.counts.schedules += bool(trial.faults and judgement.events)
         self.notes |= dict.fromkeys(judgement.remarks)
         for profile, rule in {(held.profile, held.rule) for held in judgement.held}:
             self.evidence[profile][rule] += 1
@@ -127,6 +136,15 @@ class Tally:
             cause, other = sorted((known, cause), key=lambda one: one.size)
             cause.absorb(other)
         self.causes[violation.id] = cause
+
+    def attach(self, cause: str, names: list[str]) -> None:
+        """Counts these cases towards a finding that is already reported."""
+        known = next((c for id, c in self.causes.items() if id.partition("@")[0] == cause), None)
+        for name in names if known else ():
+            assert known
+            known.cases.add(name)
+            if known.violation.level == "error":
+                self.cases[name].outcome = "failed"
 
     def distinct_causes(self) -> list[Cause]:
         """A symptom that shows under some faults is the same cause when it shows under more."""
@@ -169,6 +187,7 @@ class Tally:
             not_covered=self.not_covered,
             inconclusive=doubts,
             notes=list(self.notes),
+            details=self.details,
             cases=sorted(self.cases.values(), key=lambda case: case.name),
         )
 

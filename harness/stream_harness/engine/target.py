@@ -12,7 +12,7 @@ from stream_harness.engine.configuration import headers_of
 from stream_harness.model.errors import TargetError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec, Record, Recorder, Response
-from stream_harness.peers.embedded.server import EmbeddedServer
+from stream_harness.peers.embedded.server import embedded_server
 from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.langgraph_api import LangGraphApi, Refused
 from stream_harness.peers.reference.follower import Endpoint, new_session
@@ -47,7 +47,7 @@ class Target:
         async with AsyncExitStack() as exits:
             url = self.settings.target_url
             if self.embedded:
-                url = (await exits.enter_async_context(EmbeddedServer(self.embedded))).url
+                url = await exits.enter_async_context(embedded_server(self.embedded))
             self.upstream = Upstream(url or "", self.settings.ca_file)
             self.session = await exits.enter_async_context(new_session())
             unrecorded = self.recorder(lambda record: None)
@@ -69,9 +69,9 @@ class Target:
     def runs_left(self) -> int:
         return 1_000_000 if self.embedded else self.settings.max_runs - self.runs_started
 
-    def take_run(self) -> bool:
-        """Counts a run that is about to start, if the budget has room for it."""
-        granted = self.runs_left > 0
+    def take_run(self, keep: int = 0) -> bool:
+        """Counts a run that is about to start, if the budget has room for it and `keep` more."""
+        granted = self.runs_left > min(keep, self.settings.max_runs - 1)
         self.runs_started += granted
         return granted
 
@@ -89,17 +89,13 @@ class Target:
         while (wait := self._busy_until - monotonic()) > 0:
             await asyncio.sleep(wait)
 
-    def proxy(
-        self, recorder: Recorder, reader: str = "", faults: Sequence[FaultSpec] = ()
-    ) -> Proxy:
-        return Proxy(self.upstream, recorder, faults, reader=reader, profiles=self.profiles)
-
     @asynccontextmanager
     async def endpoint(
         self, recorder: Recorder, reader: str = "", faults: Sequence[FaultSpec] = ()
     ) -> AsyncIterator[Endpoint]:
         """Every request goes through a proxy, which records it and knows only the one origin."""
-        async with self.proxy(recorder, reader, faults) as proxy:
+        proxy = Proxy(self.upstream, recorder, faults, reader=reader, profiles=self.profiles)
+        async with proxy:
             yield Endpoint(self.session, proxy.url, self.headers)
 
     async def create_thread(self) -> str:

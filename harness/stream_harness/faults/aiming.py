@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from stream_harness.faults.actions import Action, Answer, Fire
-from stream_harness.faults.base import Armed, Fault, Trigger
+from stream_harness.faults.base import Armed, Fault, Stage, Trigger
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec, Request, Response
@@ -20,6 +20,11 @@ class Schedule:
     def __init__(self) -> None:
         self.armed: list[Armed] = []
         self._next_index = 0
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether a fault has cut or stalled a connection yet."""
+        return any(one.fired and one.fault.stage in (Stage.CUT, Stage.STALL) for one in self.armed)
 
     def arm(self, specs: Sequence[FaultSpec]) -> None:
         faults = [build_fault(spec) for spec in specs]
@@ -46,7 +51,11 @@ class Plan:
         self._response: Response | None = None
         self._commands: list[str] = []
         line = f"{request.method} {request.url.partition('?')[0]}"
-        self._undecided = [armed for armed in schedule.armed if _matches(armed.fault, line)]
+        self._undecided = [
+            armed
+            for armed in schedule.armed
+            if _matches(armed.fault, line) and (not armed.fault.reconnect or schedule.interrupted)
+        ]
         self.surface = profiles.surface_for(request)
         self._may_stream = self.surface is not None or _may_be_stream(request, profiles)
         self._admit(event_faults=self.surface is not None)
@@ -136,7 +145,10 @@ class Plan:
         if surface.transport == "websocket" and not self._commands:
             return None
         subscription = surface.subscription(self._request, self._response, self._commands)
-        return (word in subscription.filter.channels) == wanted
+        channels = subscription.filter.channels
+        # A subscription to everything includes each channel, but is no other surface.
+        everything = not channels and not self._profiles.has_surface(word) and surface.has_channels
+        return (everything or word in channels) == wanted
 
 
 def _matches(fault: Fault, line: str) -> bool:

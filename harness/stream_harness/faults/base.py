@@ -53,6 +53,9 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Count | Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,8}\+\Z")] | None,
         Meta(description="N, or N+ for N and later, among the matching stream requests"),
     ] = None
+    reconnect: Annotated[
+        bool, Meta(description="only on requests made after a cut or a stall has fired")
+    ] = False
     event: Annotated[
         Count | Literal["last"] | None,
         Meta(description="N, counting the upstream's events on the connection from 1, or last"),

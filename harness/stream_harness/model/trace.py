@@ -117,11 +117,12 @@ class Missing(_Record, tag="missing", frozen=True):
 
     `body`: all of it. `tail`: all after what is here. `data`: each event's data, but not its name
     or id. `text`: characters outside ASCII. `framing`: comments, empty ids, unfinished events and
-    chunk edges. `request`: the request's body, or all of it.
+    chunk edges. `request`: the request's body, or all of it. `timing`: when its bytes
+    arrived, or how long after the connection before it it began.
     """
 
     conn: int
-    what: Literal["body", "tail", "data", "text", "framing", "request"]
+    what: Literal["body", "tail", "data", "text", "framing", "request", "timing"]
     cause: str
     advice: str = ""
 

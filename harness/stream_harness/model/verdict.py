@@ -126,6 +126,7 @@ class Counts(Struct):
     events: int = 0
     runs: int = 0
     resumes: int = 0
+    schedules: int = 0
 
 
 class Result(Struct, kw_only=True):

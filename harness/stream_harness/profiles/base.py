@@ -123,6 +123,8 @@ class Surface(ABC):
     resumable = True
     # Whether the protocol tells clients to drop an event whose key they have seen.
     promises_dedup = False
+    # Whether a client chooses among named channels, and may hold a connection for each choice.
+    has_channels = False
     # Whether two readers are known to get the same events.
     shared = True
     retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})

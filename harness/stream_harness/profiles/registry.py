@@ -1,6 +1,6 @@
 """The profiles in use, and which of them a request belongs to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.trace import Request, Response
@@ -16,13 +16,14 @@ _PLAIN_WEBSOCKET = PlainWebSocket()
 
 
 class Profiles:
-    """`own` profiles are tried before the built-in ones."""
+    """`own` profiles are tried first. With `only`, no other profile claims a stream."""
 
-    def __init__(self, own: Iterable[Profile] = ()) -> None:
+    def __init__(self, own: Iterable[Profile] = (), only: Collection[str] = ()) -> None:
         self._by_name = {profile.name: profile for profile in own}
         for profile in (EVENTS, WEBSOCKET, RUNS, SSE):
             self._by_name.setdefault(profile.name, profile)
-        self._specific = [one for p in self for one in p.surfaces if one is not _PLAIN_SSE]
+        claiming = [self[name] for name in only] or self
+        self._specific = [one for p in claiming for one in p.surfaces if one is not _PLAIN_SSE]
 
     def __iter__(self) -> Iterator[Profile]:
         return iter(self._by_name.values())
@@ -52,6 +53,9 @@ class Profiles:
         content_type = response.headers.get("content-type", "") if response else ""
         streams = _PLAIN_SSE.claims(request) or EVENT_STREAM in content_type.lower()
         return _PLAIN_SSE if streams else None
+
+    def has_surface(self, name: str) -> bool:
+        return any(surface.name == name for profile in self for surface in profile.surfaces)
 
     def is_side_request(self, request: Request) -> bool:
         path = request.url.partition("?")[0]

@@ -24,7 +24,7 @@ from stream_harness.model.trace import (
     Seen,
     Settled,
 )
-from stream_harness.profiles.base import Event, Subscription, Surface
+from stream_harness.profiles.base import Subscription, Surface
 from stream_harness.profiles.registry import Profiles
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.sse import Block, SseParser
@@ -127,6 +127,11 @@ class Exchange:
         assert self.surface
         asked = self.surface.subscription(self.request, self.response, self.commands)
         return replace(asked, count=max(1, asked.count - len(self.sent.refusals)))
+
+    @property
+    def is_resume(self) -> bool:
+        assert self.surface
+        return self.subscription.cursor not in (None, self.surface.start_cursor)
 
     @property
     def upstream_cursor(self) -> str | None:
@@ -259,7 +264,3 @@ class Source:
 
     def accepted(self) -> Iterator[Exchange]:
         return (stream for stream in self.streams if stream.accepted)
-
-
-def last_event(reading: Reading) -> Event | None:
-    return reading.events[-1] if reading.prints else None

@@ -61,10 +61,8 @@ class Case:
         stalls = any(fault["fault"] == "stall" for fault in self.faults)
         return max((99 if one == "forever" else one for one in times), default=0) + 5 * stalls
 
-    def as_scenario(self, name: str, about: str) -> Scenario:
+    def as_scenario(self) -> Scenario:
         return Scenario(
-            name=name,
-            about=about,
             profiles=[self.way.profile],
             calls=[self.way.api],
             stream=self.stream,

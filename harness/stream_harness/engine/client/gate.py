@@ -11,6 +11,7 @@ from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.trace import Seen
 
 _TRIES = 3
+_TICK = 0.2
 # A case counts as starting until its client first answers, so a busy driver slows the launch.
 _STARTING = 12
 _STARTING_SECONDS = 0.5
@@ -24,22 +25,24 @@ class Scheduler:
         self.runner = runner
         self._open = asyncio.Semaphore(_OPEN_CASES_ON_A_TARGET if runner.job else _OPEN_CASES)
         self._starting = asyncio.Semaphore(_STARTING)
+        self._rerunning = asyncio.Semaphore(2)
+        # Cases that wait for their turn to start, and for their turn to run again.
         self._unlaunched = 0
-        self._quiet = asyncio.Event()
-        self._quiet.set()
-        self._reruns = asyncio.Semaphore(2)
+        self._unconfirmed = 0
 
     async def launch(self, case: Case, **more: object) -> Trial:
         self._unlaunched += 1
-        self._quiet.clear()
         async with self._open:
             try:
                 await self._starting.acquire()
             finally:
                 self._unlaunched -= 1
-                if not self._unlaunched:
-                    self._quiet.set()
             return await self._run(case, self._starting, **more)
+
+    async def until_calm(self) -> None:
+        await asyncio.sleep(_TICK)
+        while self._unlaunched or self._unconfirmed:
+            await asyncio.sleep(_TICK)
 
     async def _run(self, case: Case, held: asyncio.Semaphore, **more: object) -> Trial:
         once = [held]
@@ -62,10 +65,14 @@ class Scheduler:
                 break
             trial = await self.launch(case)
         if _rests_on_timing(trial) and self._may_repeat(case):
-            if not case.is_control:
-                await self._quiet.wait()
-            await self._reruns.acquire()
-            trial = await self._run(case, self._reruns)
+            self._unconfirmed += 1
+            try:
+                while self._unlaunched and not case.is_control:
+                    await asyncio.sleep(_TICK)
+                await self._rerunning.acquire()
+            finally:
+                self._unconfirmed -= 1
+            trial = await self._run(case, self._rerunning)
         return trial
 
     def _may_repeat(self, case: Case) -> bool:
@@ -84,31 +91,43 @@ def _rests_on_timing(trial: Trial) -> bool:
     return hung or (waited and lasted < _SHORT_CASE_SECONDS)
 
 
-async def run_cases(scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> dict[Way, bool]:
-    """Returns whether each way of calling passed its control case."""
-    runner, settings = scheduler.runner, scheduler.runner.target.settings
-    sound: dict[Way, asyncio.Future[bool]] = {
-        case.way: asyncio.get_running_loop().create_future() for case in cases if case.is_control
-    }
+class ScriptedRun:
+    """`sound` says whether each way of calling passed its control case, which the rest wait for."""
 
-    async def one(case: Case) -> None:
-        passed = False
-        try:
-            if not case.is_control and case.way in sound and not await sound[case.way]:
-                tally.skip(case.name, "not covered: this call fails with no fault at all")
-            elif runner.needs_a_run(case) and not runner.target.take_run():
-                tally.skip(case.name, "not covered: over --max-runs")
-                passed = True
-            else:
-                trial = await scheduler.settle(case)
-                trial.reproduce = command_for(settings, "run", "-k", case.name)
-                passed = not any(one.blame == "client" for one in trial.judgement.errors)
-                tally.add(trial)
-        finally:
-            if case.is_control:
-                sound[case.way].set_result(passed)
+    def __init__(self, scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> None:
+        self.scheduler, self.cases, self.tally = scheduler, cases, tally
+        self.sound: dict[Way, asyncio.Future[bool]] = {
+            case.way: asyncio.Future() for case in cases if case.is_control
+        }
 
-    async with asyncio.TaskGroup() as group:
-        for case in sorted(cases, key=lambda case: (not case.is_control, -case.length)):
-            group.create_task(one(case))
-    return {way: passed.result() for way, passed in sound.items()}
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for case in sorted(self.cases, key=lambda case: (not case.is_control, -case.length)):
+                group.create_task(self._control(case) if case.is_control else self._case(case))
+
+    async def _control(self, case: Case) -> None:
+        trial = await self._perform(case)
+        sound = not (trial and any(one.blame == "client" for one in trial.judgement.errors))
+        self.sound[case.way].set_result(sound)
+        if not sound:
+            self.tally.not_covered.append(f"{case.way.name} under faults: it fails with none")
+
+    async def _case(self, case: Case) -> None:
+        if case.slow and not self.scheduler.runner.target.settings.slow:
+            self.tally.skip(case.name, "not covered: it takes minutes; add --slow")
+        elif case.way in self.sound and not await self.sound[case.way]:
+            self.tally.skip(case.name, "not covered: this call fails with no fault at all")
+        else:
+            await self._perform(case)
+
+    async def _perform(self, case: Case) -> Trial | None:
+        runner = self.scheduler.runner
+        # On a real server, a run is better spent on a fault than on a control.
+        spare = bool(runner.job) and case.is_control and len(self.cases) > runner.target.runs_left
+        if runner.needs_a_run(case) and (spare or not runner.target.take_run(keep=2)):
+            self.tally.skip(case.name, "not covered: over --max-runs")
+            return None
+        trial = await self.scheduler.settle(case)
+        trial.reproduce = command_for(runner.target.settings, "run", "-k", case.name)
+        self.tally.add(trial)
+        return trial

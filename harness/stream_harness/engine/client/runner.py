@@ -24,6 +24,7 @@ from stream_harness.peers.langgraph_api import STREAM_MODES
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.profiles.base import Subscription
 from stream_harness.proxy.server import Proxy
+from stream_harness.proxy.upstream import Upstream
 from stream_harness.rules.judge import Judge, Judgement
 
 # The arguments that say how we prepare a case, which the driver is not told.
@@ -58,19 +59,32 @@ class Runner:
         try:
             async with AsyncExitStack() as tidy:
                 arguments = await self._prepare(case, arguments, tidy)
-                unfired = await self._call(case, arguments, vigil, on_responsive)
+                unfired = await self._call(
+                    case, arguments, vigil, on_responsive, self.target.upstream
+                )
                 if any(type(one) is Seen and one.what == "end" for one in vigil.records):
                     await self._witness(case, arguments, vigil)
         except TargetError as error:
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), vigil.records)
         finally:
             on_responsive()
+        return self._judged(case, vigil, unfired, server=bool(self.job))
+
+    async def play(
+        self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
+    ) -> Trial:
+        """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
+        vigil = Vigil(self.target.recorder, arguments, grace=silence, length=seconds)
+        await self._call(case, arguments, vigil, lambda: None, Upstream(url))
+        return self._judged(case, vigil, [], server=False)
+
+    def _judged(self, case: Case, vigil: Vigil, unfired: list[int], server: bool) -> Trial:
         if self.driver.failure:
             raise self.driver.failure
         if vigil.broken:
             doubt = Unsure(f"the driver failed: {vigil.broken}", fatal=True)
             return self._trial(case, Judgement(unsure=[doubt]), vigil.records)
-        judgement = self.judge.judge(self.judge.read(vigil.records), server=bool(self.job))
+        judgement = self.judge.judge(self.judge.read(vigil.records), server=server)
         if unfired and not judgement.errors:
             judgement.unsure.append(Unsure(f"{format_fault(case.faults[unfired[0]])} never fired"))
         return self._trial(case, judgement, vigil.records, unfired)
@@ -144,7 +158,7 @@ class Runner:
     ) -> tuple[str, Any]:
         if self.job:
             return self.job.assistant, self.job.input
-        input = DEFAULT_INPUT | {"pace": arguments.get("pace", 0.002)}
+        input = DEFAULT_INPUT | {"pace": arguments.get("pace", 0)}
         if isinstance(case.stream, str):
             return case.stream, input
         assert self.target.embedded
@@ -175,7 +189,12 @@ class Runner:
         return {"thread": thread, "assistant": self.job.assistant} | started
 
     async def _call(
-        self, case: Case, arguments: dict[str, Any], vigil: Vigil, on_responsive: Callable[[], None]
+        self,
+        case: Case,
+        arguments: dict[str, Any],
+        vigil: Vigil,
+        on_responsive: Callable[[], None],
+        upstream: Upstream,
     ) -> list[int]:
         way, hello = case.way, self.driver.hello
         told = {k: v for k, v in arguments.items() if k not in (*_OURS, "path") and v is not None}
@@ -189,7 +208,7 @@ class Runner:
                 told,
             )
         )
-        proxy = self.target.proxy(vigil.recorder, "", case.aimed_faults)
+        proxy = Proxy(upstream, vigil.recorder, case.aimed_faults, profiles=self.target.profiles)
         await proxy.start()
         start = told | {
             "call": way.offer.call,

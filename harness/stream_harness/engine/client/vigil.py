@@ -23,6 +23,7 @@ class Vigil:
         arguments: dict[str, Any],
         slow: bool = False,
         grace: float = 0,
+        length: float = 0,
     ) -> None:
         self.records: list[Record] = []
         self.recorder = make_recorder(self._note)
@@ -30,7 +31,7 @@ class Vigil:
         self.responsive = asyncio.Event()
         self.over = asyncio.Event()
         hurried = arguments.get("speed", 1) > 1
-        self._deadline = SLOW_DEADLINE if slow else 4 if hurried else DEADLINE
+        self._deadline = length + grace + (SLOW_DEADLINE if slow else 4 if hurried else DEADLINE)
         own = grace + sum(arguments.get(name) or 0 for name in ("timeout", "pause", "delay"))
         self._idle = own + (SLOW_DEADLINE - 10 if slow else 1.5 if hurried else _IDLE)
         self._between = max(self._idle, 0 if hurried else own + _IDLE_BETWEEN_ATTEMPTS)
@@ -50,7 +51,9 @@ class Vigil:
             if self._requests == FLOOD_ATTEMPTS + 20:
                 self._stop(None)
         elif isinstance(record, End):
-            self._unanswered_losses += record.by == "proxy"
+            self._unanswered_losses += record.by == "proxy" or (
+                record.how in ("fin", "rst") and record.by != "client"
+            )
         elif not isinstance(record, Message | Response | Seen):
             return
         self._last_activity = record.t

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from stream_harness.engine.server.probes import Audience, Probe, until
@@ -32,8 +33,11 @@ class Stage:
     late_slots: asyncio.Semaphore
     # Asked before a thread's second run, with what its first one showed.
     grants_second_run: Callable[["Episode"], bool] = lambda episode: False
-    # Scenarios and generated schedules, by profile, as (case, faults).
-    schedules: dict[str, Schedules] = field(default_factory=dict)
+    # Scenarios and generated schedules for a surface, as (title, faults).
+    schedules: Callable[["Episode", Surface], Schedules] = lambda episode, surface: ()
+    # Whether every schedule is there to hunt races, which takes a second run and rejoiners.
+    hunts: bool = False
+    deadline: float = inf
     resumable: bool = True
 
 
@@ -53,7 +57,7 @@ class Episode:
         self.traits: set[str] = set()
         self.skipped: dict[str, str] = {}
         self.idles = False
-        self.takes_schedules = False
+        self._scheduled: dict[Surface, Schedules] = {}
         self.thread = ""
         self.runs = 0
 
@@ -62,8 +66,9 @@ class Episode:
 
     def aspects_of(self, surface: Surface) -> list[str]:
         idles = self.idles and surface.stays_open and surface.transport == "sse"
-        filters = bool(surface.filters_for([]))
-        return [one for one in self.aspects if filters or one != "filter"] + ["idle"] * idles
+        return [one for one in self.aspects if surface.has_channels or one != "filter"] + [
+            "idle"
+        ] * idles
 
     def case_names(self) -> list[str]:
         names = [
@@ -81,16 +86,17 @@ class Episode:
         return text + "; then a second run" * any(name.endswith("/second-run") for name in names)
 
     def _schedules(self, surface: Surface) -> Schedules:
-        is_main = (
-            self.takes_schedules and surface is self.target.profiles[surface.profile].surfaces[0]
-        )
-        offered = self.stage.schedules.get(surface.profile, ()) if is_main else ()
-        return [schedule for schedule in offered if self.stage.selected(schedule[0])]
+        if surface not in self._scheduled:
+            prefix, offered = self.prefix(surface.profile), self.stage.schedules(self, surface)
+            self._scheduled[surface] = [(f"{prefix}/{title}", faults) for title, faults in offered]
+        return [one for one in self._scheduled[surface] if self.stage.selected(one[0])]
 
     def watch(self, surface: Surface, source: str) -> Watch:
         prefix = self.prefix(surface.profile)
 
         def case(aspect: str) -> str | None:
+            if self.stage.hunts and aspect in ("resume-during-run", "second-run"):
+                return next((name for name, _ in self._schedules(surface)), None)
             name = f"{prefix}/{aspect}"
             return (
                 name if aspect in self.aspects_of(surface) and self.stage.selected(name) else None
@@ -124,12 +130,16 @@ class Episode:
 
     async def wind_up(self, watches: Sequence[Watch]) -> None:
         slots = self.stage.late_slots
-        looks = [watch.look_back(slots, self._schedules(watch.surface)) for watch in watches]
+        looks = [
+            watch.look_back(slots, self._schedules(watch.surface), self.stage.deadline)
+            for watch in watches
+        ]
         idles = [w.idle(case) for w in watches if (case := w.cases("idle"))]
         await asyncio.gather(*looks, *idles)
         await asyncio.gather(*(watch.close() for watch in watches))
 
     def live_schedules(self, watch: Watch) -> Schedules:
+        """A run has room for two. Every schedule is also tried on the replay."""
         return self._schedules(watch.surface)[:2]
 
 

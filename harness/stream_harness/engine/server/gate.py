@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
 
@@ -24,8 +24,10 @@ from stream_harness.engine.server.watch import Schedules
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError
+from stream_harness.model.scenario import Scenario
 from stream_harness.model.verdict import Unsure
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.profiles.base import Surface
+from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge, Judgement
 
 # A thread holds up to 21 connections during a run. With the late readers that stays under 64.
@@ -42,24 +44,27 @@ _PLAINEST = {"uncut": 0, "resume-after-run": 1, "resume-during-run": 2, "second-
 
 
 class ServerGate:
+    """Without `builtin` cases, only the `schedules` run, and a finding is saved as a scenario."""
+
     def __init__(
         self,
         target: Target,
         survey: Survey,
         judge: Judge,
-        schedules: dict[str, Schedules],
+        schedules: Callable[[Episode, Surface], Schedules],
         builtin: bool,
     ) -> None:
         self.target, self.survey, self.judge = target, survey, judge
-        late_slots = asyncio.Semaphore(_LATE_READERS)
-        self.stage = Stage(target, lambda name: True, late_slots, self._grant, schedules)
+        late_slots = asyncio.Semaphore(_LATE_READERS * (3 if target.embedded else 1))
+        self.stage = Stage(
+            target, lambda name: True, late_slots, self._grant, schedules, not builtin
+        )
+        self.saves_scenarios = False
         self.episodes = list(self._plan())
-        for family in {episode.family for episode in self.episodes}:
-            first = next(episode for episode in self.episodes if episode.family == family)
-            first.idles = first.takes_schedules = True
-        if not builtin:
-            for episode in self.episodes:
-                episode.aspects, episode.idles = (), False
+        for episode in {one.family: one for one in reversed(self.episodes)}.values():
+            episode.idles = builtin
+        for episode in () if builtin else self.episodes:
+            episode.aspects = ()
         goldens = {job.golden for job in survey.jobs if job.golden}
         self.goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
         self._reserved = 0
@@ -134,7 +139,12 @@ class ServerGate:
             coverage = Coverage()
             for episode in episodes:
                 self._judge(episode, names[episode], tally, coverage)
-            tally.not_covered += coverage.gaps(self.survey.profiles)
+            gaps = coverage.gaps(self.survey.profiles)
+            if unstarted := sum(episode not in self._ended for episode in episodes):
+                gaps.append(
+                    f"{unstarted} of {len(episodes)} planned threads: raise --max-runs, or the time"
+                )
+            tally.not_covered = gaps
 
     def _by_worth(self, rest: list[Episode], done: list[Episode]) -> list[Episode]:
         traits = {episode.job.name: episode.traits for episode in done}
@@ -155,7 +165,7 @@ class ServerGate:
         waiting = episodes[::-1]
 
         async def worker() -> None:
-            while waiting:
+            while waiting and monotonic() < self.stage.deadline:
                 episode = waiting.pop()
                 self._reserved = len(waiting) + held_back
                 if episode.family == "feed" or self.target.take_run():
@@ -173,14 +183,15 @@ class ServerGate:
     def _judge(self, episode: Episode, names: list[str], tally: Tally, coverage: Coverage) -> None:
         if episode not in self._ended:
             reason = "stopped before it finished" if self.target.runs_left else "over --max-runs"
-            for name in names:
+            for name in [name for name in names if name not in tally.cases]:
                 tally.skip(name, f"not covered: {reason}")
             return
         records = episode.audience.records
         evidence = self.judge.read(records, self.goldens.get(episode.job.golden))
         whole = self.judge.judge(evidence, client=False)
         coverage.add(evidence, episode.traits)
-        tally.counts.resumes += sum(_is_a_resume(one) for one in evidence.streams)
+        tally.counts.schedules += sum(bool(one.faults) for one in evidence.readers.values())
+        tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
         parts = _by_case(whole, evidence, names[0])
         parts[names[0]].events, parts[names[0]].remarks = whole.events, whole.remarks
         for name in names:
@@ -192,13 +203,11 @@ class ServerGate:
                 reproduce = command_for(self.target.settings, "run", "-k", name)
                 size = sum(len(s.witness.sent.prints) for s in evidence.sources if s.witness)
                 size = size * len(_PLAINEST) + _PLAINEST.get(name.rpartition("/")[2], 3)
-                tally.add(Trial(name, parts[name], records, reproduce=reproduce, size=size))
-
-
-def _is_a_resume(stream: Exchange) -> bool:
-    return bool(
-        stream.surface and stream.subscription.cursor not in (None, stream.surface.start_cursor)
-    )
+                trial = Trial(name, parts[name], records, reproduce=reproduce, size=size)
+                if self.saves_scenarios:
+                    trial.reproduce, trial.keyword = "", name.rpartition("/")[0] + "/"
+                    trial.scenario = Scenario(subject="server", profiles=[name.partition("/")[0]])
+                tally.add(trial)
 
 
 def _by_case(whole: Judgement, evidence: Evidence, fallback: str) -> dict[str, Judgement]:

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
+from time import monotonic
 
 from stream_harness.engine.server.probes import Audience, Probe, until
 from stream_harness.model.trace import FaultSpec, Request
@@ -77,7 +79,7 @@ class Watch:
         self._running = True
         case = self.cases(aspect) if self.surface.cursor_kind else None
         cursor = self._latest_cursor()[1] if self.surface.stays_open else self.surface.start_cursor
-        for name, faults in [*((case, [cut]) for cut in _CUTS if case), *schedules]:
+        for name, faults in [*schedules, *((case, [cut]) for cut in _CUTS if case)][:3]:
             probe = self._probe(name, cursor)
             probe.faults = faults
             self.live.append(self.audience.start(probe))
@@ -145,9 +147,13 @@ class Watch:
     def _behind(self) -> list[Probe]:
         return [probe for probe in self.live if not self._caught_up(probe)]
 
-    async def look_back(self, slots: asyncio.Semaphore, schedules: Schedules = ()) -> None:
+    async def look_back(
+        self, slots: asyncio.Semaphore, schedules: Schedules = (), deadline: float = inf
+    ) -> None:
         async def one(probe: Probe, patience: float) -> None:
             async with slots:
+                if probe.faults and monotonic() > deadline:
+                    return
                 if not await self.audience.listen(probe, patience) and patience >= 1:
                     self.unsettled.append(probe)
 

@@ -1,6 +1,8 @@
-"""Puts the embedded server on a port."""
+"""Puts routes on a port: the embedded server's, or a recorded incident's."""
 
-from typing import Self
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
@@ -11,34 +13,44 @@ from stream_harness.peers.embedded.plain_routes import PlainRoutes
 from stream_harness.peers.embedded.run_routes import RunRoutes
 from stream_harness.peers.embedded.service import Service
 
+_LOG = logging.getLogger(__name__)
+# Clients that vanish are what this server is for.
+_LOG.addFilter(
+    lambda record: not isinstance(record.exc_info and record.exc_info[1], ConnectionError)
+)
 
-class EmbeddedServer:
-    url: str
 
-    def __init__(
-        self, service: Service | None = None, host: str = "127.0.0.1", port: int = 0
-    ) -> None:
-        self.service = service or Service()
-        self._address = host, port
-
-    async def __aenter__(self) -> Self:
-        app = web.Application(client_max_size=MAX_EVENT_BYTES)
-        for routes in (EventRoutes, RunRoutes, PlainRoutes):
-            app.add_routes(routes(self.service).routes())
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-        )
-        await self._runner.setup()
-        host, port = self._address
+@asynccontextmanager
+async def listening(
+    routes: Iterable[web.RouteDef], host: str = "127.0.0.1", port: int = 0
+) -> AsyncIterator[str]:
+    """Yields the URL."""
+    app = web.Application(client_max_size=MAX_EVENT_BYTES)
+    app.add_routes(routes)
+    runner = web.AppRunner(
+        app, access_log=None, logger=_LOG, handler_cancellation=True, shutdown_timeout=0.1
+    )
+    await runner.setup()
+    try:
         try:
-            await web.TCPSite(self._runner, host, port, backlog=4096).start()
+            await web.TCPSite(runner, host, port, backlog=4096).start()
         except OSError as error:
-            await self._runner.cleanup()
             raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}"
-        return self
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
 
-    async def __aexit__(self, *exception: object) -> None:
-        for id in list(self.service.threads):
-            self.service.delete_thread(id)
-        await self._runner.cleanup()
+
+@asynccontextmanager
+async def embedded_server(
+    service: Service | None = None, host: str = "127.0.0.1", port: int = 0
+) -> AsyncIterator[str]:
+    """Yields the URL."""
+    service = service or Service()
+    groups = (EventRoutes(service), RunRoutes(service), PlainRoutes(service))
+    async with listening((one for group in groups for one in group.routes()), host, port) as url:
+        try:
+            yield url
+        finally:
+            for id in list(service.threads):
+                service.delete_thread(id)

@@ -109,6 +109,7 @@ class EventStream(Surface):
     always_terminal = True
     cursor_kind = "order"
     promises_dedup = True
+    has_channels = True
 
     def claims(self, request: Request) -> bool:
         return request.method == "POST" and bool(_source(request))

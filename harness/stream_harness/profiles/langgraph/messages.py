@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.profiles.base import Flaw
+from stream_harness.traces.filler import agree
 
 # The fields of a block that grow by appending each delta.
 _APPENDED = ("text", "reasoning", "args")
@@ -53,7 +54,7 @@ class OpenBlock:
                 continue
             if name == "args" and not isinstance(finished[name], str):
                 total = total if (value := parse(total)) is UNREADABLE else value
-            if total != finished[name]:
+            if not agree(total, finished[name]):
                 return finished[name], total
         return None
 

@@ -44,7 +44,7 @@ class ViewStory:
 
     def _serves(self, chain: Chain) -> bool:
         offered, wanted = chain.streams[-1].subscription.filter.channels, self.view.filter.channels
-        if self.surface.cursor_kind != "order" or not offered:
+        if not self.surface.has_channels or not offered:
             return True
         if not wanted:
             return len(offered) > 4
@@ -95,7 +95,11 @@ class ViewStory:
                 sure = _surely_read(stream, following)
                 found += [(event, at < sure) for at, event in enumerate(stream.delivered.events)]
         found.sort(key=lambda delivery: delivery[0].t)
-        return [one for one in found if self.surface.matches(self.view.filter, one[0])]
+        return [one for one in found if self._is_for_view(one[0])]
+
+    def _is_for_view(self, event: Event) -> bool:
+        """Only a client that shares one stream among its views filters for itself."""
+        return not self.surface.has_channels or self.surface.matches(self.view.filter, event)
 
     @cached_property
     def owed(self) -> list[Event]:
@@ -108,7 +112,7 @@ class ViewStory:
             if event.key is None or identity not in seen:
                 seen.add(identity)
                 fresh.append(event)
-        return self._wanted(self._until_done(fresh))
+        return list(filter(self._is_for_view, self._until_done(fresh)))
 
     def meaning(self, event: Event) -> bytes:
         """The content, whichever way a fault has spread it over lines."""

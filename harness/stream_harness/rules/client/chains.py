@@ -78,7 +78,7 @@ def chains_in(evidence: Evidence) -> list[Chain]:
         asked = stream.subscription
         # One call reads one source, whatever it is named along the way.
         source = "" if evidence.call else asked.source
-        wanted = asked.filter if surface.cursor_kind == "order" else Filter()
+        wanted = asked.filter if surface.has_channels else Filter()
         if surface.transport == "websocket" and not stream.commands and chains:
             # It was refused before it could say what it wanted, so it is the latest one's retry.
             waiting = [c for c in chains.values() if c.surface is surface and ending(c.streams[-1])]

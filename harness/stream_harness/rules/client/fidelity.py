@@ -26,6 +26,10 @@ def under_framing(story: ViewStory, symptom: str) -> str:
         for fault in (one.fault for one in stream.fired)
         if fault["fault"] in _LEGAL
     }
+    arguments = story.call.arguments
+    applied |= {name for name in ("delay", "pause", "respond") if name in arguments}
+    if "views" in arguments and "input" not in arguments:
+        applied.add("join")
     return f"{symptom}@{'+'.join(sorted(applied))}" if applied else symptom
 
 

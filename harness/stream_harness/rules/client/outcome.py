@@ -34,7 +34,7 @@ def is_broken(chain: Chain) -> bool:
     """Whether the subscription's last connection ended before the stream did."""
     last = chain.streams[-1]
     how = ending(last)
-    if how.startswith("clean") and last.end and last.end.by == "server":
+    if how == "clean-end" and last.end and last.end.by == "server":
         terminal = any(map(chain.surface.is_terminal, last.delivered.events[-1:]))
         return chain.surface.always_terminal and not terminal
     return bool(how)
@@ -109,7 +109,13 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
     for chain in broken:
         if _noticeable(story, chain):
             how = ending(chain.streams[-1])
-            failed = how if how.startswith("clean") or how == "drop" else "refusal"
+            failed = (
+                "clean-end"
+                if how.startswith("clean")
+                else how
+                if how in ("drop", "timeout")
+                else "refusal"
+            )
             failed = "retries" if chain.fruitless >= 2 else failed
             after = {"refusal": "a refused request", "retries": "its retries ran out"}
             message = (

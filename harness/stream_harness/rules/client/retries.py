@@ -31,9 +31,10 @@ def streaks(chain: Chain) -> list[list[tuple[Exchange, float]]]:
     """Each run of failed attempts, with the wait that followed each."""
     found: list[list[tuple[Exchange, float]]] = [[]]
     for (lost, again), gained in zip(pairwise(chain.streams), chain.progress, strict=False):
-        if gained or not ending(lost):
+        timed = ending(lost) and "timing" not in again.missing
+        if gained or not timed:
             found.append([])
-        if lost.end and ending(lost) and lost.end.t <= again.request.t:
+        if lost.end and timed and lost.end.t <= again.request.t:
             found[-1].append((lost, again.request.t - lost.end.t))
     return [streak for streak in found if streak]
 
@@ -70,7 +71,8 @@ def _backoff(chain: Chain) -> Iterator[Observation]:
 def _retry_after(chain: Chain) -> Iterator[Observation]:
     for refused, again in pairwise(chain.streams):
         asked = refused.response.headers.get("retry-after", "") if refused.response else ""
-        if refused.response and refused.response.status >= 400 and asked.isdecimal():
+        timed = asked.isdecimal() and "timing" not in again.missing
+        if refused.response and refused.response.status >= 400 and timed:
             yield Held("retry-after", chain.surface.profile)
             if (waited := again.request.t - refused.response.t) < int(asked) - _CLOCK_SLACK:
                 yield accuse(

@@ -9,6 +9,7 @@ from itertools import chain, takewhile
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.profiles.base import Event, Filter, Surface
 from stream_harness.rules.evidence import Exchange, Reading
+from stream_harness.traces.filler import agree
 
 
 class Baseline:
@@ -146,7 +147,7 @@ def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
 
 def _same_content(one: Event, other: Event) -> bool:
     value = parse(one.content)
-    same_value = value is not UNREADABLE and value == parse(other.content)
+    same_value = value is not UNREADABLE and agree(value, parse(other.content))
     return (one.kind, one.scope) == (other.kind, other.scope) and same_value
 
 

@@ -8,6 +8,7 @@ from stream_harness.model.verdict import Held, Observation
 from stream_harness.profiles.base import Event
 from stream_harness.rules.evidence import Evidence, Exchange, Source
 from stream_harness.rules.wording import accuse, contrast
+from stream_harness.traces.filler import agree
 
 
 def stored_state(evidence: Evidence, stream: Exchange, after: float) -> Any:
@@ -38,6 +39,6 @@ def check_final_state(
     if pair is None or "text" in stream.missing:
         return
     yield Held("final-state", source.surface.profile, stream.reader)
-    if pair[0] != pair[1]:
+    if not agree(*pair):
         message = "The stream ended on other values than the server stored."
         yield accuse(stream, "final-state", "differs", message, **contrast(*pair))

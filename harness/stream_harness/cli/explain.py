@@ -1,0 +1,12 @@
+import click
+
+from stream_harness.engine.configuration import load_extensions
+from stream_harness.report.reference import explanation
+
+
+@click.command("explain")
+@click.argument("rule")
+def command(rule: str) -> None:
+    """Explain a rule, given its name or a finding's id. A fault's name gives its keys."""
+    load_extensions()
+    click.echo("\n".join(explanation(rule)))

@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, settings_options
+from stream_harness.cli.outcome import perform
+from stream_harness.engine.configuration import load_settings
+from stream_harness.engine.search.explore import explore
+from stream_harness.engine.selection import selection
+
+
+@click.command("explore")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    show_default=True,
+    help="How long to search. Shrinking may take a little longer.",
+)
+@settings_options(*TARGET, *CLIENT, *VERDICT, "seed")
+@keyword
+def command(seconds: float, keyword: str | None, **given: Any) -> None:
+    """Search with generated fault schedules, and shrink each distinct failure.
+
+    The subject is chosen as for `run`. Each finding is saved as a scenario that reproduces it.
+    """
+    settings, selected = load_settings(given), selection(keyword)
+    perform(settings, lambda tally: explore(settings, seconds, selected, tally))

@@ -1,0 +1,1 @@
+"""Captured incidents: their verdict, their story, and their replay."""

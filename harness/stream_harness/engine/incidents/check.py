@@ -1,0 +1,67 @@
+"""Judges an incident offline, by every rule that its evidence allows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from stream_harness.captures.read import read_incident
+from stream_harness.engine.incidents.story import tell
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.trace import Data, Message, Record
+from stream_harness.model.verdict import Unsure
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.judge import Judge
+from stream_harness.traces.redaction import Redactor
+
+# A report shows the bytes at a fault only for an incident of up to this size.
+_KEPT_BYTES = 16 << 20
+
+
+class Excerpt:
+    """Keeps a trace as it passes, unless it is large, and learns its credentials either way."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self.records: list[Record] = []
+        self._redactor = redactor
+        self._size = 0
+
+    def through(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            if type(record) is Data or type(record) is Message:
+                self._size += len(record.text) + len(record.binary) + 200
+            else:
+                self._redactor.learn(record)
+            if self._size < _KEPT_BYTES:
+                self.records.append(record)
+            elif self.records:
+                self.records.clear()
+            yield record
+
+
+def judge_incident(
+    name: str, records: Iterable[Record], judge: Judge, tally: Tally, golden: Evidence | None = None
+) -> Trial:
+    excerpt = Excerpt(tally.redactor)
+    evidence = judge.read(excerpt.through(records), golden)
+    judgement = judge.judge(evidence)
+    if not evidence.streams:
+        judgement.unsure.append(Unsure(f"{name} holds no event stream.", fatal=True))
+    elif not evidence.sources:
+        judgement.unsure.append(Unsure(f"No profile knows the protocol in {name}.", fatal=True))
+    elif golden and not any(held.rule == "golden" for held in judgement.held):
+        reason = "The golden trace holds no stream that this one can be compared with."
+        judgement.unsure.append(Unsure(reason, fatal=True))
+    tally.details.setdefault("story", []).extend(tell(evidence))
+    tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
+    return Trial(name, judgement, excerpt.records)
+
+
+def check_files(
+    name: str, files: Sequence[Path | str], golden: str | None, judge: Judge, tally: Tally
+) -> Trial:
+    reference = None
+    if golden:
+        reference = judge.read(Excerpt(tally.redactor).through(read_incident([golden]).records))
+    incident = read_incident(files)
+    trial = judge_incident(name, incident.records, judge, tally, reference)
+    trial.judgement.remarks += incident.notes
+    return trial

@@ -1,0 +1,86 @@
+"""Reads an incident as a scenario: the stream that it carried, and the faults that it met."""
+
+from collections.abc import Iterator
+
+from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.scenario import StreamEvent
+from stream_harness.model.trace import FaultSpec
+from stream_harness.rules.client.chains import Chain, ending
+from stream_harness.rules.evidence import Exchange
+
+_MOST_FAULTS = 40
+
+
+def faults_in(chain: Chain) -> list[FaultSpec]:
+    """Our own traces name their faults. From any other, they are read off the bytes."""
+    named = {fired.index: fired.fault for stream in chain.streams for fired in stream.fired}
+    if named:
+        return [
+            {k: v for k, v in named[index].items() if k != "subscription"}
+            for index in sorted(named)
+        ]
+    found = [
+        fault | ({"connection": number} if number > 1 else {})
+        for number, stream in enumerate(chain.streams, 1)
+        for fault in (*_oddities(stream), *_ending(stream, stream is chain.streams[-1]))
+    ]
+    return found[:_MOST_FAULTS]
+
+
+def _oddities(stream: Exchange) -> Iterator[FaultSpec]:
+    reading, seen = stream.delivered, set()
+    by_id = bool(stream.surface and stream.surface.cursor_kind == "id" and any(reading.keys))
+    for number, event in enumerate(reading.events, 1):
+        if by_id and not event.cursor:
+            yield {"fault": "missing-id" if event.cursor is None else "empty-id", "event": number}
+        elif event.key and reading.prints[number - 1] in seen:
+            yield {"fault": "duplicate", "event": number - 1}
+        seen.add(reading.prints[number - 1])
+    for before, block in reading.bare:
+        if block.id == "" and before:
+            yield {"fault": "empty-id", "event": before, "alone": True}
+
+
+def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
+    response, reading, how = stream.response, stream.delivered, ending(stream)
+    if response and response.status >= 400:
+        wait = response.headers.get("retry-after", "")
+        yield {"fault": "status", "code": response.status} | (
+            {"retry_after": int(wait)} if wait.isdecimal() else {}
+        )
+        return
+    if is_last and how not in ("drop", "clean-end-mid-event"):
+        return
+    reset = stream.end is not None and stream.end.how == "rst"
+    cut: FaultSpec = {
+        "fault": "cut",
+        "how": "eof" if how.startswith("clean") else "rst" if reset else "fin",
+    }
+    pending, count = reading.parser.pending.lstrip(b"\r\n"), len(reading.prints)
+    if response is None:
+        yield cut | {"at": "headers"}
+    elif pending and (field := pending.splitlines()[-1].partition(b":")[0]) in (
+        b"event",
+        b"data",
+        b"id",
+    ):
+        ended = pending.endswith((b"\r", b"\n"))
+        yield cut | {"event": count + 1, "at": "after-" * ended + field.decode()}
+    else:
+        yield cut | ({"event": count} if count else {"at": "body"})
+
+
+def stream_in(chain: Chain) -> list[StreamEvent]:
+    """Without the events that open and close a run, which the embedded server adds itself."""
+    events = {e.key or id(e): e for stream in chain.streams for e in list(stream.delivered.events)}
+    return [
+        StreamEvent(
+            event.kind,
+            event.content.decode(errors="replace")
+            if (data := parse(event.content)) is UNREADABLE
+            else data,
+            event.scope,
+        )
+        for event in events.values()
+        if event.scope or event.kind not in ("metadata", "lifecycle", "end")
+    ]

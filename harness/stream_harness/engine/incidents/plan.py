@@ -1,0 +1,76 @@
+"""Saved incidents as the cases of a gate: checked offline, or played to its client."""
+
+import asyncio
+from pathlib import Path
+
+from stream_harness.engine.bench import Bench
+from stream_harness.engine.configuration import command_for
+from stream_harness.engine.incidents.check import check_files
+from stream_harness.engine.incidents.replay import Recording, play
+from stream_harness.engine.scenarios import Variation
+from stream_harness.engine.selection import Select
+from stream_harness.engine.tally import Tally
+from stream_harness.model.errors import InputError
+
+_NO_CAPTURES = (".md", ".rst")
+
+
+def _captures(folder: Path) -> list[Path]:
+    entries = sorted(folder.iterdir())
+    return [one for one in entries if one.name[0] != "." and one.suffix.lower() not in _NO_CAPTURES]
+
+
+def _incidents(folder: Path) -> dict[str, list[Path]]:
+    """A file is an incident, and so are the files of a subfolder, in the order of their names."""
+    if not folder.is_dir():
+        raise InputError(folder, "there is no such folder")
+    found = {one.name: _captures(one) if one.is_dir() else [one] for one in _captures(folder)}
+    if not any(found.values()):
+        raise InputError(folder, "the folder holds no incident")
+    return {name: files for name, files in found.items() if files}
+
+
+class IncidentPlan:
+    def __init__(self, bench: Bench, variations: list[Variation]) -> None:
+        self.bench = bench
+        incidents: dict[str, list[Path]] = {}
+        for folder in map(Path, bench.settings.traces):
+            prefix = f"{folder.name}/" * (len(bench.settings.traces) > 1)
+            incidents |= {prefix + name: files for name, files in _incidents(folder).items()}
+        for one in variations:
+            if one.scenario.trace and one.path:
+                trace = one.path.parent / one.scenario.trace
+                if not trace.resolve().is_relative_to(one.path.parent.resolve()):
+                    raise InputError(one.path, "it must be in the scenario's own folder", "trace")
+                incidents[one.name] = [trace]
+        self.incidents = {f"incident/{name.replace(' ', '_')}": f for name, f in incidents.items()}
+
+    def case_names(self) -> list[str]:
+        return list(self.incidents)
+
+    def describe_runs(self, selected: Select) -> list[str]:
+        return []
+
+    async def run(self, selected: Select, tally: Tally) -> None:
+        names = list(filter(selected, self.incidents))
+        tally.planned += len(names)
+        if not self.bench.runner and not self.bench.settings.target_url:
+            tally.subject = {"capture": ", ".join(self.bench.settings.traces) or "saved incidents"}
+        await asyncio.gather(*(self._one(name, tally) for name in names))
+        tally.details.pop("story", None)
+
+    async def _one(self, name: str, tally: Tally) -> None:
+        bench, files = self.bench, self.incidents[name]
+        reproduce = command_for(bench.settings, "run", "-k", name)
+        if runner := bench.runner:
+            recording = Recording(name, files, bench.judge, tally)
+            trials = await asyncio.gather(
+                *(play(recording, runner, way, name, 0) for way in recording.ways(runner))
+            )
+            if not trials:
+                tally.skip(name, f"not covered: this client has no {recording.api}")
+        else:
+            trials = [check_files(name, files, None, bench.judge, tally)]
+        for trial in trials:
+            trial.reproduce = reproduce
+            tally.add(trial)

@@ -1,0 +1,119 @@
+"""Plays an incident to a real client, and judges what its application makes of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stream_harness.captures.read import read_incident
+from stream_harness.engine.client.calls import THREAD_STREAM, Way, ways_of
+from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.runner import Runner
+from stream_harness.engine.incidents.faults import faults_in, stream_in
+from stream_harness.engine.preflight import DEFAULT_INPUT
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.errors import UsageError
+from stream_harness.model.trace import Record
+from stream_harness.model.verdict import Unsure
+from stream_harness.peers.embedded.server import listening
+from stream_harness.peers.langgraph_api import STREAM_MODES
+from stream_harness.peers.tape import Tape, main_chain
+from stream_harness.rules.client.chains import chains_in
+from stream_harness.rules.gaps import check_gaps
+from stream_harness.rules.judge import Judge
+
+_THREAD = "00000000-0000-4000-8000-000000000000"
+
+
+class Recording:
+    """An incident that is held whole, so that it can be played any number of times."""
+
+    def __init__(self, name: str, files: Sequence[Path | str], judge: Judge, tally: Tally) -> None:
+        self.name = name
+        incident = read_incident(files)
+        self.records: list[Record] = list(incident.records)
+        tally.notes |= dict.fromkeys(incident.notes)
+        for record in self.records:
+            tally.redactor.learn(record)
+        self.evidence = judge.read(self.records)
+        chains = [
+            c for c in chains_in(self.evidence) if any("body" not in s.missing for s in c.streams)
+        ]
+        if not chains:
+            causes = (one.reason for one in check_gaps(self.evidence) if isinstance(one, Unsure))
+            raise UsageError(f"{name} holds no client's stream to play. {next(causes, '')}".strip())
+        self.chain = main_chain(chains)
+
+    def tape(self, speed: float) -> Tape:
+        return Tape(self.evidence, self.records, speed)
+
+    @property
+    def api(self) -> str:
+        """The call that would make the recording's first request."""
+        call, surface, first = self.evidence.call, self.chain.surface, self.chain.streams[0]
+        if call:
+            return (
+                f"{call.call}.{'+'.join(call.arguments['views'])}"
+                if "views" in call.arguments
+                else call.call
+            )
+        joins = first.request.method == "GET"
+        return {
+            "run-stream": "runs.join_stream" if joins else "runs.stream",
+            "thread-stream": "threads.join_stream",
+            "wait": "runs.join" if joins else "runs.wait",
+        }.get(surface.name, f"{THREAD_STREAM}.subscribe" if surface.has_channels else "sse")
+
+    def ways(self, runner: Runner) -> list[Way]:
+        hello, profile = runner.driver.hello, self.chain.surface.profile
+        ways = ways_of(hello, runner.judge.profiles, [self.api])
+        return [way for way in ways if way.profile == profile]
+
+    def arguments(self, way: Way) -> dict[str, Any]:
+        asked = self.chain.streams[0].subscription
+        known = way.arguments | {"thread": _THREAD, "assistant": "recorded"}
+        if self.chain.surface.cursor_kind == "id":
+            known["last_event_id"] = asked.cursor
+        if way.offer.call == "sse":
+            names = {
+                event.kind for stream in self.chain.streams for event in stream.delivered.events
+            }
+            stop_at = self.evidence.call.arguments.get("stop_at") if self.evidence.call else None
+            return known | {"path": "/recorded", "events": sorted(names), "stop_at": stop_at}
+        if way.offer.call in ("runs.join_stream", "runs.join", "runs.cancel"):
+            return known | {"run": _THREAD, "stream_mode": list(asked.filter.channels) or None}
+        if way.offer.call == "runs.stream":
+            known |= {"stream_mode": STREAM_MODES, "subgraphs": True, "resumable": True}
+        return known | {"input": DEFAULT_INPUT, "channels": list(asked.filter.channels) or None}
+
+    def as_case(self, way: Way) -> Case:
+        """The same faults on the same events, served by the embedded server."""
+        cursor = self.chain.streams[0].subscription.cursor
+        own_cursor = self.chain.surface.cursor_kind == "id" and cursor not in (
+            None,
+            way.surface.start_cursor,
+        )
+        stream = stream_in(self.chain) or way.default_stream
+        return Case(
+            way, self.name, faults_in(self.chain), stream, {"after": 1} if own_cursor else {}
+        )
+
+
+async def play(recording: Recording, runner: Runner, way: Way, name: str, speed: float) -> Trial:
+    surface, streams = recording.chain.surface, recording.chain.streams
+    silence = max(one.longest_silence for one in streams) / speed if speed else 0
+    lasted = (streams[-1].end.t if streams[-1].end else 0) - streams[0].request.t
+    async with listening(recording.tape(speed).routes()) as url:
+        case = Case(way, name, [], "", {})
+        trial = await runner.play(
+            case, recording.arguments(way), url, silence, lasted / speed if speed else 0
+        )
+    told_the_end = any(surface.is_terminal(e) for one in streams for e in one.delivered.events[-5:])
+    if surface.always_terminal and not told_the_end:
+        # The recording stops short, so a client that waits for more is right to.
+        violations = trial.judgement.violations
+        violations[:] = [one for one in violations if not one.symptom.startswith("hang")]
+    trial.judgement.unsure += (
+        one for one in check_gaps(recording.evidence) if isinstance(one, Unsure)
+    )
+    return replace(trial, name=name)

@@ -1,0 +1,105 @@
+"""What `replay` does with an incident: plays it to a client, or tries its faults on a server."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from stream_harness.engine.bench import Bench, accounted_bench
+from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.client.plan import ClientPlan
+from stream_harness.engine.configuration import command_for
+from stream_harness.engine.incidents.faults import faults_in
+from stream_harness.engine.incidents.replay import Recording, play
+from stream_harness.engine.incidents.story import tell
+from stream_harness.engine.scenarios import scenario_text, variations_of
+from stream_harness.engine.search.server import server_gate
+from stream_harness.engine.search.shrinking import cause_of, shows, shrink
+from stream_harness.engine.selection import everything
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.errors import InputError, UsageError
+from stream_harness.model.scenario import Scenario
+from stream_harness.model.settings import Settings
+from stream_harness.traces.files import write_trace
+
+
+async def replay(
+    settings: Settings, files: Sequence[str], speed: float, save: Path | None, tally: Tally
+) -> None:
+    async with accounted_bench(settings, tally) as bench:
+        recording = Recording(", ".join(files), files, bench.judge, tally)
+        tally.details["story"] = tell(recording.evidence)
+        scenario: Scenario | None
+        if settings.target_url:
+            scenario = await _on_a_server(bench, recording, tally)
+        else:
+            reproduce = command_for(settings, "replay", *files)
+            scenario = await _to_a_client(bench, recording, speed, bool(save), reproduce, tally)
+        if save:
+            _save(scenario, save, recording, tally)
+
+
+async def _on_a_server(bench: Bench, recording: Recording, tally: Tally) -> Scenario:
+    profile = recording.chain.surface.profile
+    if profile not in bench.survey.profiles:
+        raise UsageError(f"the incident is in {profile}, which the target does not speak")
+    faults = faults_in(recording.chain)
+    scenario = Scenario(name="incident", subject="server", profiles=[profile], faults=list(faults))
+    variations = list(variations_of(scenario))
+    bench = replace(bench, settings=replace(bench.settings, scenario=("incident",)))
+    if bench.runner:
+        scenario = msgspec.structs.replace(scenario, subject="client", calls=[recording.api])
+        await ClientPlan(bench, list(variations_of(scenario))).run(everything, tally)
+        for cause in tally.causes.values():
+            cause.trial.reproduce, cause.trial.scenario = "", scenario
+        return scenario
+    gate = server_gate(bench, variations)
+    gate.saves_scenarios = True
+    await gate.run(lambda name: "/subgraphs/" not in name, tally)
+    return scenario
+
+
+async def _to_a_client(
+    bench: Bench, recording: Recording, speed: float, shrinks: bool, reproduce: str, tally: Tally
+) -> Scenario | None:
+    """Returns the smallest scenario that fails as the incident does, if there is one."""
+    runner = bench.runner
+    assert runner
+    ways = recording.ways(runner)
+    if not ways:
+        profile = recording.chain.surface.profile
+        raise UsageError(f"{runner.driver.hello.name} offers no {recording.api} in {profile}")
+    trials = await asyncio.gather(
+        *(play(recording, runner, w, f"{w.name}/incident", speed) for w in ways)
+    )
+    for trial in trials:
+        trial.reproduce, trial.faults = reproduce, faults_in(recording.chain)
+        tally.add(trial)
+    scheduler = Scheduler(runner)
+    for way, trial in zip(ways, trials, strict=True):
+        for violation in (trial.judgement.errors or trial.judgement.violations)[:shrinks]:
+            case, cause = recording.as_case(way), cause_of(violation)
+            if shows(await scheduler.launch(case), cause):
+                case = await shrink(case, cause, scheduler.launch, tries=1, streams_too=True)
+                smallest: Trial = await scheduler.launch(case)
+                tally.add(replace(smallest, name=trial.name, reproduce=reproduce))
+                return msgspec.structs.replace(case.as_scenario(), about=violation.message)
+    return None
+
+
+def _save(scenario: Scenario | None, path: Path, recording: Recording, tally: Tally) -> None:
+    """An incident that no schedule of faults reproduces is saved whole, beside its scenario."""
+    if scenario is None:
+        trace = path.with_name(f"{path.stem}.trace.jsonl")
+        write_trace(trace, recording.records, tally.redactor)
+        scenario = Scenario(about="A captured incident, played as it was.", trace=trace.name)
+    named = msgspec.structs.replace(scenario, name=re.sub(r"[^\w.-]+", "-", path.stem))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(scenario_text(named, tally.redactor), "utf-8")
+    except OSError as error:
+        raise InputError(path, f"cannot write it: {error.strerror}") from None
+    tally.notes[f"Saved as {path}. Run it with --scenario."] = None

@@ -1,0 +1,108 @@
+"""Tells an incident in a few lines: its connections, cuts, cursors and waits."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+from stream_harness.rules.client.chains import ending
+from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.wording import plural, shorten
+
+_SOURCES = 6
+_CONNECTIONS = 12
+_HOW = {"fin": "FIN", "rst": "RST"}
+
+
+def tell(evidence: Evidence) -> list[str]:
+    lines = [line for source in evidence.sources[:_SOURCES] for line in _source(evidence, source)]
+    if len(evidence.sources) > _SOURCES:
+        lines.append(f"and {plural(len(evidence.sources) - _SOURCES, 'more stream')}, all judged")
+    if unrelated := len(evidence.exchanges) - len(evidence.streams):
+        lines.append(f"Passed over: {plural(unrelated, 'request')} for no stream")
+    return lines
+
+
+def _source(evidence: Evidence, source: Source) -> Iterator[str]:
+    surface, streams = source.surface, source.streams
+    name = shorten(source.name.partition("#")[0], 120)
+    yield (
+        f"{surface.profile} {surface.name} {name}".rstrip()
+        + f", {plural(len(streams), 'connection')}"
+    )
+    seen: dict[object, set[int]] = {}
+    latest: dict[object, Exchange] = {}
+    for number, stream in enumerate(streams[:_CONNECTIONS], 1):
+        reader = stream.reader, stream.subscription.filter
+        known, prints = seen.setdefault(reader, set()), stream.delivered.prints
+        parts = [*_asked(evidence, stream, latest.get(reader)), *_got(stream)]
+        if (
+            again := sum(
+                key != 0 and one in known
+                for one, key in zip(prints, stream.delivered.keys, strict=True)
+            )
+            if known
+            else 0
+        ):
+            parts.append(f"{again} of them again")
+        yield f"  {number}. {', '.join(parts)}; {_ended(stream)}"
+        yield from (f"     {line}" for line in islice(_without_ids(stream), 3))
+        if len(streams) > 1:
+            known.update(prints[-100_000:])
+        latest[reader] = stream
+    if len(streams) > _CONNECTIONS:
+        yield f"  and {len(streams) - _CONNECTIONS} more"
+
+
+def _asked(evidence: Evidence, stream: Exchange, before: Exchange | None) -> Iterator[str]:
+    asked = stream.subscription
+    timed = evidence.header.timed and "timing" not in stream.missing
+    if timed and before and before.end and before.end.t <= stream.request.t:
+        yield f"after {stream.request.t - before.end.t:.2f} s"
+    if asked.filter.channels:
+        yield "for " + "+".join(asked.filter.channels)
+    if not stream.knows_request:
+        yield "request not captured"
+    elif asked.starts_run:
+        yield "starts the run"
+    elif asked.cursor is not None:
+        yield f"from cursor {shorten(asked.cursor, 60)}"
+    elif before:
+        yield "with no cursor"
+
+
+def _got(stream: Exchange) -> Iterator[str]:
+    events = stream.delivered.events
+    if "body" in stream.missing:
+        yield "body not captured"
+    elif stream.response and not stream.accepted:
+        yield f"HTTP {stream.response.status}"
+    elif events and events[0].cursor and events[-1].cursor:
+        yield f"{plural(len(events), 'event')} ({shorten(events[0].cursor, 40)} to {shorten(events[-1].cursor, 40)})"
+    else:
+        yield plural(len(events), "event")
+    yield from (f"refused: {reason}" for reason in stream.delivered.refusals[-1:])
+
+
+def _ended(stream: Exchange) -> str:
+    end = stream.end
+    inside = " inside an event" if stream.delivered.parser.pending.strip() else ""
+    if end is None or end.how == "open":
+        return f"the capture stops{inside}"
+    by = "" if end.by == "unknown" else f" by the {end.by}"
+    if end.how in _HOW:
+        return f"closed{by}{inside}" if end.by == "client" else f"cut ({_HOW[end.how]}){by}{inside}"
+    if end.how == "close":
+        return f"closed{by} with code {end.code}"
+    return f"failed: {end.detail}" if ending(stream) == "drop" else f"ended{by}{inside}"
+
+
+def _without_ids(stream: Exchange) -> Iterator[str]:
+    keys = stream.delivered.keys
+    if not stream.surface or stream.surface.cursor_kind != "id" or 0 not in keys:
+        return
+    at = 1
+    for keyed, group in groupby(keys, bool):
+        length = sum(1 for _ in group)
+        if not keyed:
+            which = f"event {at} has" if length == 1 else f"events {at} to {at + length - 1} have"
+            yield f"{which} no id, so a cut there cannot be resumed exactly"
+        at += length

@@ -1,0 +1,1 @@
+"""Generated schedules, sweeps, and the shrinking of what they find."""

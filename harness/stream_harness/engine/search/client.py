@@ -1,0 +1,135 @@
+"""Searches a client with generated cases, and reports each distinct cause once, shrunk."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from random import Random
+from time import monotonic
+
+from stream_harness.engine.client.calls import Way
+from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.search.shrinking import cause_of, shows, shrink
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.rules.judge import Judgement
+
+SEARCH = "search"
+SPEED = 50
+_WEIGHTS = {"streams": 6, "projections": 1, "results": 1}
+_IN_FLIGHT = 96
+_CONFIRMATIONS = 3
+_SHRINKING_AT_ONCE = 8
+
+
+def generated_cases(ways: Sequence[Way], seed: int, own_streams: bool) -> Iterator[Case]:
+    from stream_harness.engine.search import strategies
+    from stream_harness.engine.search.drawing import draws
+
+    random = Random(seed)
+    transports = {
+        way: "bytes" if way.surface.transport == "json" else way.surface.transport for way in ways
+    }
+    schedules = {one: draws(strategies.schedules(one), (seed, one)) for one in transports.values()}
+    streams = draws(strategies.streams(), seed)
+    weights = [_WEIGHTS[way.group] for way in ways]
+    number = 0
+    while True:
+        [way], number = random.choices(ways, weights), number + 1
+        writes = own_streams and way.default_stream == "agent" and random.random() < 0.5
+        stream = next(streams) if writes else way.default_stream
+        # Some runs are still going when the client comes back.
+        arguments = {"pace": 0.01} if own_streams and random.random() < 0.15 else {}
+        yield Case(way, f"{SEARCH}-{number}", next(schedules[transports[way]]), stream, arguments)
+
+
+class Search:
+    def __init__(self, scheduler: Scheduler, tally: Tally) -> None:
+        self.scheduler, self.tally = scheduler, tally
+        self.runner = scheduler.runner
+        # The failing cases of each cause, and the smallest of them.
+        self._hits: dict[str, list[tuple[Case, Trial]]] = {}
+        self._shrinking = asyncio.Semaphore(_SHRINKING_AT_ONCE)
+
+    async def _hurried(self, case: Case) -> Trial:
+        hurry = {"speed": SPEED} if "speed" in case.way.offer.abilities else {}
+        return await self._attempt(case, **hurry)
+
+    async def _attempt(self, case: Case, **more: object) -> Trial:
+        if self.runner.needs_a_run(case) and not self.runner.target.take_run():
+            return Trial(case.name, Judgement())
+        return await self.scheduler.launch(case, **more)
+
+    async def run(
+        self, cases: Iterable[Case], seconds: float, known: Awaitable[object] | None = None
+    ) -> None:
+        """`known` completes when the tally holds the findings that need no shrinking."""
+        deadline, remaining = monotonic() + seconds, iter(cases)
+        scripted = asyncio.ensure_future(known or asyncio.sleep(0))
+
+        async def work(group: asyncio.TaskGroup) -> None:
+            while monotonic() < deadline and (case := next(remaining, None)):
+                if self.runner.needs_a_run(case) and not self.runner.target.runs_left:
+                    await asyncio.sleep(0)
+                    continue
+                trial = await self._hurried(case)
+                trial.name = f"{SEARCH}/{case.name}"
+                causes = set(map(cause_of, trial.judgement.violations))
+                for cause in causes:
+                    if cause not in self._hits:
+                        group.create_task(self._pursue(cause, scripted))
+                    hits = self._hits.setdefault(cause, [])
+                    hits.append((case, trial if len(hits) < 20 else replace(trial, records=())))
+                # Until it is confirmed, a failure is only a lead. A fault may well never fire.
+                unsure = [one for one in trial.judgement.unsure if one.fatal]
+                self.tally.add(
+                    replace(trial, judgement=replace(trial.judgement, violations=[], unsure=unsure))
+                )
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(_IN_FLIGHT):
+                group.create_task(work(group))
+        for cause, hits in self._hits.items():
+            self.tally.attach(cause, [trial.name for _, trial in hits])
+
+    async def _pursue(self, cause: str, scripted: "asyncio.Future[object]") -> None:
+        await asyncio.shield(scripted)
+        if any(cause_of(known.violation) == cause for known in self.tally.causes.values()):
+            return
+        async with self._shrinking:
+            case, first = min(self._hits[cause][:20], key=lambda hit: len(hit[0].faults))
+            again = await asyncio.gather(*(self._hurried(case) for _ in range(_CONFIRMATIONS)))
+            repeats = sum(shows(trial, cause) for trial in again)
+            smallest = case
+            if repeats:
+                tries = 1 if repeats == _CONFIRMATIONS else 4
+                smallest = await shrink(case, cause, self._hurried, tries, not self.runner.job)
+        for candidate in (smallest, case):
+            if await self.confirm(candidate, cause, first.name):
+                return
+        self._unconfirmed(case, first, cause)
+
+    async def confirm(self, case: Case, cause: str, name: str) -> bool:
+        """Reports the case if it fails in real time."""
+        trials = await asyncio.gather(*(self._attempt(case) for _ in range(_CONFIRMATIONS)))
+        failed = [trial for trial in trials if shows(trial, cause)]
+        if failed:
+            self._report(case, failed[0], cause, name, (len(failed), len(trials)))
+        return bool(failed)
+
+    def _report(
+        self, case: Case, trial: Trial, cause: str, name: str, repeated: tuple[int, int]
+    ) -> None:
+        own = [one for one in trial.judgement.violations if cause_of(one) == cause]
+        judgement = replace(trial.judgement, violations=own, unsure=[], events=0)
+        scenario = replace(case, faults=trial.faults).as_scenario()
+        self.tally.add(
+            replace(trial, name=name, judgement=judgement, scenario=scenario, repeated=repeated)
+        )
+
+    def _unconfirmed(self, case: Case, trial: Trial, cause: str) -> None:
+        """Shortened waits or a busy machine can fake a hang or a flood, but not wrong data."""
+        on_timing = "/hang" in cause or cause.startswith(("retry-", "backoff"))
+        if on_timing or "speed" in case.way.offer.abilities:
+            self.tally.notes[f"{cause} showed in the search, but never again in real time."] = None
+        else:
+            self._report(case, trial, cause, trial.name, (1, 1 + 2 * _CONFIRMATIONS))

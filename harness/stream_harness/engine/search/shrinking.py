@@ -1,0 +1,159 @@
+"""Shrinks a failing case. Each round's candidates run side by side, since each one waits."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
+
+from stream_harness.engine.client.cases import Case
+from stream_harness.engine.tally import Trial
+from stream_harness.faults.schedule import build_fault
+from stream_harness.model.errors import UsageError
+from stream_harness.model.jsonvalue import dump
+from stream_harness.model.scenario import StreamEvent
+from stream_harness.model.trace import FaultSpec, Request
+from stream_harness.model.verdict import Violation
+from stream_harness.profiles.base import Event, Filter, Flaw, Passage
+from stream_harness.profiles.langgraph.grammar import inspect_events
+
+_ROUNDS = 30
+_AT_ONCE = 12
+_LONGEST_PLAIN_STREAM = 8
+
+Attempt = Callable[[Case], Awaitable[Trial]]
+
+
+def cause_of(violation: Violation) -> str:
+    """What shrinking holds to: the finding's id, less the conditions that it showed under."""
+    return violation.id.partition("@")[0]
+
+
+def shows(trial: Trial, cause: str) -> bool:
+    return any(cause_of(one) == cause for one in trial.judgement.violations)
+
+
+def _size(case: Case) -> tuple[int, ...]:
+    written = isinstance(case.stream, list)
+    numbers = (value for fault in case.faults for value in fault.values() if type(value) is int)
+    return (
+        len(case.faults),
+        len(case.arguments),
+        len(case.stream) if written else 1000,
+        len(dump(case.stream)),
+        sum(map(len, case.faults)),
+        sum(numbers),
+    )
+
+
+async def shrink(case: Case, cause: str, attempt: Attempt, tries: int, streams_too: bool) -> Case:
+    """`tries` is how often a candidate must pass before it is believed, for a race."""
+    refuted: set[str] = set()
+
+    async def holds(candidate: Case) -> bool:
+        for _ in range(tries):
+            if shows(await attempt(candidate), cause):
+                return True
+        return False
+
+    for _ in range(_ROUNDS):
+        fresh = {
+            dump([one.faults, one.stream, one.arguments]): one
+            for one in _candidates(case, streams_too)
+            if _size(one) < _size(case) and _is_valid(one)
+        }
+        waiting = sorted(fresh.keys() - refuted, key=lambda key: (_size(fresh[key]), key))
+        while waiting:
+            keys, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
+            held = await asyncio.gather(*(holds(fresh[key]) for key in keys))
+            refuted.update(key for key, kept in zip(keys, held, strict=True) if not kept)
+            if any(held):
+                case = fresh[keys[held.index(True)]]
+                break
+        else:
+            break
+    return case
+
+
+def _candidates(case: Case, streams_too: bool) -> Iterator[Case]:
+    faults = case.faults
+    yield replace(case, faults=[])
+    for at, fault in enumerate(faults):
+        rest = [*faults[:at], *faults[at + 1 :]]
+        yield replace(case, faults=rest)
+        # What happened on a later connection may happen on the first, with no cut to get there.
+        yield replace(case, faults=[_without(one, "connection") for one in rest])
+        yield replace(case, faults=[_without(fault, "connection")])
+        for simpler in _simpler(fault):
+            yield replace(case, faults=[*faults[:at], simpler, *faults[at + 1 :]])
+    for name in case.arguments:
+        yield replace(case, arguments=_without(case.arguments, name))
+    earliest = min((one["event"] for one in faults if type(one.get("event")) is int), default=1)
+    for by in {earliest - 1, 1} - {0}:
+        yield replace(case, faults=_earlier(faults, 0, by))
+    if streams_too:
+        yield from _shorter_streams(case)
+
+
+def _without(settings: FaultSpec, name: str) -> FaultSpec:
+    return {key: value for key, value in settings.items() if key != name}
+
+
+def _simpler(fault: FaultSpec) -> Iterator[FaultSpec]:
+    for name, value in fault.items():
+        if name not in ("fault", "event"):
+            yield _without(fault, name)
+        if type(value) is int and name in (
+            "event",
+            "times",
+            "count",
+            "after",
+            "byte",
+            "connection",
+        ):
+            yield from (fault | {name: lower} for lower in {1, value // 2, value - 1})
+
+
+def _earlier(faults: list[FaultSpec], after: int, by: int) -> list[FaultSpec]:
+    return [
+        one | {"event": one["event"] - by}
+        if type(one.get("event")) is int and one["event"] > after
+        else one
+        for one in faults
+    ]
+
+
+def _shorter_streams(case: Case) -> Iterator[Case]:
+    for length in range(1, _LONGEST_PLAIN_STREAM + 1):
+        yield replace(case, stream=[StreamEvent("values", {"n": n}) for n in range(1, length + 1)])
+    if isinstance(case.stream, str):
+        return
+    stream = case.stream
+    for width in {len(stream) // 2, len(stream) // 4, 5, 1} - {0}:
+        for start in range(0, len(stream), max(width, len(stream) // 16)):
+            shorter = stream[:start] + stream[start + width :]
+            yield replace(case, stream=shorter)
+            yield replace(case, stream=shorter, faults=_earlier(case.faults, start + width, width))
+    for at, event in enumerate(stream[:_LONGEST_PLAIN_STREAM]):
+        plain = StreamEvent("values", {"n": at + 1}) if event.event != "lifecycle" else event
+        yield replace(case, stream=[*stream[:at], plain, *stream[at + 1 :]])
+
+
+def _is_valid(case: Case) -> bool:
+    """A projection may do anything with a stream that breaks the grammar."""
+    try:
+        for fault in case.faults:
+            build_fault(fault)
+    except UsageError:
+        return False
+    if isinstance(case.stream, str) or case.way.group != "projections":
+        return bool(case.stream)
+    return bool(case.stream) and not flaws_in(case.stream)
+
+
+def flaws_in(stream: list[StreamEvent]) -> list[Flaw]:
+    running, completed = (StreamEvent("lifecycle", {"event": e}) for e in ("running", "completed"))
+    events = [
+        Event(one.event, b"", dump(one.data).encode(), scope=one.namespace)
+        for one in (running, *stream, completed)
+    ]
+    passage = Passage(events, Request(0, 0, "", ""), Filter(), from_start=True, whole=True)
+    return [one for one in inspect_events(passage) if isinstance(one, Flaw)]

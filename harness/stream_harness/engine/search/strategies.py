@@ -1,0 +1,203 @@
+"""Hypothesis strategies for fault schedules and for streams.
+
+A schedule is a list of plain fault dicts and holds every choice, so that it replays and shrinks.
+"""
+
+import json
+from functools import cache
+from typing import Any
+
+from hypothesis import strategies as st
+
+from stream_harness.faults.schedule import build_fault
+from stream_harness.model.scenario import StreamEvent
+from stream_harness.model.trace import FaultSpec
+
+_PLACES = (
+    *("end", "start", "event", "data", "id", "after-event", "after-data", "after-id"),
+    *("blank", "utf8", "crlf", "frame"),
+)
+# Each kind of fault, how often it is drawn, and the settings that it is drawn with.
+_KINDS: list[tuple[int, bool, list[FaultSpec]]] = [
+    (
+        12,
+        True,
+        [{"fault": "cut", "at": at, "how": how} for at in _PLACES for how in ("fin", "eof")],
+    ),
+    (4, True, [{"fault": "cut", "how": how} for how in ("fin", "rst", "eof", "close")]),
+    (1, True, [{"fault": "cut", "at": at} for at in ("chunk-header", "frame-header")]),
+    (
+        2,
+        False,
+        [
+            {"fault": "cut", "at": at, "how": how}
+            for at in ("body", "headers")
+            for how in ("fin", "eof")
+        ],
+    ),
+    (
+        1,
+        False,
+        [
+            {"fault": "cut", "byte": byte, "how": how}
+            for byte in (1, 9, 99)
+            for how in ("fin", "eof")
+        ],
+    ),
+    (
+        3,
+        False,
+        [
+            {"fault": "status", "code": code, "reconnect": True, "times": times}
+            for code in (429, 503)
+            for times in (1, 2)
+        ],
+    ),
+    (3, True, [{"fault": "duplicate"}, {"fault": "duplicate", "after": 2}]),
+    (1, True, [{"fault": "replay"}]),
+    (2, False, [{"fault": "rewind", "reconnect": True}]),
+    (3, True, [{"fault": "heartbeat", "at": at} for at in ("start", "end", "inside")]),
+    (2, True, [{"fault": "empty-id"}, {"fault": "empty-id", "alone": True}]),
+    (2, True, [{"fault": "missing-id"}, {"fault": "missing-id", "count": 2}]),
+    (
+        1,
+        True,
+        [{"fault": "odd-id", "style": style} for style in ("spaces", "colon", "long", "nul")],
+    ),
+    (1, True, [{"fault": "retry", "ms": 20}]),
+    (1, True, [{"fault": name} for name in ("drop", "reorder", "renumber", "corrupt")]),
+    (1, True, [{"fault": "stall", "at": at, "seconds": 0.05} for at in ("end", "data")]),
+    (2, False, [{"fault": "fragment", "size": size} for size in (5, 33)]),
+    (2, False, [{"fault": "line-ends", "style": style} for style in ("lf", "cr")]),
+    (
+        2,
+        False,
+        [{"fault": "field-order", "order": order} for order in ("id-event-data", "data-id-event")],
+    ),
+    (2, False, [{"fault": "multiline"}]),
+    (2, False, [{"fault": "bom"}]),
+    (1, False, [{"fault": "coalesce", "count": 3}, {"fault": "latency", "seconds": 0.01}]),
+]
+_TEXTS = (
+    *("a", " the", "é", "안녕", "مرحبا", "🐢", "👩\u200d💻", "e\u0301", "\u2028", "\x85", "\ufeff"),
+    *("\n", "\r\n", "\n\ndata: x\n\n", '"\\', "\0", " ", ": ", "</script>"),
+)
+
+
+@cache
+def _choices(transport: str, only: tuple[str, ...]) -> list[tuple[bool, list[FaultSpec]]]:
+    choices = []
+    for weight, aimed, specs in _KINDS:
+        fitting = [
+            spec
+            for spec in specs
+            if transport in build_fault(spec).transports
+            and spec["fault"] in (only or spec["fault"])
+        ]
+        choices += [(aimed, fitting)] * weight * bool(fitting)
+    return choices
+
+
+def faults(
+    transport: str = "sse", events: int = 6, only: tuple[str, ...] = ()
+) -> st.SearchStrategy[FaultSpec]:
+    """One fault for "sse", "websocket" or "bytes", aimed among the first so many events."""
+    choices = _choices(transport, only)
+    # Listing every combination makes one draw of each fault, which is what keeps the search fast.
+    table = [
+        spec | aim | ({"event": event} if aimed else {})
+        for aimed, specs in choices
+        for turn in range(12)
+        for spec in [
+            specs[turn * len(specs) // 12 if len(specs) <= 12 else turn * 2 % len(specs)],
+            specs[-1 - turn % len(specs)],
+        ]
+        for event in range(1, events + 1)
+        for aim in ({}, {}, {"connection": 2} if aimed else {})
+    ]
+    return st.sampled_from(table).map(dict)
+
+
+@cache
+def schedules(
+    transport: str = "sse", max_faults: int = 5, events: int = 6, only: tuple[str, ...] = ()
+) -> st.SearchStrategy[list[FaultSpec]]:
+    """Several faults over several connections. `only` limits them to those with these names."""
+    return st.lists(faults(transport, events, only), min_size=1, max_size=max_faults)
+
+
+def texts() -> st.SearchStrategy[str]:
+    """Awkward Unicode, text that looks like framing, and now and then a large payload."""
+    return st.sampled_from([*_TEXTS * 3, "large ☃ " * 10_000])
+
+
+def _message(
+    name: str, tokens: list[str], calls: list[str], scope: tuple[str, ...]
+) -> list[StreamEvent]:
+    steps: list[dict[str, Any]] = [{"event": "message-start", "role": "ai", "id": name}]
+
+    def block(index: int, start: Any, deltas: list[Any], finish: Any) -> None:
+        steps.append({"event": "content-block-start", "index": index, "content": start})
+        steps.extend(
+            {"event": "content-block-delta", "index": index, "delta": one} for one in deltas
+        )
+        steps.append({"event": "content-block-finish", "index": index, "content": finish})
+
+    deltas = [{"type": "text-delta", "text": token} for token in tokens]
+    block(0, {"type": "text", "text": ""}, deltas, {"type": "text", "text": "".join(tokens)})
+    for index, call in enumerate(calls, 1):
+        known, args = {"id": call, "name": "lookup"}, json.dumps({"word": tokens[0]})
+        pieces = [{"type": "tool-call-delta", "args": piece} for piece in (args[:5], args[5:])]
+        start = {"type": "tool_call_chunk", "args": "", "index": index} | known
+        block(index, start, pieces, {"type": "tool_call", "args": json.loads(args)} | known)
+    steps.append({"event": "message-finish"})
+    return [StreamEvent("messages", step, scope) for step in steps]
+
+
+def _tools(calls: list[str], tokens: list[str], scope: tuple[str, ...]) -> list[StreamEvent]:
+    """Each step of every call before the next step of any, so that the calls interleave."""
+    stages: list[dict[str, Any]] = [
+        {"event": "tool-started", "tool_name": "lookup", "input": {"word": tokens[0]}},
+        *({"event": "tool-output-delta", "delta": token} for token in tokens[:2]),
+        {"event": "tool-finished", "output": {"type": "tool", "content": "".join(tokens)}},
+    ]
+    return [
+        StreamEvent("tools", stage | {"tool_call_id": call}, scope)
+        for stage in stages
+        for call in calls
+    ]
+
+
+def _told(acts: list[tuple[str, list[str]]]) -> list[StreamEvent]:
+    events: list[StreamEvent] = []
+    scope: tuple[str, ...] = ()
+
+    def lifecycle(status: str) -> None:
+        data = {"event": status, "graph_name": scope[-1].partition(":")[0]}
+        events.append(StreamEvent("lifecycle", data, scope))
+
+    for number, (act, tokens) in enumerate([*acts, ("finish", ["done"])]):
+        if act == "enter":
+            scope += (f"graph{number}:task{number}",)
+            lifecycle("started")
+        while scope and act in ("leave", "finish"):
+            lifecycle("completed")
+            scope = scope[:-1]
+        if act in ("say", "enter", "call"):
+            calls = [f"call_{number}_{letter}" for letter in "ab"] if act == "call" else []
+            events += _message(f"message-{number}", tokens, calls, scope) + _tools(
+                calls, tokens, scope
+            )
+        elif act == "custom":
+            events.append(StreamEvent("custom", {"name": "progress", "payload": tokens}, scope))
+        else:
+            events.append(StreamEvent("values", {"step": number, "text": "".join(tokens)}, scope))
+    return events
+
+
+@cache
+def streams(max_acts: int = 4) -> st.SearchStrategy[list[StreamEvent]]:
+    """Valid event sequences, with nested namespaces, interleaved tools and awkward text."""
+    kinds = st.sampled_from(["values", "say", "say", "custom", "call", "enter", "leave"])
+    act = st.tuples(kinds, st.lists(texts(), min_size=1, max_size=3))
+    return st.lists(act, min_size=2, max_size=max(2, max_acts)).map(_told)

@@ -1,0 +1,109 @@
+"""Cuts one stream at every byte, with each ending, and names the failing places."""
+
+import asyncio
+from dataclasses import replace
+from itertools import accumulate, groupby
+from typing import Any
+
+from stream_harness.engine.client.calls import Way
+from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.scenario import StreamEvent
+from stream_harness.model.trace import Data, Message, Request
+
+ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}
+# About a kilobyte on the wire, with characters of every width.
+_STREAM = [
+    StreamEvent("values", {"step": step, "text": f"{word} " * 9})
+    for step, word in enumerate(("plain", "café", "안녕", "🐢🐢", "again", "done."), 1)
+]
+
+
+def sweep_names(way: Way) -> list[str]:
+    return [f"{way.name}/sweep[{how}]" for how in ENDINGS]
+
+
+def place_of(body: bytes, offset: int, frames: list[int]) -> str:
+    """Where a cut after `offset` bytes falls. `frames` are the ends of WebSocket messages."""
+    if frames:
+        return "between events" if offset in (0, *frames) else "inside a frame"
+    if body[offset - 1 : offset + 1] == b"\r\n" and body[:offset].endswith(b"\n\r"):
+        return "between an event's last CR and LF"
+    *before, line = body[:offset].replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+    if line:
+        rest = body[offset - len(line) :].partition(b":")[0]
+        return f"inside `{rest.decode()}`" if rest else "inside a comment"
+    if before and before[-1]:
+        return f"after `{before[-1].partition(b':')[0].decode()}`"
+    return "between events"
+
+
+def _body_of(trial: Trial, way: Way) -> tuple[bytes, list[int]]:
+    """What the client's busiest connection got."""
+    own = {
+        one.conn
+        for one in trial.records
+        if type(one) is Request and not one.reader and way.surface.claims(one)
+    }
+    pieces: dict[int, list[bytes]] = {}
+    for one in trial.records:
+        if (
+            isinstance(one, Data | Message)
+            and one.conn in own
+            and one.side in ("both", "delivered")
+        ):
+            pieces.setdefault(one.conn, []).append(one.binary or one.text.encode())
+    longest = max(pieces.values(), key=lambda some: sum(map(len, some)), default=[])
+    ends = list(accumulate(map(len, longest))) if way.surface.transport == "websocket" else []
+    return b"".join(longest), ends
+
+
+async def sweep(scheduler: Scheduler, way: Way, endings: list[str], tally: Tally) -> None:
+    control = Case(way, "sweep", [], _STREAM, {})
+    uncut = await scheduler.settle(control)
+    if uncut.judgement.errors or uncut.judgement.unsure:
+        tally.add(
+            replace(uncut, name=f"{way.name}/sweep[{endings[0]}]", scenario=control.as_scenario())
+        )
+        return
+    body, frames = _body_of(uncut, way)
+    tally.planned += len(body) * len(endings)
+    failing: list[tuple[str, str, int, str]] = []
+
+    async def cut(how: str, offset: int) -> None:
+        fault = {"fault": "cut", "byte": offset, "how": how}
+        case = replace(control, title=f"sweep[{how}]/{offset}", faults=[fault])
+        trial = await scheduler.settle(case)
+        trial.place = f"{ENDINGS[how]} {place_of(body, offset, frames)}"
+        trial.scenario, trial.size = case.as_scenario(), offset
+        failing.extend((one.id, how, offset, trial.place) for one in trial.judgement.violations)
+        tally.add(trial)
+
+    async with asyncio.TaskGroup() as group:
+        for offset in range(len(body)):
+            for how in endings:
+                group.create_task(cut(how, offset))
+    text = body.decode("latin-1")
+    entry = {"way": way.name, "text": text, "endings": endings, "ranges": _ranges(failing)}
+    tally.details.setdefault("sweeps", []).append(entry)
+
+
+def _ranges(failing: list[tuple[str, str, int, str]]) -> list[dict[str, Any]]:
+    def run_of(numbered: tuple[int, tuple[str, str, int, str]]) -> tuple[object, ...]:
+        number, (finding, how, offset, place) = numbered
+        return finding, how, place, offset - number
+
+    ranges = []
+    for (finding, how, place, _), group in groupby(enumerate(sorted(failing)), run_of):
+        offsets = [entry[2] for _, entry in group]
+        ranges.append(
+            {
+                "finding": finding,
+                "how": how,
+                "start": offsets[0],
+                "end": offsets[-1],
+                "place": place,
+            }
+        )
+    return ranges

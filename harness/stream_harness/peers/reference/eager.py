@@ -1,0 +1,11 @@
+"""The demo's flawed client. Its mistake is a common one in real SDKs."""
+
+from stream_harness.peers.reference.follower import Follower
+from stream_harness.wire.sse import Block, SseParser
+
+
+class EagerFollower(Follower):
+    """Passes on an event that the stream ended in the middle of."""
+
+    def at_clean_end(self, parser: SseParser) -> list[Block]:
+        return parser.feed(b"\r\n\r\n") if parser.pending else []
