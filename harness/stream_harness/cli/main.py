@@ -18,6 +18,7 @@ _COMMANDS = {
     "explain": "Say what a rule holds, why it matters, and how it is mended.",
     "serve": "Run the embedded server.",
     "record": "Record a golden trace from a server.",
+    "compare": "Say what a release fixed and broke, from two results.",
 }
 
 

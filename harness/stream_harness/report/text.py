@@ -1,25 +1,59 @@
 """Wording that every format shares, and the defusing of text that came from a stream."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.verdict import Finding, Result
+from stream_harness.rules.catalogue import RULES
 from stream_harness.rules.wording import plural
+
+if TYPE_CHECKING:
+    from stream_harness.engine.compare import Change, Comparison, Kind
 
 # Control characters, line separators, direction overrides, and what XML cannot hold.
 _UNSAFE = re.compile(
     "[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_CHANGES: dict[Kind, str] = {
+    "broken": "Newly broken",
+    "found": "Newly found, in cases that the old run did not judge",
+    "fixed": "Fixed",
+    "uncovered": "No longer covered",
+    "unseen": "Races that did not show this time",
+    "unchanged": "Unchanged",
+}
 
 
 def visible(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def verdict_of(outcome: Result | Comparison) -> str:
+    if not isinstance(outcome, Result):
+        words = {"pass": "NO REGRESSION", "fail": "REGRESSION", "inconclusive": "INCONCLUSIVE"}
+        return words[outcome.verdict]
+    return outcome.verdict.upper() + ("" if outcome.complete else " (INCOMPLETE)")
+
+
+def story_of(result: Result) -> list[str]:
+    """The lines that tell an incident, for the result of a capture."""
+    return list(result.details.get("story", ()))
+
+
 def subject_of(result: Result) -> str:
-    subject = result.subject
+    return _named(result.subject)
+
+
+def subjects_of(comparison: Comparison) -> str:
+    return f"{_named(comparison.old) or 'old'} → {_named(comparison.new) or 'new'}"
+
+
+def _named(subject: dict[str, str]) -> str:
     if "capture" in subject:
         return subject["capture"]
     server, client = (
@@ -43,10 +77,17 @@ def summary_of(result: Result) -> str:
     work = [plural(counts.events, "event")]
     work += [
         plural(count, noun)
-        for noun, count in (("resume", counts.resumes), ("run", counts.runs))
+        for noun, count in (
+            ("schedule", counts.schedules),
+            ("resume", counts.resumes),
+            ("run", counts.runs),
+        )
         if count
     ]
-    return f"{', '.join(found)}. {plural(counts.cases, 'case')}: {cases or 'none'}. {', '.join(work)} in {result.seconds:.1f} s."
+    return (
+        f"{', '.join(found)}. {plural(counts.cases, 'case')}: {cases or 'none'}. "
+        f"{', '.join(work)} in {result.seconds:.1f} s."
+    )
 
 
 def faults_of(finding: Finding) -> str:
@@ -69,17 +110,36 @@ def details_of(finding: Finding) -> Iterator[tuple[str, str]]:
     return ((label, visible(text)) for label, text in lines if text)
 
 
-def scope_of(finding: Finding) -> str:
-    parts = [plural(finding.cases, "case"), *finding.variants, *["a race"] * finding.race]
-    return ", ".join([f"blame: {finding.blame}", *parts])
+def scope_of(*findings: Finding) -> str:
+    blames = sorted({one.blame for one in findings})
+    parts = [f"blame: {' and '.join(blames)}", plural(sum(one.cases for one in findings), "case")]
+    parts += sorted({variant for one in findings for variant in one.variants})
+    return ", ".join(parts + ["a race"] * any(one.race for one in findings))
 
 
 def alike(findings: list[Finding]) -> list[list[Finding]]:
     """One symptom on several surfaces is told once, smallest case first."""
+    order = {rule.name: at for at, rule in enumerate(RULES)}
 
     def symptom(finding: Finding) -> tuple[object, ...]:
+        rule = order.get(finding.rule, len(order)), finding.rule
         last = finding.id.rpartition("/")[2]
-        return finding.known is not None, finding.level != "error", finding.rule, last
+        return finding.known is not None, finding.level != "error", rule, last
 
     ordered = sorted(findings, key=lambda one: (symptom(one), len(one.minimal.faults), one.id))
     return [list(group) for _, group in groupby(ordered, symptom)]
+
+
+def sections_of(comparison: Comparison) -> Iterator[tuple[Kind, str, list[Change]]]:
+    for kind, title in _CHANGES.items():
+        if changes := [change for change in comparison.changes if change.kind == kind]:
+            yield kind, title, changes
+
+
+def changes_in(comparison: Comparison) -> str:
+    regressions = plural(sum(change.regression for change in comparison.changes), "regression")
+    counts = (
+        f" {title.partition(',')[0]}: {len(changes):,}."
+        for _, title, changes in sections_of(comparison)
+    )
+    return f"{regressions}.{''.join(counts)}"

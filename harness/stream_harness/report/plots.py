@@ -1,0 +1,123 @@
+"""The plot of a client's waits, and the map of a sweep's failing bytes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from stream_harness.report.excerpts import Piece, pieces
+from stream_harness.report.lanes import ending_of
+from stream_harness.report.scene import Scene
+from stream_harness.rules.client.chains import chains_in
+from stream_harness.rules.client.retries import streaks
+
+_BARS = 16
+_HEIGHT = 90
+
+
+@dataclass
+class Wait:
+    seconds: float
+    after: str
+    # What Retry-After asked for.
+    asked: int
+
+
+@dataclass
+class Waits:
+    bars: list[Wait]
+    count: int
+    # The driver ran the client's clock this many times as fast.
+    speed: float
+
+    @property
+    def longest(self) -> float:
+        return max(max(bar.seconds, bar.asked) for bar in self.bars)
+
+    def height(self, seconds: float) -> int:
+        """In pixels. Waits of a few milliseconds are not stretched to fill the plot."""
+        return max(2, round(_HEIGHT * seconds / max(0.5, self.longest)))
+
+
+def waits_of(scene: Scene) -> Waits | None:
+    """The longest run of failed attempts on the accused subscription, if it is worth a plot."""
+    evidence = scene.evidence
+    chains = [chain for chain in chains_in(evidence) if scene.accused in chain.streams]
+    longest = max((streak for chain in chains for streak in streaks(chain)), key=len, default=[])
+    bars = []
+    for stream, seconds in longest[:_BARS]:
+        asked = stream.response.headers.get("retry-after", "") if stream.response else ""
+        delay = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
+        bars.append(Wait(seconds, ending_of(stream), delay))
+    if not evidence.header.timed or (len(bars) < 2 and not any(bar.asked for bar in bars)):
+        return None
+    return Waits(
+        bars, len(longest), evidence.call.arguments.get("speed", 1) if evidence.call else 1
+    )
+
+
+@dataclass
+class Stretch:
+    """Bytes at each of which a cut shows the same `findings`."""
+
+    start: int
+    end: int
+    findings: list[str]
+    pieces: list[Piece]
+
+
+@dataclass
+class Track:
+    """The endings that fail at just the same bytes share one map."""
+
+    endings: list[str]
+    stretches: list[Stretch]
+
+    @property
+    def failing(self) -> int:
+        return sum(one.end - one.start + 1 for one in self.stretches if one.findings)
+
+
+@dataclass
+class Sweep:
+    way: str
+    size: int
+    tracks: list[Track]
+    # For each finding, the places in an event where a cut shows it.
+    places: dict[str, list[str]]
+
+
+def sweep_of(sweep: dict[str, Any]) -> Sweep:
+    data = sweep["text"].encode("latin-1", errors="replace")
+    alike: dict[tuple[tuple[int, int, str], ...], list[str]] = defaultdict(list)
+    for how in sweep["endings"]:
+        ranges = (one for one in sweep["ranges"] if one["how"] == how)
+        alike[tuple(sorted((one["start"], one["end"], one["finding"]) for one in ranges))].append(
+            how
+        )
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for one in sweep["ranges"]:
+        places[one["finding"]][one["place"]] = None
+    tracks = [Track(endings, _stretches(data, ranges)) for ranges, endings in alike.items()]
+    return Sweep(sweep["way"], len(data), tracks, {id: list(at) for id, at in places.items()})
+
+
+def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[Stretch]:
+    """A cut after N bytes is drawn on the Nth byte, the last that the client got."""
+    changes: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    for start, end, finding in ranges:
+        changes[start].append((finding, 1))
+        changes[end + 1].append((finding, -1))
+    depth: dict[str, int] = defaultdict(int)
+    stretches = []
+    for start, stop in pairwise(sorted({0, len(data) + 1, *changes})):
+        for finding, step in changes[start]:
+            depth[finding] += step
+        findings = [finding for finding, open in depth.items() if open]
+        shown = [("start", "skip")] * (start == 0 and bool(findings))
+        shown += pieces(data[max(0, start - 1) : stop - 1])
+        # A range can end between CR and LF, which are still one line end.
+        if data[max(0, stop - 2) : stop] == b"\r\n":
+            shown[-1] = ("\r", "eol joined")
+        stretches.append(Stretch(start, stop - 1, findings, shown))
+    return stretches
