@@ -30,3 +30,9 @@ arguments: {join: "{when}", pace: 0.05}
 faults: ["cut:event=4"]
 vary:
   when: [running, finished]
+---
+name: cut-during-replay
+about: A late subscription is cut while the run's history is still being replayed to it.
+calls: [threads.stream.subscribe]
+arguments: {delay: 0.5}
+faults: ["cut:event=4"]

@@ -1,6 +1,7 @@
 """Runs a coroutine as a program: on the fastest loop, and stopped cleanly by a signal."""
 
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -49,6 +50,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
+    # Hundreds of open cases make the default collections take a fifth of the time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 100)
     try:
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             return runner.run(guarded())
@@ -56,6 +60,8 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         raise Stopped(received[0] if received else signal.SIGINT) from None
     except ExceptionGroup as group:
         raise _ours(group) or group from None
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _ours(group: BaseExceptionGroup[Any]) -> HarnessError | None:

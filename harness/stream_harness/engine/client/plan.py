@@ -93,13 +93,13 @@ class ClientPlan:
         tally.not_covered += [f"{name}: {why}" for name, why in missing.items()]
         scripted = ScriptedRun(scheduler, chosen, tally)
         async with asyncio.TaskGroup() as group:
-            finished = group.create_task(scripted.run())
+            group.create_task(scripted.run())
             if searches:
                 ways = await sound_ways(scheduler, all_ways(self.bench), scripted)
                 # The search uses the time in which the long scripted cases only wait.
                 await scheduler.until_calm()
                 cases = islice(generated_cases(ways, settings.seed, True), _SEARCHED_CASES)
-                await Search(scheduler, tally).run(cases if ways else (), _SEARCH_SECONDS, finished)
+                await Search(scheduler, tally).run(cases if ways else (), _SEARCH_SECONDS)
 
 
 async def sound_ways(scheduler: Scheduler, ways: list[Way], scripted: ScriptedRun) -> list[Way]:

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, aclosing, suppress
 from socket import SO_REUSEADDR, SOL_SOCKET, socket
 from typing import Any
 
+from msgspec.structs import replace
+
 from stream_harness.engine.client.calls import THREAD_STREAM
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.vigil import Vigil
@@ -15,7 +17,17 @@ from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.errors import TargetError
 from stream_harness.model.scenario import Job
-from stream_harness.model.trace import Call, Reader, Record, Request, Response, Seen, Settled
+from stream_harness.model.trace import (
+    Call,
+    Data,
+    End,
+    Message,
+    Reader,
+    Record,
+    Request,
+    Response,
+    Seen,
+)
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.peers.embedded.plain_routes import LAST_EVENT
@@ -31,6 +43,7 @@ from stream_harness.rules.judge import Judge, Judgement
 _OURS = ("pace", "join", "after")
 _STARTS_ITS_OWN = ("runs.stream", "runs.wait", THREAD_STREAM)
 _WITNESS_SECONDS = 10
+_LIVE_PACE = 0.005
 
 
 class Runner:
@@ -53,7 +66,9 @@ class Runner:
         self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
     ) -> Trial:
         arguments = case.arguments | more
-        waits = sum(f.get("seconds") or 0 for f in case.faults) + (arguments.get("pace") or 0)
+        waits = sum(f.get("seconds") or f.get("retry_after") or 0 for f in case.faults) + (
+            arguments.get("pace") or 0
+        )
         grace = waits + (self.target.settings.run_timeout / 10 if self.job else 0)
         vigil = Vigil(self.target.recorder, arguments, case.slow, grace)
         try:
@@ -62,7 +77,10 @@ class Runner:
                 unfired = await self._call(
                     case, arguments, vigil, on_responsive, self.target.upstream
                 )
-                if any(type(one) is Seen and one.what == "end" for one in vigil.records):
+                ended = any(type(one) is Seen and one.what == "end" for one in vigil.records)
+                if ended and self.target.embedded:
+                    await self._copy_the_log(case, arguments, vigil)
+                elif ended:
                     await self._witness(case, arguments, vigil)
         except TargetError as error:
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), vigil.records)
@@ -136,7 +154,12 @@ class Runner:
             path = f"/sse/{assistant}?stream={thread}{pace}"
             if after := arguments.get("after"):
                 arguments["last_event_id"] = str(after)
-            return {"path": path, "events": [*names, LAST_EVENT], "stop_at": LAST_EVENT} | arguments
+            return {
+                "thread": thread,
+                "path": path,
+                "events": [*names, LAST_EVENT],
+                "stop_at": LAST_EVENT,
+            } | arguments
         known: dict[str, Any] = {"thread": thread, "assistant": assistant}
         if call in _STARTS_ITS_OWN and not arguments.get("join"):
             known["input"] = input
@@ -159,6 +182,9 @@ class Runner:
         if self.job:
             return self.job.assistant, self.job.input
         input = DEFAULT_INPUT | {"pace": arguments.get("pace", 0)}
+        if case.way.channel and not arguments.keys() & {"delay", "join"}:
+            # Otherwise the machine's load would decide whether the client reads live or a replay.
+            input |= {"await_channel": case.way.channel, "pace": arguments.get("pace", _LIVE_PACE)}
         if isinstance(case.stream, str):
             return case.stream, input
         assert self.target.embedded
@@ -235,26 +261,34 @@ class Runner:
         with suppress(OSError):
             holder.bind(("127.0.0.1", int(proxy.url.rpartition(":")[2])))
 
+    async def _copy_the_log(self, case: Case, arguments: dict[str, Any], vigil: Vigil) -> None:
+        """The embedded server's own log is the witness, which saves reading it over a socket."""
+        assert self.target.embedded
+        surface, recorder = case.way.surface, vigil.recorder
+        body = await self.target.embedded.whole(surface, arguments["thread"], _WITNESS_SECONDS)
+        conn, now = recorder.next_conn(), recorder.now()
+        request = surface.request(_whole_stream(case, arguments, vigil))
+        on_socket = surface.transport == "websocket"
+        headers = request.headers | ({"upgrade": "websocket"} if on_socket else {})
+        for record in (
+            Reader("witness", "witness"),
+            replace(request, conn=conn, t=now, headers=headers, reader="witness"),
+            Response(conn, now, 101 if on_socket else 200),
+            *(
+                Message(conn, now, one.decode()) if on_socket else Data.of(conn, now, one)
+                for one in body
+            ),
+            End(conn, now, "server", "eof"),
+        ):
+            recorder.add(record)
+
     async def _witness(self, case: Case, arguments: dict[str, Any], vigil: Vigil) -> None:
         """Reads the same stream uncut, so that the rules know what the client may have missed."""
         surface, recorder = case.way.surface, vigil.recorder
-        requests = {one.conn: one for one in vigil.records if type(one) is Request}
-        asked = (
-            surface.subscription(requests[one.conn], one)
-            for one in vigil.records
-            if type(one) is Response
-            and one.status in (101, 200)
-            and not one.injected
-            and surface.claims(requests[one.conn])
-        )
-        if (subscription := next(asked, None)) is None:
-            if "thread" not in arguments or not surface.stays_open:
-                return
-            subscription = Subscription(f"/threads/{arguments['thread']}")
         recorder.add(Reader("witness", "witness"))
         runs = 2 if "respond" in arguments else 1
         async with self.target.endpoint(recorder, "witness") as endpoint:
-            whole = Subscription(subscription.source, cursor=surface.start_cursor)
+            whole = _whole_stream(case, arguments, vigil)
             follower = Follower(endpoint, surface, whole, retries=Retries(reconnects=False))
             with suppress(StreamError, TimeoutError):
                 async with asyncio.timeout(_WITNESS_SECONDS), aclosing(follower.events()) as events:
@@ -262,4 +296,16 @@ class Runner:
                         runs -= surface.is_terminal(event)
                         if not runs:
                             break
-                recorder.add(Settled("witness", recorder.now()))
+
+
+def _whole_stream(case: Case, arguments: dict[str, Any], vigil: Vigil) -> Subscription:
+    surface = case.way.surface
+    requests = {one.conn: one for one in vigil.records if type(one) is Request}
+    sources = (
+        surface.subscription(requests[one.conn], one).source
+        for one in vigil.records
+        if type(one) is Response and not one.injected and surface.claims(requests[one.conn])
+    )
+    thread = f"/threads/{arguments['thread']}"
+    fallback = thread if surface.stays_open else f"{thread}/runs/{arguments.get('run', 'unknown')}"
+    return Subscription(next(sources, arguments.get("path", fallback)), cursor=surface.start_cursor)

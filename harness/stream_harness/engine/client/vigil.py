@@ -9,9 +9,11 @@ from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 
 DEADLINE = 35.0
 SLOW_DEADLINE = 400.0
-# How long a client may do nothing: with all its connections up, and with one to make again.
+# How long a client may do nothing: with its connections up, after losing one, and after so many
+# failed attempts that its waits have grown long.
 _IDLE = 6.0
-_IDLE_BETWEEN_ATTEMPTS = 20.0
+_IDLE_AFTER_A_LOSS = 10.0
+_IDLE_WHEN_BACKING_OFF = 20.0
 
 
 class Vigil:
@@ -34,7 +36,8 @@ class Vigil:
         self._deadline = length + grace + (SLOW_DEADLINE if slow else 4 if hurried else DEADLINE)
         own = grace + sum(arguments.get(name) or 0 for name in ("timeout", "pause", "delay"))
         self._idle = own + (SLOW_DEADLINE - 10 if slow else 1.5 if hurried else _IDLE)
-        self._between = max(self._idle, 0 if hurried else own + _IDLE_BETWEEN_ATTEMPTS)
+        self._extra = None if hurried or slow else own
+        self._losses = 0
         self._last_activity = 0.0
         self._unanswered_losses = 0
         self._requests = 0
@@ -51,9 +54,9 @@ class Vigil:
             if self._requests == FLOOD_ATTEMPTS + 20:
                 self._stop(None)
         elif isinstance(record, End):
-            self._unanswered_losses += record.by == "proxy" or (
-                record.how in ("fin", "rst") and record.by != "client"
-            )
+            if record.by == "proxy" or (record.by != "client" and record.how != "eof"):
+                self._unanswered_losses += 1
+                self._losses += 1
         elif not isinstance(record, Message | Response | Seen):
             return
         self._last_activity = record.t
@@ -75,12 +78,18 @@ class Vigil:
             self.responsive.set()
             self.records.append(Seen(self.recorder.now(), "timeout", "", {"idle": idle}))
 
+    @property
+    def _patience(self) -> float:
+        if self._extra is None or not self._unanswered_losses:
+            return self._idle
+        return self._extra + (_IDLE_AFTER_A_LOSS if self._losses < 3 else _IDLE_WHEN_BACKING_OFF)
+
     async def wait(self) -> None:
         began = self._last_activity = self.recorder.now()
         while not self.over.is_set():
             now = self.recorder.now()
             idle = now - self._last_activity
-            if idle >= (self._between if self._unanswered_losses else self._idle):
+            if idle >= self._patience:
                 self._stop(round(idle, 1))
             elif now - began >= self._deadline:
                 self._stop(None)

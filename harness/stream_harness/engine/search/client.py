@@ -1,7 +1,7 @@
 """Searches a client with generated cases, and reports each distinct cause once, shrunk."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from time import monotonic
@@ -59,12 +59,8 @@ class Search:
             return Trial(case.name, Judgement())
         return await self.scheduler.launch(case, **more)
 
-    async def run(
-        self, cases: Iterable[Case], seconds: float, known: Awaitable[object] | None = None
-    ) -> None:
-        """`known` completes when the tally holds the findings that need no shrinking."""
+    async def run(self, cases: Iterable[Case], seconds: float) -> None:
         deadline, remaining = monotonic() + seconds, iter(cases)
-        scripted = asyncio.ensure_future(known or asyncio.sleep(0))
 
         async def work(group: asyncio.TaskGroup) -> None:
             while monotonic() < deadline and (case := next(remaining, None)):
@@ -76,7 +72,7 @@ class Search:
                 causes = set(map(cause_of, trial.judgement.violations))
                 for cause in causes:
                     if cause not in self._hits:
-                        group.create_task(self._pursue(cause, scripted))
+                        group.create_task(self._pursue(cause))
                     hits = self._hits.setdefault(cause, [])
                     hits.append((case, trial if len(hits) < 20 else replace(trial, records=())))
                 # Until it is confirmed, a failure is only a lead. A fault may well never fire.
@@ -91,8 +87,7 @@ class Search:
         for cause, hits in self._hits.items():
             self.tally.attach(cause, [trial.name for _, trial in hits])
 
-    async def _pursue(self, cause: str, scripted: "asyncio.Future[object]") -> None:
-        await asyncio.shield(scripted)
+    async def _pursue(self, cause: str) -> None:
         if any(cause_of(known.violation) == cause for known in self.tally.causes.values()):
             return
         async with self._shrinking:

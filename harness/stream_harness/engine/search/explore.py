@@ -59,7 +59,7 @@ async def _client(bench: Bench, deadline: float, selected: Select, tally: Tally)
         if not controlled.done() or any(one.result() for one in controls.sound.values()):
             drawn = generated_cases(ways, bench.settings.seed, own_streams=not runner.job)
             cases = filter(is_sound, takewhile(lambda case: monotonic() < deadline, drawn))
-            await Search(scheduler, tally).run(cases, deadline - monotonic(), controlled)
+            await Search(scheduler, tally).run(cases, deadline - monotonic())
 
 
 async def _server(bench: Bench, deadline: float, selected: Select, tally: Tally) -> None:

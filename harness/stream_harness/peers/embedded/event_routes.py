@@ -73,9 +73,10 @@ class EventRoutes:
         params = parse_object(await request.read())
         if not _has_channels(params):
             raise refuse(web.HTTPBadRequest, _BAD_CHANNELS)
-        log = self.service.thread(request.match_info["thread"]).events
-        position = self.service.start_of(log, _since(params))
-        return await self.service.stream(request, _SURFACE, log, position, filter_from(params))
+        thread, wanted = self.service.thread(request.match_info["thread"]), filter_from(params)
+        position = self.service.start_of(thread.events, _since(params))
+        thread.note_subscription(wanted)
+        return await self.service.stream(request, _SURFACE, thread.events, position, wanted)
 
     async def websocket(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(compress=False)
@@ -142,5 +143,6 @@ class _Socket:
         id, wanted = str(uuid4()), filter_from(params)
         replay = self.service.select(_SURFACE, wanted, self.log.events[position:], True)
         self.subscriptions[id] = wanted, len(self.log.events)
+        self.thread.note_subscription(wanted)
         await self._send(replay)
         return _success(command, subscription_id=id, replayed_events=len(replay))

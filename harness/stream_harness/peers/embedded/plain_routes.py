@@ -18,7 +18,6 @@ LAST_EVENT = "end"
 class PlainRoutes:
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._playing: set[asyncio.Task[None]] = set()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/sse/{assistant}", self.stream)]
@@ -26,14 +25,10 @@ class PlainRoutes:
     async def stream(self, request: web.Request) -> web.StreamResponse:
         script = self.service.script(request.match_info["assistant"])
         name = request.query.get("stream", request.path_qs)
-        is_new = name not in self.service.threads or not self.service.threads[name].assistant
         thread = self.service.thread(name)
-        if is_new:
-            thread.assistant = request.match_info["assistant"]
+        if not thread.tasks:
             pace = pace_in({"pace": parse(request.query.get("pace"))})
-            task = asyncio.create_task(_fill(thread.events, script.events[0], pace))
-            self._playing.add(task)
-            task.add_done_callback(self._playing.discard)
+            thread.tasks.append(asyncio.create_task(_fill(thread.events, script.events[0], pace)))
         log = thread.events
         position = self.service.start_of(log, request.headers.get("Last-Event-ID") or None)
         if log.closed and position >= len(log.events):
@@ -48,8 +43,6 @@ async def _fill(log: Log, turn: Turn, pace: float | None) -> None:
         log.append(event)
 
     async for event in play(turn, b"00000000", pace):
-        if log.closed:
-            return
         append(event)
     append(Event(LAST_EVENT, b"{}", b"{}"))
     log.close()

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from stream_harness.model.jsonvalue import dump, parse_object
+from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.log import HEARTBEAT_SECONDS
 from stream_harness.peers.embedded.service import Service, refuse
@@ -155,6 +155,5 @@ class RunRoutes:
             while not run.log.closed:
                 await response.write(b"\n")
                 await asyncio.wait([run.task], timeout=HEARTBEAT_SECONDS)
-            values = parse_object(thread.state).get("values")
-            await response.write(dump({"__error__": run.error} if run.error else values).encode())
+            await response.write(thread.result(run))
         return response

@@ -23,7 +23,7 @@ class Template:
     """Text whose UUIDs are new in every run, yet still agree with each other."""
 
     def __init__(self, text: bytes) -> None:
-        self._pieces = _UUID_HEAD.split(text)
+        self._pieces = _UUID_HEAD.split(text) if b"-" in text else [text]
 
     def fill(self, token: bytes) -> bytes:
         return token.join(self._pieces)
@@ -110,7 +110,7 @@ def written_script(stream: Sequence[StreamEvent]) -> Script:
         for status in ("running", "completed")
     )
     steps = [step(event) for event in stream]
-    flat = [step(event) for event in stream if not event.namespace]
+    flat = [one for one, event in zip(steps, stream, strict=True) if not event.namespace]
     metadata = step(StreamEvent("metadata", {}))
     return Script(
         [Turn([running, *steps, completed], state)],

@@ -1,5 +1,6 @@
 """What all of the embedded server's routes share: scripts, threads, and replay."""
 
+import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,14 @@ DEFAULT_BUFFER = 100_000
 
 def refuse(kind: type[web.HTTPException], detail: str) -> web.HTTPException:
     return kind(text=dump({"detail": detail}), content_type="application/json")
+
+
+def _encoded(surface: Surface, events: list[Event]) -> bytes:
+    scoped = surface.profile == "langgraph-runs"
+    return b"".join(
+        encode_event(one.data, "|".join((one.kind, *one.scope)) if scoped else one.kind, one.cursor)
+        for one in events
+    )
 
 
 class Evicted(Exception):
@@ -71,18 +80,26 @@ class Service:
         return [event for event in events if surface.matches(wanted, event)]
 
     async def send(
-        self, response: web.StreamResponse, events: list[Event], name_scope: bool
+        self, response: web.StreamResponse, surface: Surface, events: list[Event]
     ) -> None:
-        await response.write(
-            b"".join(
-                encode_event(
-                    event.data,
-                    "|".join((event.kind, *event.scope)) if name_scope else event.kind,
-                    event.cursor,
-                )
-                for event in events
-            )
-        )
+        await response.write(_encoded(surface, events))
+
+    async def whole(self, surface: Surface, id: str, seconds: float) -> list[bytes]:
+        """What an uncut reader of the thread gets: a body, or a socket's messages."""
+        thread = self.thread(id)
+        if playing := [task for task in thread.tasks if not task.done()]:
+            await asyncio.wait(playing, timeout=seconds)
+        if surface.transport == "json":
+            return [thread.result(run) for run in thread.runs.values()][:1]
+        if surface.transport == "websocket":
+            return [event.data for event in thread.events.events]
+        logs = {
+            "run-stream": [run.log for run in thread.runs.values()],
+            "thread-stream": [thread.parts],
+        }
+        return [
+            _encoded(surface, log.events) for log in logs.get(surface.name, [thread.events])[:1]
+        ]
 
     def start_of(self, log: Log, cursor: str | None) -> int:
         try:
@@ -111,6 +128,6 @@ class Service:
                 if not batch:
                     await response.write(self.heartbeat)
                 elif events := self.select(surface, wanted, batch, replayed):
-                    await self.send(response, events, surface.profile == "langgraph-runs")
+                    await self.send(response, surface, events)
                 replayed = False
         return response

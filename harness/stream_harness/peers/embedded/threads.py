@@ -1,7 +1,9 @@
 """Threads and runs, played from scripts under ids of their own."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from secrets import token_hex
 from time import monotonic, time
@@ -14,9 +16,12 @@ from stream_harness.model.jsonvalue import as_object, dump, parse_object
 from stream_harness.peers.embedded.log import Log
 from stream_harness.peers.embedded.scripts import Script, Turn
 from stream_harness.profiles.base import Event, Filter
+from stream_harness.profiles.langgraph.events import CHANNELS
 from stream_harness.profiles.langgraph.runs import RUNS
 
 _NO_STATE = b'{"values":{},"next":[],"tasks":[],"interrupts":[]}'
+_AWAIT_SECONDS = 3
+_SETTLE_SECONDS = 0.02
 _STREAM = RUNS.surfaces[0]
 
 
@@ -50,6 +55,7 @@ class Thread:
         self.events = Log(capacity)
         self.parts = Log(capacity)
         self.runs: dict[str, Run] = {}
+        self.tasks: list[asyncio.Task[None]] = []
         self.state = _NO_STATE
         self.assistant = ""
         self._capacity = capacity
@@ -57,10 +63,27 @@ class Thread:
         self._turn = 0
         self._pace: float | None = None
         self._last_id = (0, 0)
+        self._subscribed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    def note_subscription(self, wanted: Filter) -> None:
+        for channel in wanted.channels or CHANNELS:
+            self._subscribed[channel.partition(":")[0]].set()
+
+    async def _until_read(self, input: Any) -> None:
+        """An input's `await_channel` holds the run back until someone subscribes to that."""
+        if isinstance(channel := as_object(input).get("await_channel"), str):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_AWAIT_SECONDS):
+                    await self._subscribed[channel.partition(":")[0]].wait()
+            await asyncio.sleep(_SETTLE_SECONDS)
 
     @property
     def status(self) -> str:
         return "busy" if any(run.status == "running" for run in self.runs.values()) else "idle"
+
+    def result(self, run: Run) -> bytes:
+        values = parse_object(self.state).get("values")
+        return dump({"__error__": run.error} if run.error else values).encode()
 
     def start_events(self, script: Script, input: Any, answering: bool) -> Run:
         def emit(run: Run, event: Event) -> None:
@@ -111,13 +134,14 @@ class Thread:
         if not answering:
             self._token, self._pace = token_hex(4).encode(), pace_in(input)
         turn, token, pace = turns[self._turn], self._token, self._pace
-        earlier = [run.task for run in self.runs.values()]
+        earlier = self.tasks[:]
         run = Run(Log(self._capacity))
 
         async def perform() -> None:
             if earlier:
                 await asyncio.wait(earlier)
             self.state = dump(parse_object(self.state) | {"next": ["running"]}).encode()
+            await self._until_read(input)
             async for event in play(turn, token, pace):
                 emit(run, event)
             self.state = turn.state.fill(token)
@@ -130,6 +154,7 @@ class Thread:
         run.task = asyncio.create_task(perform())
         run.task.add_done_callback(conclude)
         self.runs[run.id] = run
+        self.tasks.append(run.task)
         return run
 
     def _next_id(self) -> str:
@@ -145,8 +170,8 @@ class Thread:
         self.events.append(enveloped(event))
 
     def close(self) -> None:
-        for run in self.runs.values():
-            run.task.cancel()
+        for task in self.tasks:
+            task.cancel()
         self.events.close()
         self.parts.close()
 

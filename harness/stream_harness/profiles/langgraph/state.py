@@ -31,8 +31,10 @@ def essence(value: Any) -> Any:
         return [essence(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if "content" in value and ("type" in value or "role" in value):
-        return {"id": value.get("id"), "text": text_of(value["content"])}
+    # JavaScript's message classes move a list of blocks to another key.
+    if value.keys() & {"content", "contentBlocks"} and value.keys() & {"type", "role"}:
+        content = value.get("content") or value.get("contentBlocks")
+        return {"id": value.get("id"), "text": text_of(content)}
     return {key: essence(item) for key, item in value.items() if not key.startswith("__")}
 
 

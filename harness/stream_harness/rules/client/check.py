@@ -24,6 +24,7 @@ _CAUSAL_ORDER = (
     *("single-run", "phantom-event", "cursor-reset", "cursor-tracks", "delivery"),
     *("reconnect", "no-silent-end", "dedup", "final-state"),
 )
+_OF_CONTENT = ("delivery", "dedup", "final-state")
 
 
 def check_client(evidence: Evidence) -> Iterator[Observation]:
@@ -120,11 +121,17 @@ def _first_divergence(observations: list[Observation], call: Call | None) -> Ite
         elif (one is first or one not in causal) and one.id not in told:
             told.add(one.id)
             if call:
-                one.profile, one.surface = call.profile, surface_of(call)
+                one.profile, one.surface = call.profile, _surface_of(call, one)
             yield one
 
 
-def surface_of(call: Call) -> str:
+def _surface_of(call: Call, violation: Violation) -> str:
     """The part of the client's API that a finding is about."""
     views = call.arguments.get("views")
-    return f"{call.call}.{'+'.join(views)}" if views else call.call
+    if not views:
+        return call.call
+    # Projections share their connections, so a defect in handling those is one for all of them.
+    of_content = violation.rule in _OF_CONTENT or violation.symptom.partition("@")[0] == "hang"
+    if of_content or set(views) <= {"events"} or set(views) <= {"subscribe"}:
+        return f"{call.call}.{'+'.join(views)}"
+    return f"{call.call}.projections"

@@ -174,7 +174,7 @@ def _odd_item(
         if ghosts and named:
             message = "The stream ended inside an event, and the application got it with no data."
             return _accuse(story, "phantom-event", "unfinished-event-empty", message, seen=seen)
-        if not ghosts:
+        if sign not in ghosts:
             message = "A block with no data, such as a heartbeat, reached the application."
             return _accuse(story, "phantom-event", "empty-event", message, seen=seen)
     if sign in ghosts or (ghosts and not missing and sign not in delivered):

@@ -27,7 +27,11 @@ const CALLS = {
   "runs.join_stream": [
     "runs.joinStream",
     "parts",
-    (args, options) => [args.thread, args.run, { ...options, lastEventId: args.last_event_id }],
+    (args, options) => [
+      args.thread,
+      args.run,
+      { ...options, lastEventId: args.last_event_id, streamMode: args.stream_mode },
+    ],
   ],
   "threads.join_stream": [
     "threads.joinStream",

@@ -58,7 +58,7 @@ def keywords(case: Case) -> Json:
         case "runs.wait":
             return thread | case.given("input", assistant_id="assistant")
         case "runs.join_stream":
-            return thread | case.given("last_event_id", run_id="run")
+            return thread | case.given("last_event_id", "stream_mode", run_id="run")
         case "threads.join_stream":
             return thread | case.given("last_event_id")
         case "runs.cancel":
