@@ -1,0 +1,1 @@
+"""A proxy that stands in front of the user's own application, and is judged afterwards."""
