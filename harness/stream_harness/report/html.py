@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stream_harness.engine.compare import Comparison
+from stream_harness.engine.compare import Change, Comparison
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.profiles.registry import Profiles
@@ -33,6 +33,7 @@ class Card:
 
     finding: Finding
     others: list[Finding]
+    note: str = ""
     timeline: Timeline | None = None
     excerpts: list[Excerpt] = field(default_factory=list)
     waits: Waits | None = None
@@ -70,7 +71,19 @@ def result_page(conclusion: Conclusion, profiles: Profiles) -> str:
 
 
 def comparison_page(comparison: Comparison) -> str:
-    return _render("comparison.html", comparison=comparison)
+    sections = [
+        (kind, title, len(changes), _cards(changes))
+        for kind, title, changes in text.sections_of(comparison)
+    ]
+    return _render("comparison.html", comparison=comparison, sections=sections)
+
+
+def _cards(changes: list[Change]) -> list[Card]:
+    return [
+        Card(first, others, note)
+        for note in dict.fromkeys(change.note for change in changes)
+        for first, *others in text.alike([one.finding for one in changes if one.note == note])
+    ]
 
 
 def _breaches(result: Result) -> dict[tuple[str, str], str]:

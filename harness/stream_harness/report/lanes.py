@@ -10,7 +10,7 @@ from stream_harness.profiles.base import Event
 from stream_harness.report.columns import START, Column, Columns, Rank
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import chains_in, ending
+from stream_harness.rules.client.chains import chains_in, ending, fired
 from stream_harness.rules.evidence import Exchange
 from stream_harness.rules.server.replay import asked_filter
 from stream_harness.rules.wording import plural, shorten
@@ -109,7 +109,8 @@ def _connection(name: str, stream: Exchange, scene: Scene, columns: Columns) -> 
     lane = Lane(name, " · ".join(start), ending_of(stream), stream)
     if scene.evidence.header.timed and stream is not scene.streams[0]:
         lane.opened = f"+{stream.request.t - scene.streams[0].request.t:.2f} s"
-    lane.faults = list(dict.fromkeys(str(fired.fault["fault"]) for fired in stream.fired))
+    # The ending already tells of these two.
+    lane.faults = sorted(fired(stream) - {"cut", "status"})
     lane.cursor = next(iter(columns.with_cursor(asked.cursor)), None)
     anchor = next(iter(columns.with_cursor(stream.upstream_cursor)), None)
     after = anchor.rank if anchor else None

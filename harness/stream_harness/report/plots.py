@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby
 from typing import Any
 
 from stream_harness.report.excerpts import Piece, pieces
@@ -104,20 +104,18 @@ def sweep_of(sweep: dict[str, Any]) -> Sweep:
 
 def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[Stretch]:
     """A cut after N bytes is drawn on the Nth byte, the last that the client got."""
-    changes: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    at_cut: list[set[str]] = [set() for _ in range(len(data) + 1)]
     for start, end, finding in ranges:
-        changes[start].append((finding, 1))
-        changes[end + 1].append((finding, -1))
-    depth: dict[str, int] = defaultdict(int)
-    stretches = []
-    for start, stop in pairwise(sorted({0, len(data) + 1, *changes})):
-        for finding, step in changes[start]:
-            depth[finding] += step
-        findings = [finding for finding, open in depth.items() if open]
+        for findings in at_cut[start : end + 1]:
+            findings.add(finding)
+    stretches, start = [], 0
+    for findings, run in groupby(at_cut):
+        end = start + len(list(run)) - 1
         shown = [("start", "skip")] * (start == 0 and bool(findings))
-        shown += pieces(data[max(0, start - 1) : stop - 1])
-        # A range can end between CR and LF, which are still one line end.
-        if data[max(0, stop - 2) : stop] == b"\r\n":
+        shown += pieces(data[max(0, start - 1) : end])
+        # A stretch can end between CR and LF, which are still one line end.
+        if end and data[end - 1 : end + 1] == b"\r\n":
             shown[-1] = ("\r", "eol joined")
-        stretches.append(Stretch(start, stop - 1, findings, shown))
+        stretches.append(Stretch(start, end, sorted(findings), shown))
+        start = end + 1
     return stretches

@@ -50,7 +50,9 @@ def subject_of(result: Result) -> str:
 
 
 def subjects_of(comparison: Comparison) -> str:
-    return f"{_named(comparison.old) or 'old'} → {_named(comparison.new) or 'new'}"
+    old, new = _named(comparison.old) or "old", _named(comparison.new) or "new"
+    # Two releases of a client have their server in common, and it is named once.
+    return f"{old.removesuffix(' against ' + new.partition(' against ')[2])} → {new}"
 
 
 def _named(subject: dict[str, str]) -> str:

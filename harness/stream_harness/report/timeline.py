@@ -12,6 +12,7 @@ from stream_harness.rules.wording import describe, label, plural
 
 _COLUMNS = 22
 _FIRST_LANES = 4
+_HARMLESS = ("got", "withheld", "partial")
 
 
 @dataclass
@@ -48,8 +49,8 @@ def timeline_of(scene: Scene, finding: Finding) -> Timeline:
     rows = _rows(lanes, scene)
     drawn = [row for row in rows if isinstance(row, Lane)]
     concerned = [lane for lane in reversed(lanes) if lane.stream in (None, scene.accused)]
-    faults = [_first_of(lane, state) for lane in concerned for state in list(STATES)[:5]]
-    focus = _quoted(finding, concerned + lanes[:1]) or list(filter(None, faults))[:1]
+    faults = [column for lane in concerned for column in _first_faults(lane)]
+    focus = _quoted(finding, concerned + lanes[:1]) or faults[:1]
     marks = [mark for lane in drawn for mark in (lane.cut, lane.cursor)]
     ends = columns[:1] + columns[-1:]
     shown = _nearest(columns, focus[:2], filter(None, [*marks, *faults, *focus, *ends]))
@@ -66,9 +67,12 @@ def timeline_of(scene: Scene, finding: Finding) -> Timeline:
     return Timeline(slots, rows, lanes, focus)
 
 
-def _first_of(lane: Lane, state: State) -> Column | None:
-    these = (column for column, found in lane.cells.items() if found == state)
-    return min(these, key=lambda column: column.rank, default=None)
+def _first_faults(lane: Lane) -> list[Column]:
+    """Where each kind of thing first went wrong in the lane, the earliest first."""
+    first: dict[State, Column] = {}
+    for column in sorted(lane.cells, key=lambda column: column.rank):
+        first.setdefault(lane.cells[column], column)
+    return [column for state, column in first.items() if state not in _HARMLESS]
 
 
 def _quoted(finding: Finding, lanes: list[Lane]) -> list[Column]:
