@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -59,17 +60,22 @@ class Concluder:
         return Conclusion(result, by_id, self.redactor, self.settings.strict)
 
     def _redacted(self, result: Result) -> Result:
+        text = cache(self.redactor.text)
+
         def hidden(value: object) -> object:
             if isinstance(value, dict):
                 return {key: hidden(item) for key, item in value.items()}
             if isinstance(value, list | tuple):
                 return [hidden(item) for item in value]
-            return self.redactor.text(value) if isinstance(value, str) else value
+            return text(value) if isinstance(value, str) else value
 
         cases, result.cases = result.cases, []
         result = msgspec.convert(hidden(msgspec.to_builtins(result)), Result)
         for case in cases:
-            case.reason = case.reason and self.redactor.text(case.reason)
+            case.reason = case.reason and text(case.reason)
+            case.findings = list(map(text, case.findings))
+            # Only an incident's name can come from outside.
+            case.name = text(case.name) if "capture" in result.subject else case.name
         result.cases = cases
         return result
 

@@ -1,7 +1,6 @@
 """Runs a coroutine as a program: on the fastest loop, and stopped cleanly by a signal."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -9,6 +8,7 @@ from contextlib import suppress
 from threading import current_thread, main_thread
 from typing import Any, TypeVar
 
+from stream_harness.engine.garbage import fewer_collections
 from stream_harness.model.errors import HarnessError, Stopped
 
 T = TypeVar("T")
@@ -50,18 +50,13 @@ def run(work: Coroutine[Any, Any, T]) -> T:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    # Hundreds of open cases make the default collections take a fifth of the time.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 20, 100)
     try:
-        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+        with fewer_collections(), asyncio.Runner(loop_factory=_loop_factory()) as runner:
             return runner.run(guarded())
     except asyncio.CancelledError:
         raise Stopped(received[0] if received else signal.SIGINT) from None
     except ExceptionGroup as group:
         raise _ours(group) or group from None
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _ours(group: BaseExceptionGroup[Any]) -> HarnessError | None:

@@ -68,6 +68,7 @@ class Cause:
         self.cases |= other.cases
         self.variants |= other.variants
         self.places |= other.places
+        self.violation.race |= other.violation.race
 
 
 class Tally:
@@ -85,8 +86,8 @@ class Tally:
         self.not_covered: list[str] = []
         self.notes: dict[str, None] = {}
         self.doubts: dict[str, None] = {}
-        self._unsure_rules: dict[str, str] = {}
-        self._groups: dict[str, str] = {}
+        self.unsure_rules: dict[str, str] = {}
+        self.groups: dict[str, str] = {}
         self._on_case = on_case
         self._advanced = 0
         self._began = monotonic()
@@ -113,12 +114,13 @@ class Tally:
         for profile, rule in {(held.profile, held.rule) for held in judgement.held}:
             self.evidence[profile][rule] += 1
         for violation in judgement.violations:
-            self._blame(violation, trial)
+            variants, places = {trial.variant} - {""}, {trial.place} - {""}
+            self.keep(Cause(violation, trial, {trial.name}, variants, places))
         for unsure in judgement.unsure:
             if unsure.fatal:
                 self.doubts[unsure.reason] = None
             elif unsure.rule:
-                self._unsure_rules[unsure.rule] = unsure.reason
+                self.unsure_rules[unsure.rule] = unsure.reason
         case = self.cases.get(trial.name) or CaseResult(trial.name, "skipped")
         self.cases[trial.name] = case
         outcome, reason = _outcome(judgement)
@@ -126,16 +128,20 @@ class Tally:
             case.outcome, case.reason = outcome, reason
         if delivery := judgement.delivery:
             case.run_succeeded, case.delivered = delivery.run_succeeded, delivery.delivered
-        if trial.group and self._groups.get(trial.group) != "":
-            self._groups[trial.group] = reason if outcome == "inconclusive" else ""
+        if trial.group:
+            self.note_group(trial.group, reason if outcome == "inconclusive" else "")
         self._on_case(self)
 
-    def _blame(self, violation: Violation, trial: Trial) -> None:
-        cause = Cause(violation, trial, {trial.name}, {trial.variant} - {""}, {trial.place} - {""})
-        if known := self.causes.get(violation.id):
+    def note_group(self, group: str, doubt: str) -> None:
+        """One conclusive case, which has no doubt, clears its group's."""
+        if self.groups.get(group) != "":
+            self.groups[group] = doubt
+
+    def keep(self, cause: Cause) -> None:
+        if known := self.causes.get(cause.violation.id):
             cause, other = sorted((known, cause), key=lambda one: one.size)
             cause.absorb(other)
-        self.causes[violation.id] = cause
+        self.causes[cause.violation.id] = cause
 
     def attach(self, cause: str, names: list[str]) -> None:
         """Counts these cases towards a finding that is already reported."""
@@ -167,9 +173,9 @@ class Tally:
         judged = {rule for rules in self.evidence.values() for rule in rules}
         doubts = list(self.doubts)
         doubts += [
-            f"{rule}: {why}" for rule, why in self._unsure_rules.items() if rule not in judged
+            f"{rule}: {why}" for rule, why in self.unsure_rules.items() if rule not in judged
         ]
-        doubts += [f"{group}: {why}" for group, why in self._groups.items() if why]
+        doubts += [f"{group}: {why}" for group, why in self.groups.items() if why]
         if not complete:
             doubts.append("The run was stopped before it finished.")
         elif not judged and not doubts:

@@ -87,8 +87,11 @@ def _rests_on_timing(trial: Trial) -> bool:
         for one in judgement.violations
     )
     waited = any(held.rule == "backoff" for held in judgement.held)
-    lasted = max((one.t for one in trial.records if type(one) is Seen), default=0)
-    return hung or (waited and lasted < _SHORT_CASE_SECONDS)
+    return hung or (waited and _lasted(trial) < _SHORT_CASE_SECONDS)
+
+
+def _lasted(trial: Trial) -> float:
+    return next((one.t for one in reversed(trial.records) if type(one) is Seen), 0)
 
 
 class ScriptedRun:
@@ -96,6 +99,7 @@ class ScriptedRun:
 
     def __init__(self, scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> None:
         self.scheduler, self.cases, self.tally = scheduler, cases, tally
+        self._repeated: set[str] = set()
         self.sound: dict[Way, asyncio.Future[bool]] = {
             case.way: asyncio.Future() for case in cases if case.is_control
         }
@@ -129,5 +133,20 @@ class ScriptedRun:
             return None
         trial = await self.scheduler.settle(case)
         trial.reproduce = command_for(runner.target.settings, "run", "-k", case.name)
+        if not runner.job and _lasted(trial) < _SHORT_CASE_SECONDS / 2:
+            await self._mark_races(case, trial)
         self.tally.add(trial)
         return trial
+
+    async def _mark_races(self, case: Case, trial: Trial) -> None:
+        """The first case to show a finding is run again, to learn whether it always does."""
+        fresh = [one for one in trial.judgement.errors if one.id not in self._repeated]
+        fresh = [one for one in fresh if one.rule not in ("backoff", "retry-limit")]
+        self._repeated.update(one.id for one in fresh)
+        if fresh:
+            again = await asyncio.gather(
+                *(self.scheduler.runner.run(case) for _ in range(_TRIES - 1))
+            )
+            for violation in fresh:
+                shown = ([one.id for one in each.judgement.violations] for each in again)
+                violation.race = not all(violation.id in ids for ids in shown)

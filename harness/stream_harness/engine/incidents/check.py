@@ -1,11 +1,16 @@
 """Judges an incident offline, by every rule that its evidence allows."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from stream_harness.captures.read import read_incident
+from stream_harness.engine.conclusion import Concluder, Conclusion
+from stream_harness.engine.configuration import judge_for
+from stream_harness.engine.garbage import fewer_collections
 from stream_harness.engine.incidents.story import tell
 from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, Message, Record
 from stream_harness.model.verdict import Unsure
 from stream_harness.rules.evidence import Evidence
@@ -65,3 +70,17 @@ def check_files(
     trial = judge_incident(name, incident.records, judge, tally, reference)
     trial.judgement.remarks += incident.notes
     return trial
+
+
+def check_incident(settings: Settings, files: Sequence[str], golden: str | None) -> Conclusion:
+    concluder = Concluder(settings, keeps_files=False)
+    tally = Tally(concluder.redactor)
+    tally.subject = {"capture": ", ".join(files)}
+    with fewer_collections():
+        judge = judge_for(settings, exclusive=True)
+        trial = check_files(tally.subject["capture"], files, golden, judge, tally)
+    options = [word for name in settings.profile for word in ("--profile", name)]
+    options += ["--golden", golden] if golden else []
+    trial.reproduce = shlex.join(["stream-harness", "check", *files, *options])
+    tally.add(trial)
+    return concluder.conclude(tally)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from stream_harness.rules.client.chains import ending
 from stream_harness.rules.evidence import Evidence, Exchange, Source
 from stream_harness.rules.wording import plural, shorten
 
@@ -76,7 +75,8 @@ def _got(stream: Exchange) -> Iterator[str]:
     elif stream.response and not stream.accepted:
         yield f"HTTP {stream.response.status}"
     elif events and events[0].cursor and events[-1].cursor:
-        yield f"{plural(len(events), 'event')} ({shorten(events[0].cursor, 40)} to {shorten(events[-1].cursor, 40)})"
+        first, last = (shorten(event.cursor or "", 40) for event in (events[0], events[-1]))
+        yield f"{plural(len(events), 'event')} ({first} to {last})"
     else:
         yield plural(len(events), "event")
     yield from (f"refused: {reason}" for reason in stream.delivered.refusals[-1:])
@@ -92,7 +92,7 @@ def _ended(stream: Exchange) -> str:
         return f"closed{by}{inside}" if end.by == "client" else f"cut ({_HOW[end.how]}){by}{inside}"
     if end.how == "close":
         return f"closed{by} with code {end.code}"
-    return f"failed: {end.detail}" if ending(stream) == "drop" else f"ended{by}{inside}"
+    return f"failed: {end.detail}" if end.how == "error" else f"ended{by}{inside}"
 
 
 def _without_ids(stream: Exchange) -> Iterator[str]:

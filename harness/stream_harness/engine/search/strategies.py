@@ -5,6 +5,7 @@ A schedule is a list of plain fault dicts and holds every choice, so that it rep
 
 import json
 from functools import cache
+from math import lcm
 from typing import Any
 
 from hypothesis import strategies as st
@@ -91,8 +92,7 @@ def _choices(transport: str, only: tuple[str, ...]) -> list[tuple[bool, list[Fau
         fitting = [
             spec
             for spec in specs
-            if transport in build_fault(spec).transports
-            and spec["fault"] in (only or spec["fault"])
+            if transport in build_fault(spec).transports and (not only or spec["fault"] in only)
         ]
         choices += [(aimed, fitting)] * weight * bool(fitting)
     return choices
@@ -103,19 +103,18 @@ def faults(
 ) -> st.SearchStrategy[FaultSpec]:
     """One fault for "sse", "websocket" or "bytes", aimed among the first so many events."""
     choices = _choices(transport, only)
-    # Listing every combination makes one draw of each fault, which is what keeps the search fast.
-    table = [
-        spec | aim | ({"event": event} if aimed else {})
-        for aimed, specs in choices
-        for turn in range(12)
-        for spec in [
-            specs[turn * len(specs) // 12 if len(specs) <= 12 else turn * 2 % len(specs)],
-            specs[-1 - turn % len(specs)],
-        ]
-        for event in range(1, events + 1)
-        for aim in ({}, {}, {"connection": 2} if aimed else {})
-    ]
-    return st.sampled_from(table).map(dict)
+    variants = lcm(*(len(specs) for _, specs in choices))
+
+    def numbered(number: int) -> FaultSpec:
+        number, kind = divmod(number, len(choices))
+        number, variant = divmod(number, variants)
+        turn, event = divmod(number, events)
+        aimed, specs = choices[kind]
+        aim = {"event": event + 1} | ({"connection": 2} if turn == 2 else {})
+        return specs[variant % len(specs)] | (aim if aimed else {})
+
+    # One draw for each fault, in place of four, keeps generation a small part of a case's cost.
+    return st.sampled_from(range(len(choices) * variants * events * 3)).map(numbered)
 
 
 @cache
@@ -128,7 +127,8 @@ def schedules(
 
 def texts() -> st.SearchStrategy[str]:
     """Awkward Unicode, text that looks like framing, and now and then a large payload."""
-    return st.sampled_from([*_TEXTS * 3, "large ☃ " * 10_000])
+    choices = [*_TEXTS * 3, "large ☃ " * 10_000]
+    return st.sampled_from(range(len(choices))).map(lambda number: choices[number])
 
 
 def _message(

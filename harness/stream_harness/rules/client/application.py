@@ -152,7 +152,7 @@ class ViewStory:
         return None if self.witnessed is None else self._wanted(self.witnessed)
 
     def lacking(self, events: Sequence[Event]) -> list[Event]:
-        """The events of the truth that are not among `events`. Faults may have changed their ids."""
+        """What the run sent that is not among `events`, whose ids a fault may have changed."""
         have = Counter((event.kind, event.scope, self.meaning(event)) for event in events)
         lacking = []
         for event in self.truth or ():

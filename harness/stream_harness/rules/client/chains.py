@@ -16,7 +16,7 @@ def fired(stream: Exchange) -> set[str]:
 
 
 def ending(stream: Exchange) -> str:
-    """How a connection ended for its client, in the words that symptoms use. Empty if it did not."""
+    """How a connection ended for its client, in a symptom's words. Empty if it did not."""
     status, end = stream.response.status if stream.response else 0, stream.end
     if status >= 300 or status == 204:
         return "5xx" if status >= 500 else str(status)

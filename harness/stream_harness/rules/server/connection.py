@@ -30,7 +30,8 @@ def check_connections(evidence: Evidence) -> Iterator[Observation]:
 def _envelope(source: Source, stream: Exchange) -> Iterator[Observation]:
     assert stream.response
     content_type = stream.response.headers.get("content-type")
-    if source.surface.transport == "sse" and stream.sent.prints and content_type is not None:
+    streams = stream.sent.prints or stream is source.witness
+    if source.surface.transport == "sse" and streams and content_type is not None:
         if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
             message = "The stream's Content-Type makes standard clients refuse it."
             yield accuse(
@@ -70,7 +71,7 @@ def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
         events = describe(reading.events[index] for index in clashes[0])
         yield accuse(stream, "id-unique", "shared-id", message, events=events, faults=[])
     if real := _true_repeats(source, stream, repeats, bool(clashes)):
-        joined = not stream.subscription.starts_run and stream is not source.witness
+        joined = source.witness is not None and stream is not source.witness
         message = "One connection got the same event twice."
         events = describe(reading.events[index] for index in real[0])
         yield accuse(stream, "no-repeat", "repeated", message, events=events, race=joined)

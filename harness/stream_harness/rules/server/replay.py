@@ -160,7 +160,7 @@ class Comparison:
         )
 
     def _shifted(self, one: Alignment) -> tuple[Event, Event] | None:
-        """A matched event whose cursor is not the baseline's. A shift lasts, so the last shows it."""
+        """An event whose cursor is not the baseline's. A shift lasts, so the last one shows it."""
         if not one.matched:
             return None
         at, index = one.matched[-1]

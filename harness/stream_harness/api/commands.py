@@ -1,0 +1,66 @@
+"""The commands as functions. Their keywords are the options, with `_` for `-`."""
+
+import json
+from dataclasses import fields
+from os import PathLike, fspath
+from typing import Any
+
+from stream_harness.api.outcome import Outcome
+from stream_harness.engine.configuration import load_settings
+from stream_harness.engine.incidents.check import check_incident
+from stream_harness.engine.selection import selection
+from stream_harness.engine.session import Work, conduct
+from stream_harness.model.errors import UsageError, unknown
+from stream_harness.model.settings import Settings
+from stream_harness.report.files import write_reports
+
+
+def settings_from(options: dict[str, Any]) -> Settings:
+    defaults = {option.name: option.default for option in fields(Settings)}
+    given = {}
+    for name, value in options.items():
+        if name not in defaults:
+            raise UsageError(unknown("option", name, defaults))
+        if name in ("input", "respond") and not isinstance(value, str | None):
+            value = json.dumps(value)
+        elif defaults[name] == ():
+            value = [
+                fspath(one) for one in ([value] if isinstance(value, str | PathLike) else value)
+            ]
+        given[name] = fspath(value) if isinstance(value, PathLike) else value
+    return load_settings(given)
+
+
+def _perform(settings: Settings, work: Work) -> Outcome:
+    conclusion, _ = conduct(settings, work)
+    write_reports(conclusion, settings)
+    if not conclusion.result.complete:
+        raise KeyboardInterrupt
+    return Outcome(conclusion.result)
+
+
+def run(k: str | None = None, **options: Any) -> Outcome:
+    """Runs the gate."""
+    from stream_harness.engine.gate import run_gate
+
+    settings = settings_from(options)
+    return _perform(settings, lambda tally: run_gate(settings, selection(k), tally))
+
+
+def explore(seconds: float = 60, k: str | None = None, **options: Any) -> Outcome:
+    """Searches with generated schedules."""
+    from stream_harness.engine.search.explore import explore as search
+
+    settings = settings_from(options)
+    return _perform(settings, lambda tally: search(settings, seconds, selection(k), tally))
+
+
+def check(
+    *files: str | PathLike[str], golden: str | PathLike[str] | None = None, **options: Any
+) -> Outcome:
+    """Judges the files of one incident."""
+    settings = settings_from(options)
+    names = [fspath(file) for file in files]
+    conclusion = check_incident(settings, names, fspath(golden) if golden else None)
+    write_reports(conclusion, settings)
+    return Outcome(conclusion.result)

@@ -1,0 +1,104 @@
+"""Peers that stay up, so that a property test can run one schedule after another on them."""
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from threading import Thread
+from typing import Any, Self, TypeVar
+
+from stream_harness.api.commands import settings_from
+from stream_harness.api.outcome import Outcome
+from stream_harness.engine.bench import open_bench
+from stream_harness.engine.client.cases import CONTROL, plan_cases
+from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.scenarios import Variation, variations_of
+from stream_harness.engine.search.server import server_gate
+from stream_harness.engine.tally import Tally
+from stream_harness.model.errors import UsageError
+from stream_harness.model.scenario import Scenario, StreamEvent
+from stream_harness.model.trace import FaultSpec
+
+T = TypeVar("T")
+
+
+class Rig:
+    """Takes the options of `run`, such as `client="langgraph-py"` or `target_url=...`."""
+
+    def __init__(self, **options: Any) -> None:
+        self._settings = replace(settings_from(options), scenario=("schedule",))
+        self._concluder = Concluder(self._settings, keeps_files=False)
+        self._exits = AsyncExitStack()
+
+    def __enter__(self) -> Self:
+        self._loop = asyncio.new_event_loop()
+        self._thread = Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            self._bench = self._wait(self._exits.enter_async_context(open_bench(self._settings)))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._wait(self._exits.aclose())
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def run(
+        self,
+        faults: Sequence[FaultSpec | str] = (),
+        *,
+        call: str = "streams",
+        stream: str | Sequence[StreamEvent] = "",
+        **arguments: Any,
+    ) -> Outcome:
+        """Runs one schedule on the first way of making `call` that its faults apply to.
+
+        `arguments` go to the driver: `speed=50` shortens the client's waits. A fault that finds
+        no place in the stream is left out. On a server, each schedule takes a run.
+        """
+        written = stream if isinstance(stream, str) else list(stream)
+        scenario = Scenario(
+            name="schedule", calls=[call], stream=written, arguments=arguments, faults=list(faults)
+        )
+        tally = Tally(self._concluder.redactor)
+        tally.subject = self._bench.subject
+        perform = self._on_the_client if self._bench.runner else self._on_the_server
+        self._wait(perform(list(variations_of(scenario)), tally))
+        return Outcome(self._concluder.conclude(tally).result)
+
+    async def _on_the_client(self, variations: list[Variation], tally: Tally) -> None:
+        bench, runner = self._bench, self._bench.runner
+        assert runner
+        cases = plan_cases(
+            runner.driver.hello, bench.judge.profiles, variations, bench.asked_profiles
+        )
+        case = next((one for one in cases if one.title != CONTROL), None)
+        if case is None:
+            raise UsageError(
+                f"{runner.driver.hello.name} has no such call that these faults apply to"
+            )
+        if runner.needs_a_run(case) and not runner.target.take_run():
+            tally.skip(case.name, "not covered: over max_runs")
+            return
+        trial = await Scheduler(runner).launch(case)
+        trial.group = ""
+        tally.add(trial)
+
+    async def _on_the_server(self, variations: list[Variation], tally: Tally) -> None:
+        gate = server_gate(self._bench, variations)
+        gate.stage.hunts = False
+        await gate.run(gate.case_names()[:1].__contains__, tally)

@@ -1,0 +1,81 @@
+"""The gate's cases as pytest items. An item only reads its outcome; the cases run together."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from click import unstyle
+
+from stream_harness.engine.conclusion import Conclusion
+from stream_harness.engine.known import fails
+from stream_harness.model.verdict import CaseResult
+from stream_harness.report.terminal import finding_lines
+from stream_harness.report.text import visible
+
+ROOT = "stream-harness"
+
+
+class Outcomes:
+    """A conclusion, looked up by item. An item may stand for many cases, as a search does."""
+
+    def __init__(self, conclusion: Conclusion, names: set[str], accepts_all: bool) -> None:
+        self.conclusion, self.accepts_all = conclusion, accepts_all
+        self.findings = {finding.id: finding for finding in conclusion.result.findings}
+        self.cases: dict[str, list[CaseResult]] = {name: [] for name in names}
+        for case in conclusion.result.cases:
+            name = case.name
+            while name and name not in names:
+                name = name.rpartition("/")[0]
+            self.cases.setdefault(name, []).append(case)
+
+    def settle(self, name: str) -> None:
+        cases, strict = self.cases[name], self.conclusion.strict
+        findings = [
+            self.findings[id] for id in dict.fromkeys(id for c in cases for id in c.findings)
+        ]
+        failing = [finding for finding in findings if fails(finding, strict)]
+        if failing and not self.accepts_all:
+            own = {case.name for case in cases}
+            lines: list[str] = []
+            for finding in failing:
+                # A cause is told in full once, by its smallest case.
+                told = finding_lines(finding)
+                lines += (
+                    told
+                    if finding.minimal.case in own
+                    else [visible(f"{finding.id}: {finding.message}")]
+                )
+            pytest.fail(unstyle("\n".join(lines)), pytrace=False)
+        if known := [one for one in findings if strict or one.level == "error"]:
+            pytest.xfail(visible("; ".join(f"{one.id} {one.known or ''}".strip() for one in known)))
+        if not any(case.outcome == "passed" for case in cases):
+            reason = visible(cases[0].reason) if cases else "not covered: it was not run"
+            doubtful = any(case.outcome == "inconclusive" for case in cases)
+            if doubtful and self.conclusion.result.inconclusive:
+                pytest.fail(f"inconclusive: {reason}", pytrace=False)
+            pytest.skip("inconclusive: " * doubtful + reason)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, outcomes: Callable[[str], Outcomes], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._outcomes = outcomes
+
+    def runtest(self) -> None:
+        self._outcomes(self.name).settle(self.name)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return Path(ROOT), 0, self.name
+
+
+class GateCollector(pytest.Collector):
+    def __init__(
+        self, *, names: list[str], outcomes: Callable[[str], Outcomes], **arguments: Any
+    ) -> None:
+        super().__init__(**arguments)
+        self._names, self._outcomes = names, outcomes
+
+    def collect(self) -> Iterator[CaseItem]:
+        for name in self._names:
+            yield CaseItem.from_parent(self, name=name, outcomes=self._outcomes)

@@ -1,0 +1,45 @@
+"""Every rule has a peer that trips it, and the same cases pass on the sound peer."""
+
+import pytest
+
+from flawed.clients import CLIENTS
+from flawed.servers import SERVERS
+from gates import gate, ids, together
+from stream_harness.peers.reference.follower import Follower
+from stream_harness.rules.catalogue import RULES
+
+
+@pytest.fixture(scope="module")
+def results():
+    servers = {kind: gate(kind.cases, service=kind()) for kind in SERVERS}
+    clients = {kind: gate(kind.cases, follower=kind) for kind in CLIENTS}
+    sound = {
+        "server": gate(" or ".join(f"({kind.cases})" for kind in SERVERS)),
+        "client": gate(" or ".join(kind.cases for kind in CLIENTS), follower=Follower),
+    }
+    # The length of a wait shows only on a loop that has nothing else to do.
+    timed = {kind: clients.pop(kind) for kind in CLIENTS if kind.finding.startswith("backoff")}
+    return together(servers | clients | sound) | together(timed)
+
+
+@pytest.mark.parametrize("peer", SERVERS + CLIENTS, ids=lambda kind: kind.__name__)
+def test_a_flawed_peer_is_caught_under_its_rule(results, peer):
+    result = results[peer]
+    caught = [one for one in result.findings if one.id.startswith(peer.finding)]
+    assert caught, (ids(result), result.inconclusive)
+    assert caught[0].blame in (("server", "unknown") if peer in SERVERS else ("client",))
+    assert caught[0].reproduce.startswith("stream-harness run ")
+
+
+@pytest.mark.parametrize("side", ["server", "client"])
+def test_the_sound_peer_passes_with_evidence_for_every_rule(results, side):
+    result = results[side]
+    assert (result.verdict, ids(result)) == ("pass", [])
+    judged = {rule for rules in result.evidence.values() for rule in rules}
+    assert judged >= {rule.name for rule in RULES if rule.side in (side, "both")}
+
+
+@pytest.mark.parametrize(("side", "peers"), [("server", SERVERS), ("client", CLIENTS)])
+def test_every_rule_has_a_flawed_peer(side, peers):
+    tripped = {peer.finding.partition("/")[0] for peer in peers}
+    assert tripped == {rule.name for rule in RULES if rule.side in (side, "both")}

@@ -1,0 +1,38 @@
+"""Runs gates inside a test's own event loop, so that many can wait side by side."""
+
+import asyncio
+
+from stream_harness.engine.bench import StandIns
+from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.gate import run_gate
+from stream_harness.engine.search.explore import explore
+from stream_harness.engine.selection import selection
+from stream_harness.engine.tally import Tally
+from stream_harness.model.settings import Settings
+from stream_harness.peers.reference.driver import ReferenceDriver
+
+
+async def gate(cases=None, *, service=None, follower=None, seconds=None, **options):
+    """With `seconds`, it explores. Files are written only if `out` is given."""
+    settings = Settings(**options)
+    concluder = Concluder(settings, keeps_files="out" in options)
+    tally = Tally(concluder.redactor)
+    stand_ins = StandIns(service, follower and ReferenceDriver(follower=follower))
+    if seconds:
+        await explore(settings, seconds, selection(cases), tally, stand_ins)
+    else:
+        await run_gate(settings, selection(cases), tally, stand_ins)
+    return concluder.conclude(tally).result
+
+
+def together(gates):
+    """The result of each coroutine, by its key."""
+
+    async def all_of_them():
+        return dict(zip(gates, await asyncio.gather(*gates.values()), strict=True))
+
+    return asyncio.run(all_of_them())
+
+
+def ids(result):
+    return [finding.id for finding in result.findings]
