@@ -15,8 +15,9 @@ from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Request
 from stream_harness.model.verdict import Level
-from stream_harness.profiles.registry import Profiles
-from stream_harness.rules.judge import Judge
+from stream_harness.profiles.base import Profile
+from stream_harness.profiles.registry import CODED, Profiles
+from stream_harness.rules.judge import Judge, all_rules
 from stream_harness.traces.redaction import Redactor
 
 API_KEY_VARIABLE = "STREAM_HARNESS_API_KEY"
@@ -94,6 +95,8 @@ def _configured(file: Path) -> dict[str, Any]:
             value = msgspec.json.encode(value).decode()
         elif defaults[name] == () and isinstance(value, str):
             value = [value]
+        if name == "profile" and isinstance(value, list):
+            value = [_beside(file, one) if _is_file(str(one)) else one for one in value]
         configured[name] = _beside(file, value) if name in _PATHS else value
     return configured
 
@@ -131,8 +134,25 @@ def _looks_opaque(value: str) -> bool:
 
 def profiles_of(settings: Settings, exclusive: bool = False) -> tuple[Profiles, list[str]]:
     """The profiles that may claim a stream, and the names of those that were asked for."""
-    asked = [Profiles()[name].name for name in settings.profile]
-    return Profiles(only=asked if exclusive else ()), asked
+    own = {name: _own_profile(Path(name)) for name in settings.profile if _is_file(name)}
+    asked = [own[name].name if name in own else Profiles()[name].name for name in settings.profile]
+    return Profiles(own.values(), asked if exclusive else ()), asked
+
+
+def _is_file(profile: str) -> bool:
+    return profile.lower().endswith((".yaml", ".yml", ".json")) or os.sep in profile
+
+
+def _own_profile(path: Path) -> Profile:
+    from stream_harness.profiles.declared.load import load_profile
+
+    profile, rules = load_profile(path), all_rules()
+    if profile.name in CODED:
+        raise InputError(path, f"{profile.name} is the name of a built-in profile", "name")
+    for name in profile.levels:
+        if (rule := name.partition("/")[0]) not in rules:
+            raise InputError(path, unknown("rule", rule, rules), "levels")
+    return profile
 
 
 def judge_for(settings: Settings, exclusive: bool = False) -> Judge:

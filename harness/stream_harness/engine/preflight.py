@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 from uuid import uuid4
 
 import aiohttp
@@ -16,12 +16,14 @@ from stream_harness.engine.configuration import API_KEY_VARIABLE
 from stream_harness.engine.target import Target
 from stream_harness.model.documents import read_bytes, read_document
 from stream_harness.model.errors import InputError, TargetError, UsageError, unknown
-from stream_harness.model.jsonvalue import as_list, as_object
+from stream_harness.model.jsonvalue import as_list, as_object, dump
 from stream_harness.model.scenario import Job, Workload
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import End, Record
 from stream_harness.peers.embedded.scripts import golden_folder, golden_names
 from stream_harness.peers.langgraph_api import Refused
+from stream_harness.profiles.base import Surface
+from stream_harness.profiles.declared.surface import Declared
 from stream_harness.profiles.sse import EVENT_STREAM
 
 LANGGRAPH = ("langgraph-events", "langgraph-ws", "langgraph-runs")
@@ -51,7 +53,11 @@ async def survey(target: Target, asked: list[str]) -> Survey:
     if await _is_a_stream(target, only_reach=bool(own)) or own:
         if set(asked) & set(LANGGRAPH):
             raise UsageError("a target is either a LangGraph server or one stream's URL, not both")
-        return Survey(own or ["sse"], [Job("stream", name="stream", golden=settings.golden or "")])
+        input = _json_option("--input", settings.input)
+        for name in own:
+            _check_request(target, target.profiles[name].surfaces[0], input)
+        job = Job("stream", input, name="stream", golden=settings.golden or "")
+        return Survey(own or ["sse"], [job])
     assistants = await _assistants(target)
     spoken = await _spoken(target)
     if absent := [name for name in asked if name not in spoken]:
@@ -72,6 +78,25 @@ async def survey(target: Target, asked: list[str]) -> Survey:
             raise UsageError(unknown("assistant", job.assistant, graphs))
     jobs = [replace(job, input=DEFAULT_INPUT) if job.input is None else job for job in jobs]
     return Survey(asked or spoken, jobs, await _version(target))
+
+
+def _check_request(target: Target, surface: Surface, input: Any) -> None:
+    if not isinstance(surface, Declared):
+        return
+    asked = surface.description.request
+    if surface.is_shipped and input is None:
+        raise UsageError(
+            f"a request in {surface.profile} may cost money, so you say what is sent: give "
+            f"--input, such as '{dump(surface.description.serve.input)}'"
+        )
+    path = asked.path.partition("?")[0].rstrip("/")
+    if path and urlsplit(target.settings.target_url or "").path.rstrip("/").endswith(path):
+        raise UsageError(f"{surface.profile} adds {path} by itself: leave it out of --target-url")
+    if input is not None and (asked.method == "GET" or not isinstance(input, dict)):
+        raise UsageError("--input must be a JSON object, for a profile whose request has a body")
+    opening = surface.opening("", input)
+    if not any(one.claims(opening) for one in target.profiles[surface.profile].surfaces):
+        raise UsageError(f"the request does not meet `request.when` in {surface.profile}")
 
 
 def _check_assistants(jobs: list[Job], names: list[str]) -> None:
@@ -128,7 +153,7 @@ def _json_option(flag: str, text: str | None) -> Any:
 
 def _denied(status: int) -> TargetError:
     return TargetError(
-        f"the target answered HTTP {status}: give it credentials with --header or {API_KEY_VARIABLE}"
+        f"the target answered HTTP {status}: give credentials with --header or {API_KEY_VARIABLE}"
     )
 
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from stream_harness.engine.bench import Bench
 from stream_harness.engine.preflight import LANGGRAPH
+from stream_harness.engine.server.calls import episodes_of
 from stream_harness.engine.server.episodes import (
     Episode,
     EventsEpisode,
-    FeedEpisode,
     RunsEpisode,
     Stage,
 )
@@ -37,7 +37,7 @@ def _episodes(bench: Bench, stage: Stage, job: Job) -> list[Episode]:
     if LANGGRAPH[2] in spoken:
         stream = profiles[LANGGRAPH[2]].surfaces[:1]
         episodes += [RunsEpisode(stage, job, stream, label) for label in ("", "subgraphs")]
-    return episodes or [FeedEpisode(stage, job, profiles[spoken[0]].surfaces[:1])]
+    return episodes or episodes_of(stage, profiles[spoken[0]], [job])[:1]
 
 
 async def record_jobs(bench: Bench) -> AsyncIterator[tuple[Job, list[Record]]]:

@@ -47,7 +47,9 @@ class Target:
         async with AsyncExitStack() as exits:
             url = self.settings.target_url
             if self.embedded:
-                url = await exits.enter_async_context(embedded_server(self.embedded))
+                url = await exits.enter_async_context(
+                    embedded_server(self.embedded, profiles=self.profiles)
+                )
             self.upstream = Upstream(url or "", self.settings.ca_file)
             self.session = await exits.enter_async_context(new_session())
             unrecorded = self.recorder(lambda record: None)

@@ -12,7 +12,9 @@ from aiohttp import web
 
 from stream_harness.model.jsonvalue import as_object, dump, parse_object
 from stream_harness.model.trace import Data, Message, Record, Request
+from stream_harness.peers.embedded.declared_routes import request_of, response_for
 from stream_harness.profiles.base import Event, Filter, Surface, without_ids_and_times
+from stream_harness.profiles.declared.surface import Declared
 from stream_harness.profiles.sse import EVENT_STREAM
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence, Exchange
@@ -65,17 +67,17 @@ class Tape:
     async def answer(self, incoming: web.Request) -> web.StreamResponse:
         if incoming.method == "OPTIONS":
             return web.Response(status=204, headers=_CORS)
-        headers = {name.lower(): value for name, value in incoming.headers.items()}
-        body = (await incoming.read()).decode(errors="replace")
-        request = Request(0, 0, incoming.method, incoming.path_qs, headers, body)
-        surface = self.profiles.surface_for(request)
+        request = await request_of(incoming)
+        surface, main = self.profiles.surface_for(request), main_chain(self.chains).surface
+        if surface is None and isinstance(main, Declared) and (reply := main.reply_to(request)):
+            return response_for(reply)
         if surface is None and (
             self._sides[_route(request)] or self.profiles.is_side_request(request)
         ):
             return self._side_answer(request)
         # A client that is new to the incident may ask for it at any URL.
         if not any(chain.surface is surface for chain in self.chains):
-            surface = main_chain(self.chains).surface
+            surface = main
         assert surface
         if surface.transport == "websocket":
             return await self._socket(incoming, request, surface)
@@ -86,6 +88,9 @@ class Tape:
 
     def _next(self, surface: Surface, wanted: Filter | None, take: bool = True) -> Exchange | None:
         own = [at for at, chain in enumerate(self.chains) if chain.surface is surface]
+        if isinstance(surface, Declared):
+            # Each request has a stream of its own, and a client is called on the main one.
+            own = [self.chains.index(main_chain([self.chains[at] for at in own]))]
         if surface.has_channels and wanted is not None:
             main = main_chain([self.chains[at] for at in own])
             same = [at for at in own if self.chains[at].streams[0].subscription.filter == wanted]

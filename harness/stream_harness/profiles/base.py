@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
-from stream_harness.model.trace import Request, Response
+from stream_harness.model.trace import End, Request, Response
 from stream_harness.model.verdict import Level
 from stream_harness.wire.sse import Block
 
@@ -53,6 +53,8 @@ class Subscription(Struct, frozen=True):
     starts_run: bool = False
     # How many times it subscribed, which a WebSocket can do more than once.
     count: int = 1
+    # The body of the request, where a resume has to repeat it.
+    body: str = ""
 
 
 class Flaw(Struct, frozen=True):
@@ -76,6 +78,8 @@ class Passage(Struct):
     from_start: bool
     # Nothing more was coming, so what is unfinished will stay so.
     whole: bool
+    # How the last of its connections ended.
+    end: End | None = None
 
 
 class View(Struct, frozen=True):
@@ -87,6 +91,8 @@ class View(Struct, frozen=True):
     essence: Callable[[list[Any]], list[Any]] = list
     # Whether the view is the run's outcome rather than its course.
     final: bool = False
+    # The events that a client acts on but does not pass on.
+    hides: Callable[[Event], bool] = lambda event: False
 
 
 _VOLATILE = re.compile(
@@ -117,6 +123,10 @@ class Surface(ABC):
     always_terminal = False
     # What a client sends back: the SSE id, the ordering key, or nothing at all.
     cursor_kind: Literal["id", "order"] | None = "id"
+    # Whether events carry their cursor as the SSE id, rather than in their data.
+    cursor_in_id = True
+    # Whether a stream that is lost before its first event is lost for good.
+    needs_cursor = False
     # The cursor that asks for everything. With None, no cursor does.
     start_cursor: str | None = None
     # Whether a dropped stream can be picked up again at all.
@@ -133,6 +143,14 @@ class Surface(ABC):
     def claims(self, request: Request) -> bool:
         """Whether the request asks for this kind of stream."""
 
+    def is_side(self, request: Request) -> bool:
+        """Whether this is another call of the protocol, which is a stream only if answered so."""
+        return False
+
+    def is_whole_answer(self, response: Response) -> bool:
+        """Whether the server has answered in one piece, as the protocol allows."""
+        return False
+
     def recognises(self, first: Block) -> bool:
         """Whether a stream whose request says nothing is of this kind, by its first event."""
         return False
@@ -146,6 +164,17 @@ class Surface(ABC):
     @abstractmethod
     def request(self, subscription: Subscription) -> Request:
         """The request that opens or resumes the subscription."""
+
+    def named(self, subscription: Subscription, event: Event) -> Subscription:
+        """The subscription under the source that one of its first events gives it."""
+        return subscription
+
+    def cursor_realm(self, request: Request) -> str | None:
+        """Where only its cursor says which stream a request resumes: what cursors are unique in."""
+        return None
+
+    def can_resume(self, subscription: Subscription) -> bool:
+        return self.resumable and not (self.needs_cursor and subscription.cursor is None)
 
     def command(self, subscription: Subscription) -> str:
         """What a WebSocket client sends once it is connected."""

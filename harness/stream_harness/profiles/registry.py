@@ -11,6 +11,7 @@ from stream_harness.profiles.sse import EVENT_STREAM, SSE
 from stream_harness.profiles.websocket import PlainWebSocket
 from stream_harness.wire.sse import Block
 
+CODED = {profile.name: profile for profile in (EVENTS, WEBSOCKET, RUNS, SSE)}
 _PLAIN_SSE = SSE.surfaces[0]
 _PLAIN_WEBSOCKET = PlainWebSocket()
 
@@ -19,40 +20,49 @@ class Profiles:
     """`own` profiles are tried first. With `only`, no other profile claims a stream."""
 
     def __init__(self, own: Iterable[Profile] = (), only: Collection[str] = ()) -> None:
-        self._by_name = {profile.name: profile for profile in own}
-        for profile in (EVENTS, WEBSOCKET, RUNS, SSE):
-            self._by_name.setdefault(profile.name, profile)
-        claiming = [self[name] for name in only] or self
-        self._specific = [one for p in claiming for one in p.surfaces if one is not _PLAIN_SSE]
+        self._by_name = {profile.name: profile for profile in own} | CODED
+        self._only = [self[name] for name in only]
 
     def __iter__(self) -> Iterator[Profile]:
-        return iter(self._by_name.values())
+        yield from self._by_name.values()
+        # The shipped files are read only once nothing before them has served.
+        from stream_harness.profiles.declared.load import shipped_profiles
+
+        yield from (one for one in shipped_profiles() if one.name not in self._by_name)
 
     def __getitem__(self, name: str) -> Profile:
-        if name not in self._by_name:
-            raise UsageError(unknown("profile", name, self._by_name))
-        return self._by_name[name]
+        if profile := self.get(name):
+            return profile
+        raise UsageError(unknown("profile", name, (one.name for one in self)))
 
     def get(self, name: str) -> Profile | None:
-        return self._by_name.get(name)
+        return next((profile for profile in self if profile.name == name), None)
+
+    def _specific(self) -> Iterator[Surface]:
+        return (one for p in self._only or self for one in p.surfaces if one is not _PLAIN_SSE)
 
     def surface_for(
         self, request: Request, response: Response | None = None, first: Block | None = None
     ) -> Surface | None:
         """None for what is no stream. `first` is the first event, where the request is no guide."""
-        for surface in self._specific:
+        content_type = response.headers.get("content-type", "") if response else ""
+        streamed = EVENT_STREAM in content_type.lower()
+        for surface in self._specific():
             if surface.claims(request):
-                return surface
+                return None if response and surface.is_whole_answer(response) else surface
+            if surface.is_side(request):
+                return surface if streamed else None
         upgraded = _PLAIN_WEBSOCKET.claims(request) or bool(response and response.status == 101)
-        for surface in self._specific if first else ():
-            if first and (surface.transport == "websocket") == upgraded:
-                if surface.recognises(first):
-                    return surface
+        if first:
+            alike = (s for s in self._specific() if (s.transport == "websocket") == upgraded)
+            if known := next((one for one in alike if one.recognises(first)), None):
+                return known
+            # With no request to go by, a stream is taken for what the user says that it is.
+            if len(self._only) == 1 and not request.method and not upgraded:
+                return self._only[0].surfaces[0]
         if upgraded:
             return _PLAIN_WEBSOCKET
-        content_type = response.headers.get("content-type", "") if response else ""
-        streams = _PLAIN_SSE.claims(request) or EVENT_STREAM in content_type.lower()
-        return _PLAIN_SSE if streams else None
+        return _PLAIN_SSE if streamed or _PLAIN_SSE.claims(request) else None
 
     def has_surface(self, name: str) -> bool:
         return any(surface.name == name for profile in self for surface in profile.surfaces)
@@ -60,4 +70,5 @@ class Profiles:
     def is_side_request(self, request: Request) -> bool:
         path = request.url.partition("?")[0]
         known = any(profile.side_paths and profile.side_paths.search(path) for profile in self)
+        known = known or any(surface.is_side(request) for surface in self._specific())
         return known and self.surface_for(request) is None

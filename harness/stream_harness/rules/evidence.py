@@ -126,6 +126,8 @@ class Exchange:
     def subscription(self) -> Subscription:
         assert self.surface
         asked = self.surface.subscription(self.request, self.response, self.commands)
+        for event in self.sent.events[:1]:
+            asked = self.surface.named(asked, event)
         return replace(asked, count=max(1, asked.count - len(self.sent.refusals)))
 
     @property
@@ -169,7 +171,7 @@ class Exchange:
             reading.add(blocks, self.surface, record.t)
 
     def _identify(self, blocks: list[Block]) -> None:
-        if first := next((block for block in blocks if block.data is not None), None):
+        if first := next((block for block in blocks if block.data), None):
             self._identified = True
             self.surface = self._profiles.surface_for(self.request, self.response, first)
 
@@ -224,6 +226,19 @@ class Evidence:
         self.streams = [one for one in self.exchanges if one.surface]
         for reader, last in {one.reader: one for one in self.streams}.items():
             last.settled = reader in settled
+        self._follow_cursors()
+
+    def _follow_cursors(self) -> None:
+        """A resume that names no stream goes on with the one that gave out its cursor."""
+        sources: dict[tuple[str, str | None], str] = {}
+        for stream in self.streams:
+            realm = stream.surface.cursor_realm(stream.request) if stream.surface else None
+            if realm is not None:
+                asked, sent = stream.subscription, stream.sent
+                source = sources.get((realm, asked.cursor), asked.source)
+                stream.subscription = replace(asked, source=source)
+                given = [*(one.cursor for one in sent.events), *(one.id for _, one in sent.bare)]
+                sources.update(((realm, cursor), source) for cursor in given if cursor)
 
     def role(self, exchange: Exchange) -> str:
         reader = self.readers.get(exchange.reader)

@@ -6,7 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
+from stream_harness.peers.embedded.samples import DEFAULT_SAMPLE
 from stream_harness.profiles.base import Surface
+from stream_harness.profiles.declared.surface import Declared, declared_calls
 from stream_harness.profiles.registry import Profiles
 
 THREAD_STREAM = "threads.stream"
@@ -18,6 +20,9 @@ _CALLS = {
     "runs.wait": ("wait", "result"),
     "runs.join": ("wait", "result"),
     "runs.cancel": ("wait", "result"),
+    "stream": ("stream", "events"),
+    "stream.text": ("stream", "text"),
+    "stream.resumable": ("resumable", "events"),
 }
 # Each view's golden trace, and the channel whose connection its faults are aimed at.
 _VIEWS = {
@@ -61,6 +66,8 @@ class Way:
 
     @property
     def default_stream(self) -> str:
+        if isinstance(self.surface, Declared):
+            return DEFAULT_SAMPLE
         return _VIEWS.get(self.views[0], ("custom",))[0] if self.views else "agent"
 
     @property
@@ -87,6 +94,9 @@ def ways_of(hello: Hello, profiles: Profiles, patterns: list[str]) -> Iterator[W
     spelled = [p.removeprefix(prefix) for p in patterns if p.startswith(prefix) and "*" not in p]
     for offer in hello.calls:
         for profile in filter(None, map(profiles.get, offer.profiles)):
+            declared = declared_calls(profile)
+            if (declared or offer.call.startswith("stream")) and offer.call not in declared:
+                continue
             wanted = _CALLS.get(offer.call, ("",))[0]
             surface = next((s for s in profile.surfaces if s.name == wanted), profile.surfaces[0])
             choices: list[list[str]] = [[]]

@@ -12,7 +12,9 @@ from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
 from stream_harness.peers.drivers.protocol import Hello
+from stream_harness.peers.embedded.samples import DEFAULT_SAMPLE, samples_of
 from stream_harness.peers.embedded.scripts import golden_names
+from stream_harness.profiles.declared.surface import Declared
 from stream_harness.profiles.registry import Profiles
 
 CONTROL = "control"
@@ -80,11 +82,30 @@ def fits(way: Way, faults: Sequence[FaultSpec]) -> bool:
     return all(transport in build_fault(fault).transports for fault in faults)
 
 
+def _can_happen(surface: Declared, variation: Variation) -> bool:
+    """Whether the profile has the scenario's stream, and the parts that its faults aim at."""
+    samples = samples_of(surface)
+    if variation.stream and not (isinstance(variation.stream, str) and variation.stream in samples):
+        return False
+    blocks = samples[variation.stream or DEFAULT_SAMPLE]
+    fields = {"id": surface.cursor_in_id or blocks[-1].id, "event": blocks[-1].name}
+    absent = {name for name, present in fields.items() if not present}
+    for fault in variation.faults:
+        if str(fault.get("at")).removeprefix("after-") in absent:
+            return False
+        if fault["fault"] in ("empty-id", "missing-id", "odd-id") and not surface.cursor_in_id:
+            return False
+        if fault["fault"] == "rewind" and not (surface.is_named or surface.is_feed):
+            return False
+    return True
+
+
 def plan_cases(
     hello: Hello, profiles: Profiles, variations: Sequence[Variation], asked: Sequence[str]
 ) -> Iterator[Case]:
     """Each way's control case comes before its others."""
     controlled: set[Way] = set()
+    streams = [*golden_names(), DEFAULT_SAMPLE]
     ways: dict[str, list[Way]] = {}
     for variation in variations:
         scenario = variation.scenario
@@ -98,10 +119,12 @@ def plan_cases(
                 if all(way.profile in names for names in (asked, scenario.profiles) if names)
                 and traits_of(way).issuperset(scenario.needs)
             ]
-        if isinstance(variation.stream, str) and variation.stream not in ("", *golden_names()):
-            raise InputError(variation.path, unknown("stream", variation.stream, golden_names()))
+        if isinstance(variation.stream, str) and variation.stream not in ("", *streams):
+            raise InputError(variation.path, unknown("stream", variation.stream, streams))
         for way in ways[scenario.name]:
             if not fits(way, variation.faults):
+                continue
+            if isinstance(way.surface, Declared) and not _can_happen(way.surface, variation):
                 continue
             if way not in controlled:
                 controlled.add(way)

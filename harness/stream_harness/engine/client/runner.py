@@ -12,6 +12,7 @@ from stream_harness.engine.client.calls import THREAD_STREAM
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.vigil import Vigil
 from stream_harness.engine.preflight import DEFAULT_INPUT
+from stream_harness.engine.server.probes import until
 from stream_harness.engine.tally import Trial
 from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import format_fault
@@ -30,11 +31,13 @@ from stream_harness.model.trace import (
 )
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
+from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.plain_routes import LAST_EVENT
 from stream_harness.peers.embedded.scripts import written_script
 from stream_harness.peers.langgraph_api import STREAM_MODES
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.profiles.base import Subscription
+from stream_harness.profiles.declared.surface import Declared
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.rules.judge import Judge, Judgement
@@ -147,6 +150,11 @@ class Runner:
             )
         thread = await self.target.create_thread()
         tidy.push_async_callback(self.target.delete_thread, thread)
+        if isinstance(way.surface, Declared):
+            sample = case.stream if isinstance(case.stream, str) else way.default_stream
+            path = base_path(way.profile, sample, thread, arguments.get("pace", 0))
+            input = way.surface.body_for(way.surface.description.serve.input or None)
+            return {"thread": thread, "path": path, "input": input} | arguments
         assistant, input = self._job_for(case, thread, arguments, tidy)
         if call == "sse":
             names = self.target.embedded.event_names(assistant) if self.target.embedded else []
@@ -247,6 +255,9 @@ class Runner:
         signal.add_done_callback(lambda task: on_responsive())
         try:
             await vigil.wait()
+            if "timeout" in arguments:
+                # A client may report its time-out before its hanging up has reached the proxy.
+                await until(lambda: _all_ended(vigil.records), 0.5)
         finally:
             cancel()
             signal.cancel()
@@ -267,7 +278,10 @@ class Runner:
         surface, recorder = case.way.surface, vigil.recorder
         body = await self.target.embedded.whole(surface, arguments["thread"], _WITNESS_SECONDS)
         conn, now = recorder.next_conn(), recorder.now()
-        request = surface.request(_whole_stream(case, arguments, vigil))
+        if isinstance(surface, Declared):
+            request = surface.opening(arguments["path"], arguments["input"])
+        else:
+            request = surface.request(_whole_stream(case, arguments, vigil))
         on_socket = surface.transport == "websocket"
         headers = request.headers | ({"upgrade": "websocket"} if on_socket else {})
         for record in (
@@ -296,6 +310,10 @@ class Runner:
                         runs -= surface.is_terminal(event)
                         if not runs:
                             break
+
+
+def _all_ended(records: list[Record]) -> bool:
+    return sum((type(one) is Request) - (type(one) is End) for one in records) <= 0
 
 
 def _whole_stream(case: Case, arguments: dict[str, Any], vigil: Vigil) -> Subscription:

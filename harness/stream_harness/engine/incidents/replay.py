@@ -13,11 +13,13 @@ from stream_harness.engine.incidents.faults import faults_in, stream_in
 from stream_harness.engine.preflight import DEFAULT_INPUT
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.errors import UsageError
+from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.langgraph_api import STREAM_MODES
 from stream_harness.peers.tape import Tape, main_chain
+from stream_harness.profiles.declared.surface import Declared
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.judge import Judge
@@ -57,6 +59,8 @@ class Recording:
                 if "views" in call.arguments
                 else call.call
             )
+        if isinstance(surface, Declared):
+            return "stream"
         joins = first.request.method == "GET"
         return {
             "run-stream": "runs.join_stream" if joins else "runs.stream",
@@ -72,6 +76,11 @@ class Recording:
     def arguments(self, way: Way) -> dict[str, Any]:
         asked = self.chain.streams[0].subscription
         known = way.arguments | {"thread": _THREAD, "assistant": "recorded"}
+        if isinstance(way.surface, Declared):
+            recorded = parse_object(self.chain.streams[0].request.body)
+            usable = way.surface.claims(self.chain.streams[0].request) and recorded
+            input = usable or way.surface.description.serve.input or None
+            return known | {"input": way.surface.body_for(input)}
         if self.chain.surface.cursor_kind == "id":
             known["last_event_id"] = asked.cursor
         if way.offer.call == "sse":

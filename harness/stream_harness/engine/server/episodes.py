@@ -45,6 +45,7 @@ class Episode:
     """`label` sets this episode's cases apart from the job's others in the same profile."""
 
     family = ""
+    watcher = Watch
     aspects: Sequence[str] = (*ASPECTS, "second-run")
 
     def __init__(
@@ -105,7 +106,7 @@ class Episode:
         own = (
             n for n in self.case_names() if n.startswith(surface.profile) and self.stage.selected(n)
         )
-        self.watches.append(Watch(self.audience, surface, source, case, next(own, prefix)))
+        self.watches.append(self.watcher(self.audience, surface, source, case, next(own, prefix)))
         return self.watches[-1]
 
     async def perform(self) -> None:
@@ -310,13 +311,15 @@ class FeedEpisode(Episode):
     family = "feed"
     aspects = ASPECTS
 
+    async def source(self) -> str:
+        if not self.target.embedded:
+            return "/"
+        self.thread = await self.target.create_thread()
+        return f"/sse/{self.job.assistant}?stream={self.thread}"
+
     async def play(self, api: LangGraphApi) -> None:
         [surface] = self.surfaces
-        source = "/"
-        if self.target.embedded:
-            self.thread = await self.target.create_thread()
-            source = f"/sse/{self.job.assistant}?stream={self.thread}"
-        watch = self.watch(surface, source)
+        watch = self.watch(surface, await self.source())
         await self.attach(watch)
         witness = watch.witness
         watch.begin_run("resume-during-run", self.live_schedules(watch))

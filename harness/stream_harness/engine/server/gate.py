@@ -10,12 +10,12 @@ from stream_harness.captures.read import read_incident
 from stream_harness.engine.configuration import command_for
 from stream_harness.engine.preflight import LANGGRAPH, Survey
 from stream_harness.engine.selection import Select
+from stream_harness.engine.server.calls import episodes_of
 from stream_harness.engine.server.coverage import Coverage
 from stream_harness.engine.server.episodes import (
     CancelEpisode,
     Episode,
     EventsEpisode,
-    FeedEpisode,
     RunsEpisode,
     Stage,
     WaitEpisode,
@@ -86,10 +86,8 @@ class ServerGate:
             yield CancelEpisode(stage, jobs[0], [run], "cancel")
             yield from (RunsEpisode(stage, job, [run], "subgraphs") for job in jobs)
         for name in spoken:
-            if name not in LANGGRAPH and profiles[name].surfaces[0].resumable:
-                yield from (
-                    FeedEpisode(stage, job, profiles[name].surfaces[:1]) for job in jobs[:2]
-                )
+            if name not in LANGGRAPH:
+                yield from episodes_of(stage, profiles[name], jobs)
 
     def case_names(self) -> list[str]:
         return [name for episode in self.episodes for name in episode.case_names()]

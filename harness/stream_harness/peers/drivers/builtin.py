@@ -22,7 +22,7 @@ NODE = (
 
 class Client(Struct, frozen=True):
     description: str
-    runtime: Literal["python", "node"]
+    runtime: Literal["python", "node", "browser"]
     packages: str
     script: str
 
@@ -44,6 +44,12 @@ CLIENTS = {
     "httpx-sse": Client(
         "An SSE parser for httpx, async and sync", "python", "httpx httpx-sse", "httpx_parser"
     ),
+    "openai": Client(
+        "OpenAI's Python SDK: Responses and Chat Completions", "python", "openai", "openai_py"
+    ),
+    "anthropic": Client("Anthropic's Python SDK: Messages", "python", "anthropic", "anthropic_py"),
+    "mcp": Client("MCP's Python SDK from 2.0, in both revisions", "python", "mcp", "mcp_py"),
+    "browser": Client("EventSource in the Chromium or Chrome on PATH", "browser", "", "browser"),
 }
 
 
@@ -57,6 +63,8 @@ def builtin_driver(
     if name not in CLIENTS:
         raise UsageError(unknown("client", name, CLIENTS))
     client = CLIENTS[name]
+    if client.runtime == "browser":
+        return ProcessDriver([sys.executable, str(SCRIPTS / "start_python.py"), client.script])
     if client.runtime == "python":
         python = str(python or sys.executable)
         return ProcessDriver(

@@ -8,10 +8,12 @@ from aiohttp import web
 
 from stream_harness.model.errors import UsageError
 from stream_harness.model.limits import MAX_EVENT_BYTES
+from stream_harness.peers.embedded.declared_routes import DeclaredRoutes
 from stream_harness.peers.embedded.event_routes import EventRoutes
 from stream_harness.peers.embedded.plain_routes import PlainRoutes
 from stream_harness.peers.embedded.run_routes import RunRoutes
 from stream_harness.peers.embedded.service import Service
+from stream_harness.profiles.registry import Profiles
 
 _LOG = logging.getLogger(__name__)
 # Clients that vanish are what this server is for.
@@ -43,11 +45,19 @@ async def listening(
 
 @asynccontextmanager
 async def embedded_server(
-    service: Service | None = None, host: str = "127.0.0.1", port: int = 0
+    service: Service | None = None,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    profiles: Profiles | None = None,
 ) -> AsyncIterator[str]:
     """Yields the URL."""
     service = service or Service()
-    groups = (EventRoutes(service), RunRoutes(service), PlainRoutes(service))
+    groups = (
+        EventRoutes(service),
+        RunRoutes(service),
+        PlainRoutes(service),
+        DeclaredRoutes(service, profiles or Profiles()),
+    )
     async with listening((one for group in groups for one in group.routes()), host, port) as url:
         try:
             yield url

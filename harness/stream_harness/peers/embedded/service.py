@@ -25,7 +25,11 @@ def refuse(kind: type[web.HTTPException], detail: str) -> web.HTTPException:
 def _encoded(surface: Surface, events: list[Event]) -> bytes:
     scoped = surface.profile == "langgraph-runs"
     return b"".join(
-        encode_event(one.data, "|".join((one.kind, *one.scope)) if scoped else one.kind, one.cursor)
+        encode_event(
+            one.data,
+            "|".join((one.kind, *one.scope)) if scoped else one.kind,
+            one.cursor if surface.cursor_in_id else one.key,
+        )
         for one in events
     )
 

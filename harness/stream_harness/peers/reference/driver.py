@@ -19,6 +19,7 @@ from stream_harness.peers.reference.follower import (
     new_session,
 )
 from stream_harness.profiles.base import Event, Filter, Subscription, Surface
+from stream_harness.profiles.declared.surface import declared_calls
 from stream_harness.profiles.registry import Profiles
 
 _ABILITIES = ("reconnect", "timeout", "last-event-id", "speed")
@@ -48,6 +49,16 @@ class ReferenceDriver(Driver):
                 "threads.stream", ("langgraph-events", "langgraph-ws"), "", _ABILITIES, _VIEWS
             ),
             *(CallOffer(call, ("langgraph-runs",), abilities=_ABILITIES) for call in _RUN_CALLS),
+            *(
+                CallOffer(
+                    call,
+                    (profile.name,),
+                    "",
+                    ("timeout", "speed", *["reconnect"] * surface.resumable),
+                )
+                for profile in self.profiles
+                for call, surface in declared_calls(profile).items()
+            ),
         ]
         self.hello = Hello(PROTOCOL, name, version("stream-harness"), tuple(calls))
         self._tasks: set[asyncio.Task[None]] = set()
@@ -107,7 +118,9 @@ class ReferenceDriver(Driver):
             async for event in events:
                 got.append(event)
                 for name, view in views.items():
-                    if not view.project and surface.matches(view.filter, event):
+                    if not (view.project or view.hides(event)) and surface.matches(
+                        view.filter, event
+                    ):
                         report("item", name, _item(surface, event))
                 if pause := asked.get("pause"):
                     await asyncio.sleep(pause)
@@ -116,6 +129,8 @@ class ReferenceDriver(Driver):
                         break
                     answers -= 1
                     await _answer(api, thread, got, asked["respond"])
+        if "text" in views and got and surface.is_failure(got[-1]):
+            raise StreamError("the run failed, so there is no answer")
         for name, view in views.items():
             wanted = [event for event in got if surface.matches(view.filter, event)]
             for item in follower.project(view, wanted):
@@ -124,6 +139,8 @@ class ReferenceDriver(Driver):
     def _opening(self, asked: dict[str, Any]) -> tuple[Surface, Subscription, Request | None]:
         call, cursor = asked["call"], asked.get("last_event_id")
         surfaces = self.profiles[asked["profile"]].surfaces
+        if declared := declared_calls(self.profiles[asked["profile"]]).get(call):
+            return declared, Subscription(""), declared.opening("", asked.get("input"))
         thread = f"/threads/{asked['thread']}" if asked.get("thread") else ""
         run = f"{thread}/runs/{asked.get('run')}"
         if call in ("sse", "threads.stream"):

@@ -109,10 +109,15 @@ class Follower:
         if event is None:
             if refusal := self.surface.refusal(block):
                 raise StreamError(f"the server refused the subscription: {refusal}")
-            if block.id is not None and self.surface.cursor_kind == "id":
+            if (
+                block.id is not None
+                and self.surface.cursor_kind == "id"
+                and self.surface.cursor_in_id
+            ):
                 self.move_cursor(block.id)
             return None
         self._fruitful = True
+        self.subscription = self.surface.named(self.subscription, event)
         if event.cursor is not None:
             self.move_cursor(event.cursor)
         return event if self.is_new(event) else None
@@ -152,7 +157,8 @@ class Follower:
 
     def may_retry(self) -> bool:
         """A request that may have started a run is never sent again."""
-        return self.retries.reconnects and self.surface.resumable and self.opening is None
+        resumable = self.surface.can_resume(replace(self.subscription, cursor=self.cursor))
+        return self.retries.reconnects and resumable and self.opening is None
 
     def wait(self, dropped: Dropped) -> float:
         backoff: float = self.retries.first_wait * 2 ** (self.failures - 1)

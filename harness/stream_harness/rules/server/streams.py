@@ -45,11 +45,15 @@ def _witnessed(
     evidence: Evidence, source: Source, witness: Exchange, streams: list[Exchange]
 ) -> Iterator[Observation]:
     surface, baseline = source.surface, Baseline(source.surface, witness.sent)
-    passage = Passage(baseline.events, witness.request, Filter(), True, witness.settled)
+    passage = Passage(
+        baseline.events, witness.request, Filter(), True, witness.settled, witness.end
+    )
     yield from _inspect(evidence, source, passage, witness)
     if surface.transport == "json":
         for stream in streams:
             yield from check_final_state(evidence, source, stream.delivered.events, stream)
+        return
+    if not surface.resumable:
         return
     if not surface.shared and not (source.twin and _agree(witness, source.twin)):
         why = "gives two readers different events" if any(witness.sent.keys) else "has no ids"
@@ -128,7 +132,7 @@ def _unwitnessed(
         from_start = stream.knows_request and stream.subscription.starts_run
         events, wanted = comparison.baseline.events, asked_filter(stream)
         last = previous if comparison is comparisons[-1] else stream
-        passage = Passage(events, stream.request, wanted, from_start, False)
+        passage = Passage(events, stream.request, wanted, from_start, False, last.end)
         yield from _inspect(evidence, source, passage, last)
 
 

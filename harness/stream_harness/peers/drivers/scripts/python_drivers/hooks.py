@@ -17,7 +17,7 @@ from typing import Any
 from .runtime import CaseOver, current_case
 
 # Their sleeps are waits between attempts. Those of websockets are its keep-alive.
-RETRYING_PACKAGES = ("langgraph_sdk", "httpcore", "anyio")
+RETRYING_PACKAGES = ("langgraph_sdk", "httpcore", "anyio", "openai", "anthropic")
 # Python hides these from an application's users.
 HIDDEN_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 

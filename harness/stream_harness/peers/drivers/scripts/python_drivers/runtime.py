@@ -175,7 +175,11 @@ async def _run(case: Case, application: Application) -> None:
     try:
         await application(case)
         case.report("end")
-    except (Exception, asyncio.CancelledError) as error:
+    except (Exception, asyncio.CancelledError) as raised:
+        error: BaseException = raised
+        # A task group's own message says nothing of the cause.
+        while inner := getattr(error, "exceptions", None):
+            error = inner[0]
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         ours = frame.f_globals.get("__package__") == __package__
         case.report("broken" if ours else "error", message=f"{type(error).__name__}: {error}")

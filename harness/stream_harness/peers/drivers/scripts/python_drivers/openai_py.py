@@ -1,0 +1,33 @@
+"""The driver for OpenAI's Python SDK."""
+
+from importlib import import_module
+
+from . import model_apis
+from .runtime import Case, Output, serve, settled
+
+openai = import_module("openai")
+
+
+async def application(case: Case) -> None:
+    client = await model_apis.client_for(case, openai.OpenAI, openai.AsyncOpenAI)
+    chats = case.arguments["profile"] == "openai-chat"
+    resource = client.chat.completions if chats else client.responses
+    if case.arguments["call"] == "stream":
+        await model_apis.report_events(case, resource)
+        return
+    helper = await model_apis.drained(case, resource)
+    if chats:
+        completion = await settled(helper.get_final_completion())
+        await case.item(
+            "text", "".join(one.message.content or "" for one in completion.choices[:1])
+        )
+    else:
+        await case.item("text", (await settled(helper.get_final_response())).output_text)
+
+
+def main(output: Output) -> None:
+    # Loads the SDK's lazy modules once, before hundreds of threads race to.
+    with openai.OpenAI(api_key="unused", base_url="http://127.0.0.1") as client:
+        _ = client.responses, client.chat.completions
+    calls = model_apis.offers("openai-responses", "openai-chat")
+    serve(output, "openai", {"name": "openai", "calls": calls}, application)

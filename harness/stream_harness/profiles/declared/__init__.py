@@ -1,0 +1,1 @@
+"""Protocols that a YAML file describes."""
