@@ -33,6 +33,6 @@ vary:
 ---
 name: cut-during-replay
 about: A late subscription is cut while the run's history is still being replayed to it.
-calls: [threads.stream.subscribe]
+calls: [threads.stream.subscribe, threads.stream.output]
 arguments: {delay: 0.5}
-faults: ["cut:event=4"]
+faults: ["cut:event=1"]

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _EXPORTS = {
+    "ChaosProxy": "api.chaos",
     "Evidence": "rules.evidence",
     "Fault": "faults.base",
     "Held": "model.verdict",
@@ -14,6 +15,7 @@ _EXPORTS = {
     "Outcome": "api.outcome",
     "Rig": "api.rig",
     "Rule": "rules.catalogue",
+    "StreamWarning": "api.chaos",
     "accuse": "rules.wording",
     "check": "api.commands",
     "explore": "api.commands",
@@ -23,6 +25,8 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
+    from stream_harness.api.chaos import ChaosProxy as ChaosProxy
+    from stream_harness.api.chaos import StreamWarning as StreamWarning
     from stream_harness.api.commands import check as check
     from stream_harness.api.commands import explore as explore
     from stream_harness.api.commands import run as run

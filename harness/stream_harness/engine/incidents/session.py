@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_harness.engine.bench import Bench, accounted_bench
+from stream_harness.engine.bench import Bench, StandIns, accounted_bench
 from stream_harness.engine.client.gate import Scheduler
 from stream_harness.engine.client.plan import ClientPlan
 from stream_harness.engine.configuration import command_for
@@ -27,9 +27,14 @@ from stream_harness.traces.files import write_trace
 
 
 async def replay(
-    settings: Settings, files: Sequence[str], speed: float, save: Path | None, tally: Tally
+    settings: Settings,
+    files: Sequence[str],
+    speed: float,
+    save: Path | None,
+    tally: Tally,
+    stand_ins: StandIns | None = None,
 ) -> None:
-    async with accounted_bench(settings, tally) as bench:
+    async with accounted_bench(settings, tally, stand_ins) as bench:
         recording = Recording(", ".join(files), files, bench.judge, tally)
         tally.details["story"] = tell(recording.evidence)
         scenario: Scenario | None

@@ -27,12 +27,12 @@ async def explore(
     stand_ins: StandIns | None = None,
 ) -> None:
     async with accounted_bench(settings, tally, stand_ins) as bench:
-        deadline = monotonic() + seconds
-        await (_client if bench.runner else _server)(bench, deadline, selected, tally)
+        await (_client if bench.runner else _server)(bench, seconds, selected, tally)
 
 
-async def _client(bench: Bench, deadline: float, selected: Select, tally: Tally) -> None:
+async def _client(bench: Bench, seconds: float, selected: Select, tally: Tally) -> None:
     assert bench.runner
+    deadline = monotonic() + seconds
     runner, scheduler = bench.runner, Scheduler(bench.runner)
     ways = [way for way in all_ways(bench) if selected(way.name)]
     if runner.job:
@@ -62,13 +62,15 @@ async def _client(bench: Bench, deadline: float, selected: Select, tally: Tally)
             await Search(scheduler, tally).run(cases, deadline - monotonic())
 
 
-async def _server(bench: Bench, deadline: float, selected: Select, tally: Tally) -> None:
+async def _server(bench: Bench, seconds: float, selected: Select, tally: Tally) -> None:
+    deadline = None
     for round in count():
         generated = Generated((bench.settings.seed, round), _SCHEDULES_ON_ONE_STREAM)
         gate = ServerGate(bench.target, bench.survey, bench.judge, generated, builtin=False)
-        gate.saves_scenarios, gate.stage.deadline = True, deadline
         if not any(map(selected, gate.case_names())):
             raise UsageError("no stream of this target is left to explore")
+        deadline = deadline or monotonic() + seconds
+        gate.saves_scenarios, gate.stage.deadline = True, deadline
         await gate.run(selected, tally)
         if monotonic() > deadline or not bench.target.runs_left:
             return

@@ -4,8 +4,8 @@ A server sees only when a reader leaves, how fast it reads, and the cursor it co
 rules reduce each finding to the one cut that gives that cursor, so no search is needed to shrink.
 """
 
-from collections.abc import Iterator
 from itertools import islice
+from random import Random
 
 from stream_harness.engine.bench import Bench
 from stream_harness.engine.scenarios import Variation
@@ -18,6 +18,7 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.profiles.base import Surface
 
 _IN_THE_GATE = 6
+_SPARE = 34
 _SWEPT_BYTES = 1024
 _SEEN_BY_A_SERVER = ("cut", "stall", "status", "latency", "empty-id", "missing-id")
 
@@ -27,7 +28,7 @@ class Generated:
 
     def __init__(self, seed: object, each: int) -> None:
         self.seed, self.each = seed, each
-        self._draws: dict[str, Iterator[list[FaultSpec]]] = {}
+        self._pools: dict[str, list[list[FaultSpec]]] = {}
 
     def __call__(self, episode: Episode, surface: Surface) -> Schedules:
         from stream_harness.engine.search import strategies
@@ -35,10 +36,13 @@ class Generated:
 
         if not _takes_schedules(episode, surface):
             return []
-        if (transport := surface.transport) not in self._draws:
+        if (transport := surface.transport) not in self._pools:
             strategy = strategies.schedules(transport, 4, 12, _SEEN_BY_A_SERVER)
-            self._draws[transport] = draws(strategy, (self.seed, transport))
-        return [("search", faults) for faults in islice(self._draws[transport], self.each)]
+            drawn = draws(strategy, (self.seed, transport))
+            self._pools[transport] = list(islice(drawn, self.each + _SPARE))
+        # Seeded by name, so that a case has the same schedules whatever else is selected.
+        random = Random(f"{self.seed}/{episode.prefix(surface.profile)}/{surface.name}")
+        return [("search", faults) for faults in random.sample(self._pools[transport], self.each)]
 
 
 def _takes_schedules(episode: Episode, surface: Surface) -> bool:

@@ -68,7 +68,7 @@ _KINDS: list[tuple[int, bool, list[FaultSpec]]] = [
     (1, True, [{"fault": "retry", "ms": 20}]),
     (1, True, [{"fault": name} for name in ("drop", "reorder", "renumber", "corrupt")]),
     (1, True, [{"fault": "stall", "at": at, "seconds": 0.05} for at in ("end", "data")]),
-    (2, False, [{"fault": "fragment", "size": size} for size in (5, 33)]),
+    (2, False, [{"fault": "fragment", "size": size} for size in (23, 97)]),
     (2, False, [{"fault": "line-ends", "style": style} for style in ("lf", "cr")]),
     (
         2,
@@ -127,7 +127,7 @@ def schedules(
 
 def texts() -> st.SearchStrategy[str]:
     """Awkward Unicode, text that looks like framing, and now and then a large payload."""
-    choices = [*_TEXTS * 3, "large ☃ " * 10_000]
+    choices = [*_TEXTS * 20, "large ☃ " * 7_000]
     return st.sampled_from(range(len(choices))).map(lambda number: choices[number])
 
 

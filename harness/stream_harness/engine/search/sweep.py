@@ -15,7 +15,7 @@ from stream_harness.model.trace import Data, Message, Request
 ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}
 # About a kilobyte on the wire, with characters of every width.
 _STREAM = [
-    StreamEvent("values", {"step": step, "text": f"{word} " * 9})
+    StreamEvent("values", {"step": step, "text": f"{word} " * 13})
     for step, word in enumerate(("plain", "café", "안녕", "🐢🐢", "again", "done."), 1)
 ]
 

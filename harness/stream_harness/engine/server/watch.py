@@ -93,7 +93,10 @@ class Watch:
         for turn in range(_REJOINS):
             if not self._running:
                 return
-            position, cursor = self._latest_cursor(back)
+            # The longer the history to replay, the wider the gap in which a race can fall.
+            position, cursor = self._latest_cursor(
+                len(self.witness.events) - known - 1 if back else 0
+            )
             # One in five is a late join, which has no cursor.
             if turn % 5 == 4 and self.surface.start_cursor is None:
                 position, cursor = 0, None

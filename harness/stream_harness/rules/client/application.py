@@ -25,7 +25,7 @@ class ViewStory:
         self, evidence: Evidence, call: Call, name: str, surface: Surface, chains: list[Chain]
     ) -> None:
         self.evidence, self.call, self.name, self.surface = evidence, call, name, surface
-        self.view = surface.view(name, call.arguments)
+        self.view = surface.view(name, {"call": call.call} | call.arguments)
         items = [one.value for one in evidence.seen if one.what == "item" and one.view == name]
         # A reply to a command is no event, though a client may pass it on as one.
         self.replies = [one for one in items if self._is_reply(one)]
@@ -35,7 +35,9 @@ class ViewStory:
             (stream for chain in self.chains for stream in chain.streams),
             key=lambda stream: stream.request.t,
         )
-        self.lossy = any(fired(one) & LOSSY_FAULTS for chain in chains for one in chain.streams)
+        # Where nothing resumes, nothing is ever sent again, so no client looks out for that.
+        lossy = LOSSY_FAULTS if surface.resumable else LOSSY_FAULTS | {"duplicate", "replay"}
+        self.lossy = any(fired(one) & lossy for chain in chains for one in chain.streams)
         self._signatures: dict[tuple[Any, ...], bytes] = {}
 
     def _is_reply(self, item: Any) -> bool:
@@ -99,6 +101,8 @@ class ViewStory:
 
     def _is_for_view(self, event: Event) -> bool:
         """Only a client that shares one stream among its views filters for itself."""
+        if self.view.hides(event):
+            return False
         return not self.surface.has_channels or self.surface.matches(self.view.filter, event)
 
     @cached_property
@@ -122,7 +126,8 @@ class ViewStory:
         return content
 
     def _wanted(self, events: Iterable[Event]) -> list[Event]:
-        return [event for event in events if self.surface.matches(self.view.filter, event)]
+        shown = (event for event in events if not self.view.hides(event))
+        return [event for event in shown if self.surface.matches(self.view.filter, event)]
 
     @cached_property
     def witnessed(self) -> list[Event] | None:

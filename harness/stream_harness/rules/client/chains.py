@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from math import inf
 
 from stream_harness.profiles.base import Filter, Surface
 from stream_harness.rules.evidence import Evidence, Exchange
@@ -15,6 +16,13 @@ def fired(stream: Exchange) -> set[str]:
     return {one.fault["fault"] for one in stream.fired}
 
 
+def is_stalled(stream: Exchange) -> bool:
+    """Whether a stall was still in force when the connection ended, or the trace did."""
+    ended = stream.end.t if stream.end else inf
+    stalls = (one for one in stream.fired if one.fault["fault"] == "stall")
+    return any(one.t + one.fault.get("seconds", inf) >= ended for one in stalls)
+
+
 def ending(stream: Exchange) -> str:
     """How a connection ended for its client, in a symptom's words. Empty if it did not."""
     status, end = stream.response.status if stream.response else 0, stream.end
@@ -25,7 +33,7 @@ def ending(stream: Exchange) -> str:
     if end is None or end.how == "open":
         return ""
     if end.by == "client":
-        return "timeout" if "stall" in fired(stream) else ""
+        return "timeout" if is_stalled(stream) else ""
     if end.how == "eof" or (end.how == "close" and end.code in (1000, 1001)):
         return "clean-end-mid-event" if stream.delivered.parser.pending.strip() else "clean-end"
     return "drop"

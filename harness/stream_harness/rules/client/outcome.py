@@ -8,7 +8,7 @@ from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.profiles.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import Chain, ending, fired
+from stream_harness.rules.client.chains import Chain, ending, is_stalled
 from stream_harness.rules.client.fidelity import under_framing
 from stream_harness.rules.wording import accuse, describe, plural, shorten
 
@@ -35,7 +35,9 @@ def is_broken(chain: Chain) -> bool:
     last = chain.streams[-1]
     how = ending(last)
     if how == "clean-end" and last.end and last.end.by == "server":
-        terminal = any(map(chain.surface.is_terminal, last.delivered.events[-1:]))
+        # A fault may have moved the terminal event, and a client stops at it wherever it is.
+        read = last.delivered.events[-1 if chain.surface.stays_open else -8 :]
+        terminal = any(map(chain.surface.is_terminal, read))
         return chain.surface.always_terminal and not terminal
     return bool(how)
 
@@ -76,13 +78,17 @@ def _owes_a_retry(chain: Chain) -> bool:
     opened = [stream for stream in chain.streams if stream.accepted]
     if not surface.resumable or not opened or chain.fruitless >= 2:
         return False
+    # A command with no answer may have started a run, and must not be sent again.
+    if len(chain.streams) == 1 and last.commands and not last.arrivals:
+        return False
     if last.response and not last.accepted and last.response.status not in surface.retried_statuses:
         return False
     # Where nothing can be resumed from, to raise is as honest as to reconnect.
     cursors = [event.cursor for stream in opened for event in stream.delivered.events]
     cleared = any(block.id == "" for stream in opened for _, block in stream.delivered.bare)
     known = [cursor for cursor in cursors if cursor is not None]
-    return surface.cursor_kind != "id" or (bool(known and known[-1]) and not cleared)
+    by_cursor = surface.cursor_kind == "id" or surface.needs_cursor
+    return not by_cursor or (bool(known and known[-1]) and not cleared)
 
 
 def _gave_up(chain: Chain, **more: Any) -> Violation:
@@ -116,7 +122,7 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
                 if how in ("drop", "timeout")
                 else "refusal"
             )
-            failed = "retries" if chain.fruitless >= 2 else failed
+            failed = "retries" if chain.fruitless >= 2 and failed != "clean-end" else failed
             after = {"refusal": "a refused request", "retries": "its retries ran out"}
             message = (
                 f"After {after.get(failed) or _phrase(how)}, the client ended as if the stream "
@@ -164,7 +170,7 @@ def check_timeout(story: ViewStory, chains: list[Chain], timeout: Seen) -> Itera
     """We stopped waiting. That is a hang only if the client had nothing left to wait for."""
     idle = as_object(timeout.value).get("idle")
     streams = [stream for chain in chains for stream in chain.streams]
-    stalled = any("stall" in fired(one) and not ending(one) for one in streams)
+    stalled = any(is_stalled(one) and not ending(one) for one in streams)
     broken = [chain for chain in chains if is_broken(chain)]
     if not idle or any(chain.fruitless >= 2 for chain in broken):
         if not any(chain.fruitless >= 2 for chain in chains):

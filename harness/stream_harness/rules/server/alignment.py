@@ -11,6 +11,8 @@ from stream_harness.profiles.base import Event, Filter, Surface
 from stream_harness.rules.evidence import Exchange, Reading
 from stream_harness.traces.filler import agree
 
+_NEARBY = 8
+
 
 class Baseline:
     """What the stream is known to hold, in order."""
@@ -64,6 +66,8 @@ class Alignment:
     matched: list[tuple[int, int]] = field(default_factory=list)
     altered: list[tuple[int, int]] = field(default_factory=list)
     renamed: list[tuple[int, int]] = field(default_factory=list)
+    # The same content under another id. These are among the matched.
+    rekeyed: list[tuple[int, int]] = field(default_factory=list)
     reordered: list[int] = field(default_factory=list)
     unasked: list[int] = field(default_factory=list)
     extra: list[int] = field(default_factory=list)
@@ -122,6 +126,10 @@ def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tupl
             at = last + 1
         elif places := baseline.with_print(print):
             at = places[min(bisect_right(places, last), len(places) - 1)]
+        elif (taken or last >= 0) and (near := _same_nearby(baseline, reading.events[index], last)):
+            at = near[0]
+            if baseline.keys[at] != reading.keys[index]:
+                result.rekeyed.append((at, index))
         elif places := _same_key(baseline, reading.events[index], taken):
             at = places[0]
             if not _same_content(baseline.events[at], reading.events[index]):
@@ -137,6 +145,12 @@ def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tupl
     return unknown
 
 
+def _same_nearby(baseline: Baseline, event: Event, last: int) -> list[int]:
+    """Ids that are counted out as events are sent move along when one is left out."""
+    ahead = range(last + 1, min(last + 1 + _NEARBY, len(baseline.prints)))
+    return [at for at in ahead if _same_content(baseline.events[at], event)]
+
+
 def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
     """An id that the baseline gives to several events, or that was matched already, says little."""
     places = baseline.with_key(event.key)
@@ -146,9 +160,12 @@ def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
 
 
 def _same_content(one: Event, other: Event) -> bool:
+    if (one.kind, one.scope) != (other.kind, other.scope):
+        return False
     value = parse(one.content)
-    same_value = value is not UNREADABLE and agree(value, parse(other.content))
-    return (one.kind, one.scope) == (other.kind, other.scope) and same_value
+    return one.content == other.content or (
+        value is not UNREADABLE and agree(value, parse(other.content))
+    )
 
 
 def _pair_off(

@@ -38,13 +38,25 @@ class Comparison:
         self.began = began
         self.alignments: list[Alignment] = []
         self.strangers: list[Alignment] = []
+        self._next_order = -1
 
     def add(self, stream: Exchange) -> Alignment:
-        cursor = stream.upstream_cursor
+        cursor, events = stream.upstream_cursor, stream.sent.events
+        # With no request to show it, numbers that go straight on show where it resumed.
+        if not stream.knows_request and events and events[0].order == self._next_order:
+            cursor = str(self._next_order - 1)
+        self._next_order = (stream.sent.last_order or -2) + 1
         start = [] if cursor is None else self.baseline.with_cursor(cursor)
         means_all = "0" if self.surface.cursor_kind == "order" else self.surface.start_cursor
-        if self._opened(stream) == "before" if cursor is None else cursor == means_all:
+        if (
+            self._opened(stream) == "before"
+            if cursor is None
+            else cursor == means_all and not start
+        ):
             start = [-1]
+        elif cursor is self.surface.start_cursor is None and not stream.sent.prints:
+            # A late join may begin wherever the buffer does, but not with nothing at all.
+            start = [-1] * self.surface.shared
         to_end = stream.settled and (bool(stream.sent.prints) or not stream.sent.refusals)
         alignment = align(self.baseline, stream, asked_filter(stream), start, to_end)
         is_stranger = cursor is not None and not start
@@ -113,7 +125,9 @@ class Comparison:
         if opened == "after" and missing and missing[0] < evicted:
             text = "A cursor older than the server's buffer got neither a replay nor a signal."
             gap = describe(events[at] for at in missing if at < evicted)
-            found.append(self._accuse(one, "bad-cursor", "stale-gap", text, events=gap))
+            # To ask for everything is to ask for what is kept.
+            if one.anchor != -1:
+                found.append(self._accuse(one, "bad-cursor", "stale-gap", text, events=gap))
             missing = [at for at in missing if at >= evicted]
         omitted = [at for at in missing if at in never]
         lost = [at for at in missing if at not in never]
@@ -176,7 +190,8 @@ class Comparison:
             pair = describe([events[at], got[index]])
             symptom = f"content-changed:{events[at].kind}"
             yield self._accuse(one, "replay-stable", symptom, text, events=pair, **change)
-        for at, index in one.renamed[:1]:
+        # After a loss, an id that has moved is a consequence.
+        for at, index in (one.renamed + one.rekeyed * (not any_loss))[:1]:
             text = f"A replay put another `{events[at].kind}` event in the place of the original."
             yield self._accuse(
                 one,
@@ -217,8 +232,12 @@ class Comparison:
                 expected=f"only events after {one.stream.upstream_cursor}",
                 seen=label(got[covered[0]]),
                 events=describe(got[index] for index in covered),
-                race=self._opened(one.stream) == "during",
+                race=self.began is not None and not self._always_resends(),
             )
+
+    def _always_resends(self) -> bool:
+        resumes = (one for one in self.alignments if one.matched and (one.anchor or 0) > 0)
+        return all(one.matched[0][0] <= (one.anchor or 0) for one in resumes)
 
     def _bad_cursor(self, one: Alignment, evicted: int) -> Iterator[Observation]:
         stream = one.stream
@@ -235,4 +254,5 @@ class Comparison:
                 "A cursor that the server never gave out got neither a replay nor an error.",
                 expected=f"a replay or an error for cursor {stream.upstream_cursor!r}",
                 seen=f"a stream from {label(first)}" if first else "success, and no event",
+                race=first is not None,
             )

@@ -110,6 +110,7 @@ def _unwitnessed(
     """With no witness, what earlier connections got is the baseline for the later ones."""
     surface = source.surface
     rivals = [one for one in chain if one.sent.prints[0] == chain[0].sent.prints[0]]
+    rivals = [one for one in rivals if one is chain[0] or not one.is_resume]
     first = previous = max(rivals, key=lambda one: len(one.sent.prints))
     comparisons = [Comparison(Baseline(surface, first.sent), None)]
     passages = [first]
