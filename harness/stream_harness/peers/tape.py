@@ -38,6 +38,11 @@ def _route(request: Request) -> str:
     return f"{request.method} {without_ids_and_times(path[max(0, path.find('/threads')) :])}"
 
 
+def _asks_the_same(request: Request, chain: Chain) -> bool:
+    method = parse_object(request.body).get("method")
+    return bool(method) and method == parse_object(chain.streams[0].request.body).get("method")
+
+
 class Tape:
     """Each subscription's connections are played in order, whatever cursor the client sends.
 
@@ -68,16 +73,19 @@ class Tape:
         if incoming.method == "OPTIONS":
             return web.Response(status=204, headers=_CORS)
         request = await request_of(incoming)
-        surface, main = self.profiles.surface_for(request), main_chain(self.chains).surface
-        if surface is None and isinstance(main, Declared) and (reply := main.reply_to(request)):
-            return response_for(reply)
+        surface, chain = self.profiles.surface_for(request), main_chain(self.chains)
+        if surface is None and isinstance(chain.surface, Declared):
+            if _asks_the_same(request, chain):
+                surface = chain.surface
+            elif reply := chain.surface.reply_to(request):
+                return response_for(reply)
         if surface is None and (
             self._sides[_route(request)] or self.profiles.is_side_request(request)
         ):
             return self._side_answer(request)
         # A client that is new to the incident may ask for it at any URL.
-        if not any(chain.surface is surface for chain in self.chains):
-            surface = main
+        if not any(one.surface is surface for one in self.chains):
+            surface = chain.surface
         assert surface
         if surface.transport == "websocket":
             return await self._socket(incoming, request, surface)

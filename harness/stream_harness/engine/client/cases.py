@@ -90,7 +90,10 @@ def _can_happen(surface: Declared, variation: Variation) -> bool:
     blocks = samples[variation.stream or DEFAULT_SAMPLE]
     fields = {"id": surface.cursor_in_id or blocks[-1].id, "event": blocks[-1].name}
     absent = {name for name, present in fields.items() if not present}
+    length = sum(surface.decode(block) is not None for block in blocks)
     for fault in variation.faults:
+        if isinstance(event := fault.get("event"), int) and event >= length:
+            return False
         if str(fault.get("at")).removeprefix("after-") in absent:
             return False
         if fault["fault"] in ("empty-id", "missing-id", "odd-id") and not surface.cursor_in_id:

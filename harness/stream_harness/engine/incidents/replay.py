@@ -78,8 +78,7 @@ class Recording:
         known = way.arguments | {"thread": _THREAD, "assistant": "recorded"}
         if isinstance(way.surface, Declared):
             recorded = parse_object(self.chain.streams[0].request.body)
-            usable = way.surface.claims(self.chain.streams[0].request) and recorded
-            input = usable or way.surface.description.serve.input or None
+            input = recorded or way.surface.description.serve.input or None
             return known | {"input": way.surface.body_for(input)}
         if self.chain.surface.cursor_kind == "id":
             known["last_event_id"] = asked.cursor

@@ -46,7 +46,7 @@ def load_profile(path: Path) -> Profile:
 def _problems(description: Description) -> Iterator[Problem]:
     events, session, serve = description.events, description.session, description.serve
     if not _TOKEN.fullmatch(description.name):
-        yield "name", "a name is made of letters, digits, dots and dashes"
+        yield "name", "a name is made of ASCII letters, digits, dots and dashes"
     yield from _call("request", description.request)
     yield from _when("request.when", description.request.when, _OF_REQUEST)
     if description.resume:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse, parse_object
@@ -231,11 +232,10 @@ class Declared(Surface):
         facts["kind"] = kind = str(value_at(facts, events.kind) or block.name or "message")
         if self._is_ignored(facts):
             return None
-        event = Event(kind, data, data)
-        if isinstance(value, dict) and not value.keys().isdisjoint(events.varies):
-            event.content = dump(
-                {k: v for k, v in value.items() if k not in events.varies}
-            ).encode()
+        stable = value
+        if events.varies and isinstance(value, dict):
+            stable = {name: one for name, one in value.items() if name not in events.varies}
+        event = Event(kind, data, encode(stable) if readable else data)
         if self._key and (key := value_at(facts, self._key)) not in (None, ""):
             event.key = str(key)
         if self._cursor and (cursor := value_at(facts, self._cursor)) is not None:
