@@ -17,6 +17,7 @@ _COMMANDS = {
     "list": "List the rules, faults, scenarios, profiles or clients.",
     "explain": "Say what a rule holds, why it matters, and how it is mended.",
     "proxy": "Stand between your application and its server, and break streams.",
+    "path": "Say what a load balancer or gateway does to a stream.",
     "serve": "Run the embedded server.",
     "record": "Record a golden trace from a server.",
     "compare": "Say what a release fixed and broke, from two results.",

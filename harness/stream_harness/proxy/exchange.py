@@ -4,6 +4,7 @@ import asyncio
 import errno
 import json
 import ssl
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -12,8 +13,9 @@ from stream_harness.faults.actions import Answer, Close
 from stream_harness.faults.aiming import Plan, Schedule
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.pipeline import Pipeline
+from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import LimitError
-from stream_harness.model.trace import Ending, Missing, Recorder, Request, Response
+from stream_harness.model.trace import Ending, FaultSpec, Missing, Recorder, Request, Response
 from stream_harness.profiles.registry import Profiles
 from stream_harness.proxy import heads
 from stream_harness.proxy.delivery import Delivery
@@ -39,6 +41,9 @@ _MAX_SPARE_SECONDS = 1
 _OUR_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL)
 
 
+ExtraFaults = Callable[[Request], Sequence[FaultSpec]]
+
+
 class Site(Struct):
     """What the exchanges of one proxy share."""
 
@@ -48,7 +53,20 @@ class Site(Struct):
     profiles: Profiles
     reader: str
     clients: "set[ClientLink]"
+    extra_faults: ExtraFaults | None = None
+    breaks_sockets: bool = True
     closed: bool = False
+
+    def schedule_for(self, request: Request, websocket: bool) -> Schedule:
+        if websocket and not self.breaks_sockets:
+            return Schedule()
+        if not (self.extra_faults and (specs := self.extra_faults(request))):
+            return self.schedule
+        # These last only as long as their request, so hours of them take no memory.
+        schedule = Schedule()
+        extra = [self.schedule.number(spec, build_fault(spec)) for spec in specs]
+        schedule.armed = self.schedule.armed + extra
+        return schedule
 
 
 class Exchange(Delivery):
@@ -105,8 +123,9 @@ class Exchange(Delivery):
             cause = f"the request's body is over {MAX_HELD_REQUEST_BYTES >> 20} MiB"
             journal.add(Missing(journal.conn, "request", cause))
             body = encode_chunk(body) if is_chunked(head.fields) else body
-        if site.schedule.armed:
-            self._plan = Plan(site.schedule, request, site.profiles)
+        schedule = site.schedule_for(request, head.websocket)
+        if schedule.armed:
+            self._plan = Plan(schedule, request, site.profiles)
             if answered := self._plan.answer():
                 journal.fired(answered[0])
                 self.answer(answered[1], Close("eof"))

@@ -7,13 +7,14 @@ from ssl import SSLContext
 from typing import Self
 
 from stream_harness.faults.aiming import Schedule
+from stream_harness.faults.base import Armed
 from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Recorder
 from stream_harness.profiles.registry import Profiles
 from stream_harness.proxy.client import ClientLink
-from stream_harness.proxy.exchange import Site
+from stream_harness.proxy.exchange import ExtraFaults, Site
 from stream_harness.proxy.upstream import Upstream
 
 _BACKLOG = 4096
@@ -21,7 +22,10 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Proxy:
-    """Relays one listening port to an upstream, applies faults, and records what happened."""
+    """Relays one listening port to an upstream, applies faults, and records what happened.
+
+    `extra_faults` is asked about every request, and its answer is for that request alone.
+    """
 
     def __init__(
         self,
@@ -31,10 +35,21 @@ class Proxy:
         *,
         reader: str = "",
         profiles: Profiles | None = None,
+        extra_faults: ExtraFaults | None = None,
+        breaks_sockets: bool = True,
     ) -> None:
         self._schedule = Schedule()
         self._schedule.arm(faults)
-        self._site = Site(upstream, recorder, self._schedule, profiles or Profiles(), reader, set())
+        self._site = Site(
+            upstream,
+            recorder,
+            self._schedule,
+            profiles or Profiles(),
+            reader,
+            set(),
+            extra_faults,
+            breaks_sockets,
+        )
         self._server: asyncio.Server | None = None
         # Stands for the upstream's whole URL, its path included. Set by `start`.
         self.url = ""
@@ -67,6 +82,10 @@ class Proxy:
         self._schedule.clear()
 
     @property
+    def armed(self) -> Sequence[Armed]:
+        return self._schedule.armed
+
+    @property
     def unfired(self) -> list[int]:
         """The indexes of the armed faults that have never reached the wire."""
         return [armed.index for armed in self._schedule.armed if not armed.fired]
@@ -79,6 +98,7 @@ class Proxy:
         armed = self._schedule.number(spec, cut)
         exchanges = [client.exchange for client in self._site.clients if client.exchange]
         live = [each for each in exchanges if each.begun and not each.closing]
+        live = [each for each in live if self._site.breaks_sockets or not each.head.websocket]
         for exchange in live:
             exchange.guard(exchange.cut_now, armed, cut)
         return len(live)

@@ -1,23 +1,77 @@
-"""Keeps a trace on disk, so that a proxy can run for hours."""
+"""Where a live trace is kept: in memory for one test, on disk for a proxy that runs for hours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol
 
-from stream_harness.model.errors import HarnessError
-from stream_harness.model.trace import FORMAT, Header
+import msgspec
+
+from stream_harness.model.errors import HarnessError, InputError
+from stream_harness.model.trace import FORMAT, Header, Record
 from stream_harness.traces.files import TraceWriter
 from stream_harness.traces.redaction import Redactor
+
+HEADER = Header(FORMAT, "proxy")
+
+
+class Store(Protocol):
+    def add(self, record: Record) -> None: ...
+
+    def mark(self) -> int:
+        """The place after all that has been added."""
+
+    def between(self, start: int, end: int) -> Iterable[Record]: ...
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._records: list[Record] = []
+
+    def add(self, record: Record) -> None:
+        self._records.append(record)
+
+    def mark(self) -> int:
+        return len(self._records)
+
+    def between(self, start: int, end: int) -> Iterable[Record]:
+        return self._records[start:end]
+
+
+class Spool(TraceWriter):
+    """A trace file that can be read while it grows."""
+
+    def mark(self) -> int:
+        # The writer keeps one batch back.
+        self._flush()
+        self._flush()
+        if self.failure:
+            raise self.failure
+        return self._written_bytes
+
+    def between(self, start: int, end: int) -> Iterator[Record]:
+        decode = msgspec.json.Decoder(Record).decode
+        try:
+            with self._path.open("rb") as file:
+                file.seek(start)
+                while start < end:
+                    line = file.readline()
+                    start += len(line)
+                    yield decode(line)
+        except (OSError, msgspec.DecodeError):
+            raise InputError(self._path, "the trace was changed or removed while in use") from None
 
 
 @contextmanager
 def spool(
     path: Path | None, redactor: Redactor, on_failure: Callable[[HarnessError], object]
-) -> Iterator[tuple[Path, TraceWriter]]:
+) -> Iterator[Spool]:
+    """With no `path`, the trace is private and is deleted afterwards."""
+    if path and path.exists() and not path.is_file():
+        raise InputError(path, "the trace is read back for the verdict, so it must be a plain file")
     with ExitStack() as stack:
-        path = path or Path(stack.enter_context(TemporaryDirectory()), "trace.jsonl")
-        yield (
-            path,
-            stack.enter_context(TraceWriter(path, redactor, Header(FORMAT, "proxy"), on_failure)),
-        )
+        if path is None:
+            folder = stack.enter_context(TemporaryDirectory(prefix="stream-harness-"))
+            path = Path(folder, "trace.jsonl")
+        yield stack.enter_context(Spool(path, redactor, HEADER, on_failure))

@@ -1,0 +1,208 @@
+"""Reads a stream through an intermediary and at its origin, into one trace."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import aiohttp
+from aiohttp import web
+from msgspec.structs import replace
+
+from stream_harness.engine.configuration import headers_of
+from stream_harness.engine.live.verdict import LiveJudge
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.errors import TargetError, UsageError
+from stream_harness.model.settings import Settings
+from stream_harness.model.trace import Data, FaultSpec, Reader, Record, Recorder, Request
+from stream_harness.peers.embedded.server import listening
+from stream_harness.peers.reference.follower import new_session
+from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.proxy.server import Proxy
+from stream_harness.proxy.upstream import Upstream
+from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.judge import Judgement
+from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, check_path
+
+_MARK = "x-stream-harness-probe"
+_FAULTS: dict[str, list[FaultSpec]] = {
+    IDLE: [{"fault": "stall", "event": 1}],
+    CUT: [{"fault": "cut", "event": 1, "pause": 0.3}],
+}
+_TICKS, _TICK_SECONDS = 10, 0.2
+# How long the origin's reader goes on after the others, to show that the origin did not end too.
+_OUTLAST_SECONDS = 1.5
+_BYTES_A_READER = 16 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """With `listen`, the path forwards to us there, and we relay to `origin`."""
+
+    public: str
+    origin: str
+    play_origin: bool
+    listen: tuple[str, int] | None
+    body: str | None
+    seconds: float
+
+
+async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
+    judge = LiveJudge.of(settings)
+    for url in (route.public, route.origin):
+        tally.redactor.learn(Request(0, 0, "GET", url))
+    tally.subject = {"server": route.public}
+    probing = _Probing(route, settings)
+    await probing.run()
+    for record in probing.records:
+        tally.redactor.learn(record)
+    evidence = judge.read(probing.records)
+    _require_streams(evidence, route)
+    judgement = judge.add(Judgement(events=evidence.event_count), check_path(evidence))
+    tally.not_covered += [one.reason for one in judgement.unsure]
+    tally.add(Trial("path", judgement, probing.records))
+
+
+class _Probing:
+    def __init__(self, route: Route, settings: Settings) -> None:
+        self._route, self._ca_file = route, settings.ca_file
+        self._public = Upstream(route.public, self._ca_file)
+        self._origin = Upstream(route.origin, self._ca_file)
+        self._headers = {"accept": EVENT_STREAM} | headers_of(settings)
+        if route.body is not None:
+            self._headers.setdefault("content-type", "application/json")
+        self._inside = route.play_origin or route.listen is not None
+        probes = (PLAIN, GZIP, IDLE, CUT) if self._inside else (PLAIN, GZIP)
+        # Other people's requests may come down the path too. They are neither broken nor kept.
+        self._marks = {uuid4().hex: probe for probe in probes}
+        self._room: dict[int, int] = {}
+        self._full = asyncio.Event()
+        self.records: list[Record] = []
+        self._recorder = Recorder(self._keep)
+
+    def _keep(self, record: Record) -> None:
+        if type(record) is Request:
+            probe = self._marks.get(record.headers.get(_MARK, ""))
+            if not (record.reader or probe):
+                return
+            record = replace(record, reader=record.reader or f"{ORIGIN}/{probe}")
+            self._room[record.conn] = _BYTES_A_READER
+            self.records.append(Reader(record.reader, "observer"))
+        if getattr(record, "conn", None) in self._room:
+            self.records.append(record)
+            if type(record) is Data:
+                self._room[record.conn] -= len(record.text or record.binary)
+                if self._room[record.conn] < 0:
+                    self._full.set()
+
+    def _faults_for(self, request: Request) -> list[FaultSpec]:
+        return _FAULTS.get(self._marks.get(request.headers.get(_MARK, ""), ""), [])
+
+    async def run(self) -> None:
+        async with AsyncExitStack() as exits:
+            if self._inside:
+                await self._stand_at_the_origin(exits)
+            session = await exits.enter_async_context(new_session())
+            readers = [
+                await exits.enter_async_context(
+                    self._reader(session, self._public, f"{PUBLIC}/{probe}", mark)
+                )
+                for mark, probe in self._marks.items()
+            ]
+            direct = None
+            if not self._inside:
+                direct = await exits.enter_async_context(
+                    self._reader(session, self._origin, ORIGIN)
+                )
+
+            async def finish() -> None:
+                await asyncio.wait(readers)
+                if direct:
+                    await asyncio.wait([direct], timeout=_OUTLAST_SECONDS)
+
+            waits = [asyncio.create_task(finish()), asyncio.create_task(self._full.wait())]
+            for task in waits:
+                exits.callback(task.cancel)
+            await asyncio.wait(waits, timeout=self._route.seconds, return_when="FIRST_COMPLETED")
+
+    async def _stand_at_the_origin(self, exits: AsyncExitStack) -> None:
+        parts = urlsplit(self._route.origin)
+        url, address = f"{parts.scheme}://{parts.netloc}", self._route.listen
+        if address is None:
+            if self._origin.ssl:
+                raise UsageError("--play-origin listens without TLS, so ORIGIN_URL must be http://")
+            url = await exits.enter_async_context(listening([web.route("*", "/{path:.*}", _ticks)]))
+            address = self._origin.host, self._origin.port
+        proxy = Proxy(Upstream(url, self._ca_file), self._recorder, extra_faults=self._faults_for)
+        await proxy.start(*address)
+        await exits.enter_async_context(proxy)
+
+    @asynccontextmanager
+    async def _reader(
+        self, session: aiohttp.ClientSession, upstream: Upstream, name: str, mark: str = ""
+    ) -> AsyncIterator[asyncio.Task[None]]:
+        """It reads through a proxy of its own, which records how each byte and the end came."""
+        headers = self._headers | ({_MARK: mark} if self._inside else {})
+        headers["accept-encoding"] = "gzip" if self._marks.get(mark) == GZIP else "identity"
+        body = self._route.body
+
+        async def drain(url: str) -> None:
+            with suppress(aiohttp.ClientError):
+                async with session.request(
+                    "GET" if body is None else "POST",
+                    url,
+                    data=body,
+                    headers=headers,
+                    allow_redirects=False,
+                    auto_decompress=False,
+                ) as response:
+                    async for _ in response.content.iter_any():
+                        pass
+
+        async with Proxy(upstream, self._recorder, reader=name) as proxy:
+            task = asyncio.create_task(drain(proxy.url))
+            try:
+                yield task
+            finally:
+                await proxy.close()
+                task.cancel()
+
+
+async def _ticks(request: web.Request) -> web.StreamResponse:
+    """An origin that asks the path for no favours."""
+    response = web.StreamResponse(
+        headers={"Content-Type": EVENT_STREAM, "Cache-Control": "no-store"}
+    )
+    await response.prepare(request)
+    for number in range(1, _TICKS + 1):
+        await response.write(b"id: %d\ndata: tick %d\n\n" % (number, number))
+        await asyncio.sleep(_TICK_SECONDS)
+    return response
+
+
+def _require_streams(evidence: Evidence, route: Route) -> None:
+    """A path that holds back even the head, or times out on it, is for the rules to judge."""
+    first = {one.reader: one for one in reversed(evidence.exchanges)}
+    origin = first.get(ORIGIN) or first.get(f"{ORIGIN}/{PLAIN}")
+    public = first.get(f"{PUBLIC}/{PLAIN}")
+    if origin and (trouble := _trouble(origin) if origin.response else "it gave no answer"):
+        raise TargetError(f"{route.origin}: {trouble}")
+    if public and public.response and public.response.status != 504 and _trouble(public):
+        raise TargetError(f"{route.public}: {_trouble(public)}")
+    if origin is None:
+        raise TargetError(
+            f"no request for {route.public} reached us with its {_MARK} header; "
+            "point the path at the address where we listen"
+        )
+
+
+def _trouble(stream: Exchange) -> str:
+    assert stream.response
+    status, kind = stream.response.status, stream.response.headers.get("content-type", "")
+    if stream.response.injected and stream.end:
+        return stream.end.detail
+    if status != 200:
+        return f"it answered {status}, not with a stream"
+    return "" if EVENT_STREAM in kind.lower() else f"it answered with {kind!r}, not an event stream"

@@ -1,0 +1,111 @@
+"""Judges what a session has recorded."""
+
+from collections.abc import Iterable, Sequence
+
+from stream_harness.engine.conclusion import Concluder, Conclusion
+from stream_harness.engine.configuration import judge_for
+from stream_harness.engine.incidents.check import Excerpt
+from stream_harness.engine.incidents.story import tell
+from stream_harness.engine.live.session import Session, Stretch
+from stream_harness.engine.tally import Tally, Trial
+from stream_harness.faults.schedule import format_fault
+from stream_harness.model.settings import Settings
+from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
+from stream_harness.rules.client.chains import chains_in
+from stream_harness.rules.client.outcome import is_broken
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.judge import Judge, Judgement
+from stream_harness.rules.shown.check import check_shown
+
+_LISTED_FAULTS = 10
+_STORIES = 3
+_WIRE_ALONE = (
+    "What the application showed. The wire alone cannot show text that it doubled, lost or made "
+    "up, or a partial answer that it passed off as whole."
+)
+
+
+class LiveJudge(Judge):
+    """Also takes the observations of checks that the gate does not run."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> "LiveJudge":
+        judge = judge_for(settings, True)
+        return cls(judge.profiles, judge.levels)
+
+    def add(self, judgement: Judgement, observations: Iterable[Observation]) -> Judgement:
+        for one in observations:
+            if isinstance(one, Held):
+                judgement.held.add(one)
+            elif isinstance(one, Unsure):
+                judgement.unsure.append(one)
+            elif isinstance(one, Remark):
+                judgement.remarks.append(one.text)
+            elif isinstance(one, Violation) and (level := self._level(one)) != "off":
+                one.level = level
+                judgement.violations.append(one)
+                judgement.held.add(Held(one.rule, one.profile))
+        return judgement
+
+
+def conclude(
+    session: Session,
+    stretches: Sequence[Stretch],
+    settings: Settings,
+    subject: dict[str, str],
+    *,
+    finished: bool,
+    doubts: Sequence[str] = (),
+    complete: bool = True,
+) -> Conclusion:
+    """`finished` says that the application is done, so it will not come back to a broken stream."""
+    concluder, judge = Concluder(settings), LiveJudge.of(settings)
+    tally = Tally(concluder.redactor)
+    tally.subject = subject
+    tally.doubts |= dict.fromkeys(doubts)
+    story: list[str] = tally.details.setdefault("story", [])
+    streamed = broken = False
+    for stretch in stretches:
+        excerpt = Excerpt(tally.redactor)
+        evidence = judge.read(excerpt.through(session.records(stretch)))
+        if not (evidence.streams or evidence.seen or stretch.unfired):
+            continue
+        judgement = judge.add(judge.judge(evidence), check_shown(evidence))
+        judgement.unsure += [
+            Unsure(f"{format_fault(spec)} never fired.", fatal=True) for spec in stretch.unfired
+        ]
+        _note_what_is_unseen(evidence, judgement, tally, finished)
+        fired = {one.index: one.fault for each in evidence.exchanges for one in each.fired}
+        faults = list(fired.values())[:_LISTED_FAULTS]
+        streamed, broken = streamed or bool(evidence.streams), broken or bool(fired)
+        story += tell(evidence) if len(tally.cases) < _STORIES else ()
+        tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
+        tally.add(Trial(stretch.name, judgement, excerpt.records, faults))
+    if not streamed:
+        tally.doubts["No event stream went through the proxy."] = None
+    elif session.chaos and not broken:
+        tally.doubts["The chaos fired no fault. Raise its rate, or run for longer."] = None
+    return concluder.conclude(tally, complete)
+
+
+def _note_what_is_unseen(
+    evidence: Evidence, judgement: Judgement, tally: Tally, finished: bool
+) -> None:
+    if evidence.streams and not any(one.accepted for one in evidence.streams):
+        end = evidence.streams[-1].end
+        reason = f"The upstream never began a stream. {end.detail if end else ''}".strip()
+        injected = all(one.fired for one in evidence.streams)
+        judgement.unsure += [Unsure(reason, fatal=True)] * (not injected)
+    if evidence.seen:
+        return
+    lines = [_WIRE_ALONE]
+    # A 204 is how a server says that there is no more.
+    left = [one.streams[-1] for one in chains_in(evidence) if is_broken(one)]
+    if any(not last.response or last.response.status != 204 for last in left):
+        reason = (
+            "A stream broke and was not resumed. The wire cannot show whether the application "
+            "said so, or passed off a partial answer as whole."
+        )
+        judgement.unsure += [Unsure(reason, fatal=True)] * finished
+        lines += [reason] * (not finished)
+    tally.not_covered += [line for line in lines if line not in tally.not_covered]

@@ -1,0 +1,28 @@
+"""Fixtures for the user's own tests. pytest imports this at every start, so it stays light."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from stream_harness.api.chaos import ChaosProxy
+
+
+@pytest.fixture
+def stream_proxy() -> Iterator[Callable[..., ChaosProxy]]:
+    """Starts a fault proxy for this test, sync or async: `stream_proxy(url, faults=[...])`.
+
+    With no URL, it stands in front of the embedded server.
+    """
+    from stream_harness.api.chaos import ChaosProxy
+
+    with ExitStack() as proxies:
+
+        def start(upstream: str | None = None, **options: Any) -> ChaosProxy:
+            return proxies.enter_context(ChaosProxy(upstream, **options))
+
+        yield start

@@ -1,0 +1,1 @@
+"""Judges an application by what it showed: its final text, or its list of events."""

@@ -1,0 +1,91 @@
+"""Finds the reading of a report that is kindest to the application."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
+from typing import Any
+
+from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.shown.deliveries import arrivals
+from stream_harness.rules.shown.lenses import Lens, Piece, fit, item_lenses, text_lenses
+
+
+class Fit(IntEnum):
+    """From the best to the worst."""
+
+    WHOLE = auto()
+    # All that was shown is right, but more was delivered.
+    BEGINNING = auto()
+    # Events that were delivered again were shown again.
+    REPEATED = auto()
+    # What was delivered once was shown twice.
+    DOUBLED = auto()
+    GAPS = auto()
+    # Mostly the stream's items, with some that it never held.
+    FOREIGN = auto()
+    UNKNOWN = auto()
+
+
+def owed(lens: Lens) -> list[Piece]:
+    return [one for one in lens.pieces if one.arrival.standing != "repeat"]
+
+
+def is_optional(piece: Piece) -> bool:
+    return piece.arrival.standing != "new" or piece.arrival.ends_stream
+
+
+def _fit(lens: Lens, is_text: bool) -> Fit:
+    shown = lens.shown
+    once = [(one.code, is_optional(one)) for one in owed(lens)]
+    whole, begun = fit(shown, once)
+    if whole and (shown or not any(code for code, _ in once)):
+        return Fit.WHOLE
+    if begun:
+        return Fit.BEGINNING
+    if fit(shown, ((one.code, is_optional(one)) for one in lens.pieces))[1]:
+        return Fit.REPEATED
+    twice = (step for code, optional in once for step in ((code, optional), (code, True)))
+    if fit(shown, twice)[0] or is_doubled("".join(code for code, may in once if not may), shown):
+        return Fit.DOUBLED
+    if fit(shown, ((one.code, True) for one in lens.pieces))[0]:
+        return Fit.GAPS
+    codes = {one.code for one in lens.pieces}
+    mostly = not is_text and 2 * sum(code in codes for code in shown) > len(shown)
+    return Fit.FOREIGN if mostly else Fit.UNKNOWN
+
+
+def parting(one: Sequence[Any], other: Sequence[Any]) -> int:
+    """The first place where the two differ."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def is_doubled(right: Sequence[Any], shown: Sequence[Any]) -> bool:
+    """Whether `shown` is `right` with one stretch said again."""
+    same, extra = parting(right, shown), len(shown) - len(right)
+    return 0 < extra <= same and shown[same:] == right[same - extra :]
+
+
+def _readings(streams: list[Exchange]) -> Iterator[list[Exchange]]:
+    """An application may also start afresh whenever its stream does."""
+    yield streams
+    restarts = [at for at, one in enumerate(streams) if one.delivered.prints and not one.is_resume]
+    if len(restarts) > 1:
+        yield streams[restarts[-1] :]
+
+
+def diagnose(streams: list[Exchange], shown: str | list[Any]) -> tuple[Fit, Lens | None]:
+    best: tuple[Fit, Lens | None] = Fit.UNKNOWN, None
+    for reading in _readings(streams):
+        arrived = list(arrivals(reading))
+        is_text = isinstance(shown, str)
+        lenses = (
+            text_lenses(arrived, shown) if isinstance(shown, str) else item_lenses(arrived, shown)
+        )
+        if not arrived and not (shown.strip() if isinstance(shown, str) else shown):
+            return Fit.WHOLE, None
+        for lens in lenses:
+            if (found := _fit(lens, is_text)) < best[0]:
+                best = found, lens
+            if found is Fit.WHOLE:
+                return best
+    return best

@@ -1,0 +1,63 @@
+"""`path`, with our own proxy as the intermediary. tests/peers has it with nginx."""
+
+import asyncio
+
+import pytest
+
+from live.live_kit import free_port
+from stream_harness import HarnessError
+from stream_harness.engine.live.path import Route, probe_path
+from stream_harness.engine.tally import Tally
+from stream_harness.faults.schedule import parse_fault
+from stream_harness.model.settings import Settings
+from stream_harness.model.trace import Recorder
+from stream_harness.proxy.server import Proxy
+from stream_harness.proxy.upstream import Upstream
+from stream_harness.traces.redaction import Redactor
+
+
+async def probe(origin, *faults, listen=None, play_origin=False):
+    behind = f"http://127.0.0.1:{listen[1]}/slow" if listen else origin
+    specs = [parse_fault(fault) for fault in faults]
+    tally = Tally(Redactor())
+    async with Proxy(Upstream(behind), Recorder(lambda record: None), specs) as path:
+        route = Route(
+            public=path.url,
+            origin=origin,
+            play_origin=play_origin,
+            listen=listen,
+            body=None,
+            seconds=3.5,
+        )
+        await probe_path(route, Settings(), tally)
+    symptoms = [id.rpartition("/")[2] for id in tally.causes]
+    return symptoms, [line.partition(":")[0] for line in tally.not_covered]
+
+
+async def test_it_names_what_the_path_does_and_what_was_not_tried(origin):
+    idle, cut = "Closing of idle streams", "A cut that becomes a clean end"
+    unused = f"http://127.0.0.1:{free_port()}"
+    cases = [
+        (probe(origin + "/slow"), [], [idle, cut]),
+        (probe(origin), [], ["Buffering and compression", idle, cut]),
+        (probe(origin + "/slow", "latency:seconds=0.05"), [], [idle, cut]),
+        (probe(origin + "/slow/broken"), [], [idle]),
+        (probe(origin + "/slow", "stall:at=body,seconds=1.3,times=2"), ["buffered"], [idle, cut]),
+        (probe(origin + "/slow/idle", "cut:event=2,times=2"), ["closed-early"], [cut]),
+        (
+            probe(origin + "/slow/broken", "cut:event=7,how=eof,times=2"),
+            ["cut-became-clean-end"],
+            [idle],
+        ),
+        (probe(unused, play_origin=True), [], []),
+        (probe(origin, listen=("127.0.0.1", free_port())), [], []),
+    ]
+    found = await asyncio.gather(*(case for case, *_ in cases))
+    assert found == [(symptoms, untried) for _, symptoms, untried in cases]
+
+
+async def test_a_side_that_gives_no_stream_is_no_finding(origin):
+    with pytest.raises(HarnessError, match="it answered 401"):
+        await probe(origin, "status:code=401,times=2")
+    with pytest.raises(HarnessError, match="cannot connect"):
+        await probe(f"http://127.0.0.1:{free_port()}")
