@@ -164,6 +164,8 @@ class Tape:
         how = end.how if end and end.by != "client" else "open"
         if end and how != "open":
             await self._wait(end.t - now)
+        elif exchange.response and not exchange.accepted:
+            how = "eof"
         elif all(exchange is not chain.streams[-1] for chain in self.chains):
             how = "fin"
         elif surface and surface.stays_open:
