@@ -22,9 +22,7 @@ vary:
 ---
 name: held-after-cr
 about: An event that ends in CR is complete, even if nothing follows it.
-needs: [timeout]
-arguments: {timeout: 1}
-faults: ["line-ends:style=cr", "stall:event=4"]
+faults: ["line-ends:style=cr", "stall:event=4,seconds=2"]
 ---
 name: heartbeat
 about: A heartbeat makes no item, and does not disturb the event around it.

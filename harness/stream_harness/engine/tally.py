@@ -51,6 +51,8 @@ class Cause:
     cases: set[str] = field(default_factory=set)
     variants: set[str] = field(default_factory=set)
     places: set[str] = field(default_factory=set)
+    # How often a server's race showed in the trial.
+    hits: int = 0
 
     @property
     def faults(self) -> list[FaultSpec]:
@@ -62,7 +64,16 @@ class Cause:
         depth = sum(event for event in events if isinstance(event, int))
         settings = sum(map(len, self.faults))
         named = bool(self.trial.reproduce)
-        return len(self.faults), not named, self.trial.size, settings, depth, self.trial.name
+        # A race is best reproduced by the case that hit it most often.
+        return (
+            -self.hits,
+            len(self.faults),
+            not named,
+            self.trial.size,
+            settings,
+            depth,
+            self.trial.name,
+        )
 
     def absorb(self, other: "Cause") -> None:
         self.cases |= other.cases
@@ -113,9 +124,10 @@ class Tally:
         self.notes |= dict.fromkeys(judgement.remarks)
         for profile, rule in {(held.profile, held.rule) for held in judgement.held}:
             self.evidence[profile][rule] += 1
+        races = Counter(v.id for v in judgement.violations if v.race and v.blame == "server")
         for violation in judgement.violations:
             variants, places = {trial.variant} - {""}, {trial.place} - {""}
-            self.keep(Cause(violation, trial, {trial.name}, variants, places))
+            self.keep(Cause(violation, trial, {trial.name}, variants, places, races[violation.id]))
         for unsure in judgement.unsure:
             if unsure.fatal:
                 self.doubts[unsure.reason] = None

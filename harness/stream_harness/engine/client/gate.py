@@ -82,10 +82,7 @@ class Scheduler:
 def _rests_on_timing(trial: Trial) -> bool:
     """A busy machine fakes hangs, and hides waits that are too short."""
     judgement = trial.judgement
-    hung = any(
-        one.rule == "no-silent-end" and one.symptom.startswith("hang")
-        for one in judgement.violations
-    )
+    hung = any(one.symptom.startswith(("hang", "held-back")) for one in judgement.violations)
     waited = any(held.rule == "backoff" for held in judgement.held)
     return hung or (waited and _lasted(trial) < _SHORT_CASE_SECONDS)
 

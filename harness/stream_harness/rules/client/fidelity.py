@@ -12,6 +12,7 @@ from stream_harness.rules.client.chains import fired
 from stream_harness.rules.wording import accuse, contrast, describe, quote
 from stream_harness.wire.sse import SseParser
 
+_HELD_SECONDS = 1.5
 # Faults that leave the stream legal and whole. They name the cause where a client trips on one.
 _LEGAL = (
     *("bom", "coalesce", "empty-id", "field-order", "fragment", "heartbeat"),
@@ -66,12 +67,32 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
     elif not story.lossy and not surplus and _matched_until(shown, delivered) is None:
         message = "The application got events in another order than they were delivered."
         yield _accuse(story, "delivery", "out-of-order", message)
+    elif not surplus:
+        yield from _held_back(story)
     if times_delivered != distinct:
         yield Held("dedup", profile)
         doubled = (times_shown & times_delivered) - distinct
         if twice := [event for event, _ in story.deliveries if story.sign(event) in doubled]:
             message = "An event that was delivered twice reached the application twice."
             yield _accuse(story, "dedup", "shown-twice", message, events=describe(twice[:1]))
+
+
+def _held_back(story: ViewStory) -> Iterator[Violation]:
+    """The event before it was shown at once, so the client was neither busy nor slow."""
+    times = [one.t for one in story.evidence.seen if one.what == "item" and one.view == story.name]
+    events = story.owed
+    if len(times) != len(events) or "pause" in story.call.arguments:
+        return
+    for at in range(1, len(events) - 1):
+        silent_from, silent_until = events[at].t, events[at + 1].t
+        if (
+            silent_from + _HELD_SECONDS < silent_until <= times[at]
+            and times[at - 1] < silent_from + 0.5
+        ):
+            message = "A complete event reached the application only when more bytes followed it."
+            symptom, held = under_framing(story, "held-back"), describe([events[at]])
+            yield _accuse(story, "delivery", symptom, message, level="warning", events=held)
+            return
 
 
 def _once_each(story: ViewStory) -> list[Event]:

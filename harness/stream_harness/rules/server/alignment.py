@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, takewhile
+from math import inf
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.profiles.base import Event, Filter, Surface
@@ -88,21 +89,17 @@ def align(
     """`start` holds the positions that have the connection's cursor; a shared id gives several."""
     reading, surface = stream.sent, baseline.surface
     result = Alignment(stream, wanted, start[0] if start else None)
-    unknown = _match(baseline, reading, result)
-    got = sorted({at for at, _ in result.matched})
-    first = start[-1] + 1 if start else got[0] if got else len(baseline.prints)
-    last_match = result.matched[-1][1] if result.matched else -1
-    # A reader that is already past the baseline was owed all of it.
-    past = any(index > last_match and reading.keys[index] for index, _ in unknown)
-    stop = len(baseline.prints) if to_end or past else got[-1] if got else 0
+    _pair_off(baseline, reading, result, _match(baseline, reading, result))
+    got = sorted({at for at, _ in result.matched + result.renamed + result.altered})
+    size = len(baseline.prints)
+    first = start[-1] + 1 if start else got[0] if got else size
+    stop = size if to_end or _is_past(baseline, reading, result) else got[-1] if got else 0
     absent = sorted(set(range(first, stop)).difference(got))
     absent = [
         at
         for at in absent
         if surface.matches(wanted, baseline.events[at]) and (surface.shared or baseline.keys[at])
     ]
-    _pair_off(baseline, reading, result, unknown, absent)
-    got = sorted(at for at, _ in result.matched + result.renamed + result.altered)
     head, tail = (bisect_left(absent, got[0]), bisect_left(absent, got[-1])) if got else (0, 0)
     result.missing_head, result.missing_within = absent[:head], absent[head:tail]
     result.missing_tail = absent[tail:]
@@ -110,6 +107,14 @@ def align(
         events = enumerate(reading.events)
         result.unasked = [index for index, event in events if not surface.matches(wanted, event)]
     return result
+
+
+def _is_past(baseline: Baseline, reading: Reading, result: Alignment) -> bool:
+    """A reader that has got further than the baseline was owed all of it."""
+    if not result.beyond or not baseline.prints:
+        return False
+    latest, final = reading.events[result.beyond[-1]], baseline.events[-1]
+    return bool(latest.key) and (latest.order is None or latest.order > (final.order or 0))
 
 
 def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tuple[int, int]]:
@@ -126,7 +131,7 @@ def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tupl
             at = last + 1
         elif places := baseline.with_print(print):
             at = places[min(bisect_right(places, last), len(places) - 1)]
-        elif (taken or last >= 0) and (near := _same_nearby(baseline, reading.events[index], last)):
+        elif near := _same_nearby(baseline, reading.events[index], last, bool(taken)):
             at = near[0]
             if baseline.keys[at] != reading.keys[index]:
                 result.rekeyed.append((at, index))
@@ -145,8 +150,10 @@ def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tupl
     return unknown
 
 
-def _same_nearby(baseline: Baseline, event: Event, last: int) -> list[int]:
+def _same_nearby(baseline: Baseline, event: Event, last: int, aligned: bool) -> list[int]:
     """Ids that are counted out as events are sent move along when one is left out."""
+    if not aligned and (last < 0 or (event.order or inf) <= (baseline.events[last].order or 0)):
+        return []
     ahead = range(last + 1, min(last + 1 + _NEARBY, len(baseline.prints)))
     return [at for at in ahead if _same_content(baseline.events[at], event)]
 
@@ -173,7 +180,6 @@ def _pair_off(
     reading: Reading,
     result: Alignment,
     unknown: list[tuple[int, int]],
-    absent: list[int],
 ) -> None:
     """An unknown event in the place of an absent one of its kind is that event, renamed."""
     size, paired = len(baseline.prints), set()
@@ -195,4 +201,3 @@ def _pair_off(
                 result.beyond.append(index)
             elif placed:
                 result.extra.append(index)
-    absent[:] = [at for at in absent if at not in paired]

@@ -223,7 +223,7 @@ class Comparison:
             symptom = f"extra-event:{got[one.extra[0]].kind}"
             yield self._accuse(one, "replay-stable", symptom, text, events=these)
         anchor = -1 if one.anchor is None else one.anchor
-        if covered := [index for at, index in one.matched if at <= anchor]:
+        if covered := sorted(index for at, index in one.matched + one.renamed if at <= anchor):
             yield self._accuse(
                 one,
                 "resume-exclusive",

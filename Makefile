@@ -1,0 +1,39 @@
+# Needs Python 3.11 or later, and nothing else. Each target sets up .venv for itself.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo gate test lint test-peers docs releases benchmarks
+
+demo: .venv/installed
+	$(BIN)/stream-harness demo
+
+gate: .venv/installed
+	$(BIN)/stream-harness run
+
+# The tests mostly wait on sockets, so more workers than cores still help.
+test: .venv/installed
+	$(BIN)/pytest -q -n 4 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-peers: .venv/installed
+	.ci/install-releases
+	.ci/install-mitm
+	.ci/install-browser
+	$(BIN)/pytest -q -n 2 --dist loadfile -m peers
+
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
+
+releases: .venv/installed
+	.ci/install-releases
+	PYTHONPATH=fixtures $(BIN)/python reports/tabulate.py
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	touch $@
