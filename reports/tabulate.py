@@ -23,9 +23,9 @@ PREAMBLE = """\
 # Real releases
 
 `make releases` writes this page. It runs the default gate on each release: a client against the
-embedded server, and a server as `langgraph dev` with `fixtures/graphs/workload.yaml`. A cell names the
-symptoms found under that [rule](../docs/rules.md), errors in bold. "held" means that the rule had
-evidence and no finding, and a dash that it had none.
+embedded server, and a server as `langgraph dev` with `fixtures/graphs/workload.yaml`. A cell
+names the symptoms found under that [rule](../docs/rules.md), errors in bold. "held" means that
+the rule had evidence and no finding, and a dash that it had none.
 """
 
 

@@ -95,7 +95,7 @@ def test_a_long_body_and_bytes_that_are_no_text(har):
         ("Firefox", entry({"text": "data: 1\n\n".ljust(1 << 20, ":")}), "tail", "open"),
         ("Charles", entry({"text": BODY[:9], "size": 99}), "tail", "open"),
         ("Playwright", entry({"text": "data: cafÃ© â‚¬\n\n"}), "text", "eof"),
-        ("Playwright", entry({"text": BODY}, time=60_000), "framing", "eof"),
+        ("Playwright", entry({"text": BODY}, time=60_000), "timing", "eof"),
     ],
 )
 def test_lost_evidence_is_named(har, tool, saved_entry, missing, ending):

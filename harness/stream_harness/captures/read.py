@@ -113,7 +113,8 @@ class _Timeline:
             yield record
             if kind is Request and self._moved:
                 self._moved = False
-                yield Missing(record.conn, "timing", "the wait between two files is not known")
+                cause = "the wait between two files is not known"
+                yield Missing(record.conn, "timing", cause, "Capture both in one file.")
         for conn in unended:
             yield End(conn, now, "unknown", "open")
         self._now, self._shift, self._previous = now, shift or 0.0, capture

@@ -225,7 +225,8 @@ class Evidence:
         self.exchanges = list(exchanges.values())
         self.streams = [one for one in self.exchanges if one.surface]
         for reader, last in {one.reader: one for one in self.streams}.items():
-            last.settled = reader in settled
+            # A fault of ours may be why nothing more came.
+            last.settled = reader in settled and not last.fired
         self._follow_cursors()
 
     def _follow_cursors(self) -> None:

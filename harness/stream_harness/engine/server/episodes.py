@@ -37,6 +37,8 @@ class Stage:
     schedules: Callable[["Episode", Surface], Schedules] = lambda episode, surface: ()
     # Whether every schedule is there to hunt races, which takes a second run and rejoiners.
     hunts: bool = False
+    # Whether the gate's own cases run beside the schedules.
+    builtin: bool = True
     deadline: float = inf
     resumable: bool = True
 
@@ -71,9 +73,12 @@ class Episode:
             "idle"
         ] * idles
 
+    def _own_aspects(self, surface: Surface) -> list[str]:
+        return self.aspects_of(surface) if self.stage.builtin else []
+
     def case_names(self) -> list[str]:
         names = [
-            f"{self.prefix(s.profile)}/{one}" for s in self.surfaces for one in self.aspects_of(s)
+            f"{self.prefix(s.profile)}/{one}" for s in self.surfaces for one in self._own_aspects(s)
         ]
         names += [name for surface in self.surfaces for name, _ in self._schedules(surface)]
         return list(dict.fromkeys(names))
@@ -100,7 +105,7 @@ class Episode:
                 return next((name for name, _ in self._schedules(surface)), None)
             name = f"{prefix}/{aspect}"
             return (
-                name if aspect in self.aspects_of(surface) and self.stage.selected(name) else None
+                name if aspect in self._own_aspects(surface) and self.stage.selected(name) else None
             )
 
         own = (

@@ -57,14 +57,12 @@ class ServerGate:
         self.target, self.survey, self.judge = target, survey, judge
         late_slots = asyncio.Semaphore(_LATE_READERS * (3 if target.embedded else 1))
         self.stage = Stage(
-            target, lambda name: True, late_slots, self._grant, schedules, not builtin
+            target, lambda name: True, late_slots, self._grant, schedules, not builtin, builtin
         )
         self.saves_scenarios = False
         self.episodes = list(self._plan())
         for episode in {one.family: one for one in reversed(self.episodes)}.values():
-            episode.idles = builtin
-        for episode in () if builtin else self.episodes:
-            episode.aspects = ()
+            episode.idles = True
         goldens = {job.golden for job in survey.jobs if job.golden}
         self.goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
         self._reserved = 0

@@ -212,7 +212,7 @@ class Watch:
         while (behind := self._behind()) and min(one.silence for one in behind) < PATIENCE:
             await asyncio.sleep(0.1)
         for probe in [self.witness, *behind]:
-            if not probe.task.done() and probe.connected and not _was_starved(probe):
+            if not probe.task.done() and probe.connected:
                 self.audience.settle(probe)
         for probe in [self.witness, *self.live]:
             await probe.stop()
@@ -228,11 +228,6 @@ class Watch:
         plain = [probe for probe in self.unsettled if not probe.faults]
         chosen = {(probe.case, number % 2): probe for number, probe in enumerate(plain)}
         await asyncio.gather(*map(again, chosen.values()))
-
-
-def _was_starved(probe: Probe) -> bool:
-    """A fault of ours may be what keeps the last events from it."""
-    return any(fault["fault"] != "cut" for fault in probe.faults)
 
 
 def _reached(probe: Probe, last: Event) -> bool:

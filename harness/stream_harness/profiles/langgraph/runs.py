@@ -204,6 +204,9 @@ class RunResult(RunStream):
         return "__error__" in parse_object(event.data)
 
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
+        if arguments.get("call") == "runs.cancel":
+            # It waits for the run to stop, and need return nothing.
+            return View(project=lambda events: [], essence=lambda items: [], final=True)
         return View(project=lambda events: [parse(one.data) for one in events[-1:]], final=True)
 
 

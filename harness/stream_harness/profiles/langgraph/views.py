@@ -22,7 +22,7 @@ def view(full_name: str) -> View:
         "output": View(values, lambda events: _snapshots(events[-1:]), _last_state, final=True),
         "tool_calls": View(Filter(("tools",), root, 0), _tool_calls, _by_id),
         "subgraphs": subgraphs,
-        "subagents": subgraphs,
+        "subagents": View(subgraphs.filter, _subgraphs, _spoken),
         "interrupts": View(Filter(("input",)), _interrupts),
         "extensions": View(Filter((f"custom:{extension}",)), _payloads, _unwrapped),
     }.get(name, View())
@@ -57,6 +57,11 @@ def _children(items: list[Any]) -> list[Any]:
         {key: one[key] for key in ("path", "status", "texts") if key in one} for one in children
     ]
     return sorted(told, key=lambda child: str(child["path"]))
+
+
+def _spoken(items: list[Any]) -> list[Any]:
+    """Clients place a subagent differently, some with its parent's messages beside its own."""
+    return [{"subagents": sum(bool(as_object(one).get("texts")) for one in items)}]
 
 
 def _unwrapped(items: list[Any]) -> list[Any]:
