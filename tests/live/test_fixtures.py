@@ -21,6 +21,7 @@ def test_a_failure_prints_the_finding_and_keeps_a_redacted_trace(stream_proxy, o
     with pytest.raises(AssertionError, match="dedup/sse/stream/text-doubled") as failure:
         proxy.assert_conforms(text=shown)
     trace = Path(re.search(r"trace +(\S+)", str(failure.value))[1])
+    assert re.search(r"smallest +cut:event=3\n", str(failure.value))
     assert {Fired, Seen} <= set(map(type, read_trace(trace)))
     assert KEY not in trace.read_text() + str(failure.value)
 

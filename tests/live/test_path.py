@@ -10,9 +10,12 @@ from stream_harness.engine.live.path import Route, probe_path
 from stream_harness.engine.tally import Tally
 from stream_harness.faults.schedule import parse_fault
 from stream_harness.model.settings import Settings
-from stream_harness.model.trace import Recorder
+from stream_harness.model.trace import Data, End, Recorder, Request, Response
+from stream_harness.model.verdict import Violation
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.rules.judge import Judge
+from stream_harness.rules.path import check_path
 from stream_harness.traces.redaction import Redactor
 
 
@@ -61,3 +64,24 @@ async def test_a_side_that_gives_no_stream_is_no_finding(origin):
         await probe(origin, "status:code=401,times=2")
     with pytest.raises(HarnessError, match="cannot connect"):
         await probe(f"http://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize(
+    ("origin_times", "public_times", "symptoms"),
+    [
+        ([at / 5 for at in range(20)], [4] * 20, ["buffered"]),
+        ([0, 0.1, 0.2, 1.2, 1.3, 1.4], [0, 0, 0, 0, 0, 0.5], []),
+    ],
+)
+def test_streams_that_differ_are_compared_by_rhythm(origin_times, public_times, symptoms):
+    records = []
+    readers = {"origin": origin_times, "public/plain": public_times, "public/gzip": public_times}
+    for conn, (reader, times) in enumerate(readers.items()):
+        records += [
+            Request(conn, 0, "GET", "/", reader=reader),
+            Response(conn, 0, 200, {"content-type": "text/event-stream"}),
+            *(Data(conn, t, f"data: {reader} {at}\n\n") for at, t in enumerate(times)),
+            End(conn, times[-1], "server", "eof"),
+        ]
+    found = check_path(Judge().read(records))
+    assert [one.symptom for one in found if isinstance(one, Violation)] == symptoms

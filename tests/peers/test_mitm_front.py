@@ -1,12 +1,16 @@
 """`proxy --mitm`, with curl as a client that knows only HTTPS_PROXY."""
 
+import asyncio
 import ssl
+import sys
 
 import pytest
 import trustme
+from aiohttp import web
 
 from live.live_kit import TOP, harness, serving
-from stream_harness.model.trace import Data, Request
+from stream_harness.model.trace import Data, Fired, Request
+from stream_harness.peers.embedded.server import listening
 from stream_harness.traces.files import read_trace
 
 pytestmark = pytest.mark.peers
@@ -66,3 +70,32 @@ def test_another_host_is_neither_decrypted_nor_recorded(tmp_path, servers):
     assert done.returncode == 0, done.stdout + done.stderr
     assert b"[DONE]" in (tmp_path / "other.body").read_bytes()
     assert [one.url for one in records if type(one) is Request] == ["/ours"]
+
+
+SOCKET_CLIENT = """
+import asyncio, os, aiohttp
+async def main():
+    async with aiohttp.ClientSession() as session:
+        url, proxy = os.environ["STREAM_HARNESS_URL"], os.environ["HTTP_PROXY"]
+        async with session.ws_connect(url, proxy=proxy) as socket:
+            print("got", [message.data async for message in socket])
+asyncio.run(main())
+"""
+
+
+async def test_a_websocket_passes_unbroken_and_its_fault_is_not_claimed(tmp_path, servers):
+    async def count(request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        for word in ("one", "two", "three"):
+            await socket.send_str(word)
+        await socket.close()
+        return socket
+
+    (tmp_path / "client.py").write_text(SOCKET_CLIENT)
+    async with listening([web.get("/", count)]) as url:
+        run = (tmp_path, url, f"{sys.executable} client.py", "cut:event=1")
+        done, records = await asyncio.to_thread(through_mitm, *run)
+    assert "got ['one', 'two', 'three']" in done.stdout, done.stderr
+    assert done.returncode == 3 and "never fired" in done.stdout
+    assert Fired not in map(type, records)

@@ -7,7 +7,6 @@ the origin gave the path for that very request, or else `origin`, a direct reade
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.chains import fired
@@ -23,6 +22,8 @@ _BURST = 0.05
 # The shortest hold, and the shortest silence, that is more than a busy machine's doing.
 _NOTICEABLE = 0.5
 _OVERDUE = 1.5
+# How many separate moments it takes for a stream to have a rhythm.
+_RHYTHM = 10
 _PLAY = "Use --play-origin or --listen to try it."
 
 
@@ -98,8 +99,10 @@ def _holding(plain: _Pair, packed: _Pair) -> Iterator[Observation]:
             if pair is plain and packed.encoding:
                 yield Unsure("Holding back by compression: the buffering hides it.", "timely")
         return
-    if min(_span(plain.origin), _span(packed.origin)) < _NOTICEABLE:
-        reason = "Buffering and compression: the origin's events came all at once."
+    moments = _moments([one.t for one in plain.origin.delivered.events])
+    brief = min(_span(plain.origin), _span(packed.origin)) < _NOTICEABLE
+    if brief or not (_are_alike(plain) or moments >= _RHYTHM):
+        reason = "Buffering and compression: the origin's events came too close together."
         yield Unsure(f"{reason} Use a slower stream, or --play-origin.", "timely")
     else:
         yield plain.held
@@ -114,7 +117,7 @@ def _hold(pair: _Pair) -> str:
     """How events were held back, if they were. A path does so throughout; a hiccup is brief."""
     sent, got = ([one.t for one in side.delivered.events] for side in (pair.origin, pair.public))
     places = _places(pair)
-    alike = 2 * len(places) >= len(got)
+    alike = _are_alike(pair)
     bursts: list[list[float]] = []
     began = -1.0
     # Where each reader gets a stream of its own, only their rhythms can be compared.
@@ -123,10 +126,10 @@ def _hold(pair: _Pair) -> str:
             began = got[at]
             bursts.append([])
         bursts[-1].append(sent[place])
-    spread = [one for one in bursts if _moments(one) >= (2 if alike else 4)]
-    spans = [one[-1] - one[0] for one in spread]
-    if sum(spans) >= max(_NOTICEABLE, _span(pair.origin) / 2):
-        longest = spread[spans.index(max(spans))]
+    spans = [one[-1] - one[0] for one in bursts]
+    beyond_chance = alike or _moments(sent[: len(got)]) >= max(_RHYTHM, 4 * len(bursts))
+    if beyond_chance and sum(spans) >= max(_NOTICEABLE, _span(pair.origin) / 2):
+        longest = bursts[spans.index(max(spans))]
         return f"{plural(len(longest), 'event')}, sent over {max(spans):.1f} s, came all at once"
     end = pair.public.end
     if alike and end and end.how != "eof":
@@ -137,8 +140,12 @@ def _hold(pair: _Pair) -> str:
     return ""
 
 
+def _are_alike(pair: _Pair) -> bool:
+    return 2 * len(_places(pair)) >= len(pair.public.delivered.prints)
+
+
 def _moments(times: list[float]) -> int:
-    return 1 + sum(later - earlier > _BURST / 5 for earlier, later in pairwise(times))
+    return len({t // _BURST for t in times})
 
 
 def _places(pair: _Pair) -> list[tuple[int, int]]:

@@ -10,10 +10,11 @@ from stream_harness.engine.live.session import Session, Stretch
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.settings import Settings
+from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.outcome import is_broken
-from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.evidence import Evidence, Exchange
 from stream_harness.rules.judge import Judge, Judgement
 from stream_harness.rules.shown.check import check_shown
 
@@ -75,9 +76,9 @@ def conclude(
             Unsure(f"{format_fault(spec)} never fired.", fatal=True) for spec in stretch.unfired
         ]
         _note_what_is_unseen(evidence, judgement, tally, finished)
-        fired = {one.index: one.fault for each in evidence.exchanges for one in each.fired}
-        faults = list(fired.values())[:_LISTED_FAULTS]
-        streamed, broken = streamed or bool(evidence.streams), broken or bool(fired)
+        _attribute_faults(evidence, judgement)
+        faults = _fired_on(evidence.exchanges)
+        streamed, broken = streamed or bool(evidence.streams), broken or bool(faults)
         story += tell(evidence) if len(tally.cases) < _STORIES else ()
         tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
         tally.add(Trial(stretch.name, judgement, excerpt.records, faults))
@@ -86,6 +87,21 @@ def conclude(
     elif session.chaos and not broken:
         tally.doubts["The chaos fired no fault. Raise its rate, or run for longer."] = None
     return concluder.conclude(tally, complete)
+
+
+def _fired_on(exchanges: Iterable[Exchange]) -> list[FaultSpec]:
+    fired = {one.index: one.fault for each in exchanges for one in each.fired}
+    return list(fired.values())[-_LISTED_FAULTS:]
+
+
+def _attribute_faults(evidence: Evidence, judgement: Judgement) -> None:
+    """Of all a session's faults, a finding names those that led up to it on its own stream."""
+    chains = chains_in(evidence) if judgement.violations else []
+    places = {one.request.conn: (c, at) for c in chains for at, one in enumerate(c.streams, 1)}
+    for violation in judgement.violations:
+        if violation.faults is None and violation.conn in places:
+            chain, count = places[violation.conn]
+            violation.faults = _fired_on(chain.streams[max(0, count - _LISTED_FAULTS) : count])
 
 
 def _note_what_is_unseen(
