@@ -1,12 +1,10 @@
 """Peers that stay up, so that a property test can run one schedule after another on them."""
 
-import asyncio
-from collections.abc import Coroutine, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Sequence
 from dataclasses import replace
-from threading import Thread
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
+from stream_harness.api.background import Background
 from stream_harness.api.commands import settings_from
 from stream_harness.api.outcome import Outcome
 from stream_harness.engine.bench import open_bench
@@ -20,8 +18,6 @@ from stream_harness.model.errors import UsageError
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
 
-T = TypeVar("T")
-
 
 class Rig:
     """Takes the options of `run`, such as `client="langgraph-py"` or `target_url=...`."""
@@ -29,33 +25,20 @@ class Rig:
     def __init__(self, **options: Any) -> None:
         self._settings = replace(settings_from(options), scenario=("schedule",))
         self._concluder = Concluder(self._settings, keeps_files=False)
-        self._exits = AsyncExitStack()
 
     def __enter__(self) -> Self:
-        self._loop = asyncio.new_event_loop()
-        self._thread = Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._background = background = Background()
         try:
-            self._bench = self._wait(self._exits.enter_async_context(open_bench(self._settings)))
+            self._bench = background.wait(
+                background.exits.enter_async_context(open_bench(self._settings))
+            )
         except BaseException:
-            self.__exit__()
+            background.close()
             raise
         return self
 
     def __exit__(self, *exception: object) -> None:
-        try:
-            self._wait(self._exits.aclose())
-        finally:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()
+        self._background.close()
 
     def run(
         self,
@@ -77,7 +60,7 @@ class Rig:
         tally = Tally(self._concluder.redactor)
         tally.subject = self._bench.subject
         perform = self._on_the_client if self._bench.runner else self._on_the_server
-        self._wait(perform(list(variations_of(scenario)), tally))
+        self._background.wait(perform(list(variations_of(scenario)), tally))
         return Outcome(self._concluder.conclude(tally).result)
 
     async def _on_the_client(self, variations: list[Variation], tally: Tally) -> None:

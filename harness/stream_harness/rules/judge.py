@@ -19,9 +19,11 @@ from stream_harness.rules.catalogue import RULES, Rule
 from stream_harness.rules.client.check import check_client
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.gaps import check_gaps
+from stream_harness.rules.path import check_path, is_path_trace
 from stream_harness.rules.server.connection import check_connections
 from stream_harness.rules.server.streams import check_streams
 from stream_harness.rules.server.timely import check_timeliness
+from stream_harness.rules.shown.check import check_shown
 
 Check = Callable[[Evidence], Iterable[Observation]]
 
@@ -71,9 +73,12 @@ class Judge:
         return Evidence(records, self.profiles, golden)
 
     def judge(self, evidence: Evidence, server: bool = True, client: bool = True) -> Judgement:
-        checks = [check_gaps, *_SERVER_CHECKS * server, *[check_client] * client]
+        checks = [check_gaps, *_SERVER_CHECKS * server, *[check_client, check_shown] * client]
         sides = {"both", *["server"] * server, *["client"] * client}
         checks += [check for rule, check in _OWN_RULES.values() if rule.side in sides]
+        # Its readers ask for the stream in ways, and through hops, that only this check knows of.
+        if is_path_trace(evidence):
+            checks = [check_path]
         judgement = Judgement(events=evidence.event_count)
         for observation in _observe(checks, evidence):
             if isinstance(observation, Held):

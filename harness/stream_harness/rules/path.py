@@ -65,6 +65,10 @@ class _Pair:
         return Held("timely", self.origin.surface.profile, self.public.reader)
 
 
+def is_path_trace(evidence: Evidence) -> bool:
+    return any(one.reader == f"{PUBLIC}/{PLAIN}" for one in evidence.exchanges)
+
+
 def check_path(evidence: Evidence) -> Iterator[Observation]:
     """Each `Unsure` names something that this trace did not exercise."""
     first = {one.reader: one for one in reversed(evidence.exchanges)}

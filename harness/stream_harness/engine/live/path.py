@@ -11,8 +11,7 @@ import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
-from stream_harness.engine.configuration import headers_of
-from stream_harness.engine.live.verdict import LiveJudge
+from stream_harness.engine.configuration import headers_of, judge_for
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.settings import Settings
@@ -23,8 +22,7 @@ from stream_harness.profiles.sse import EVENT_STREAM
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.rules.evidence import Evidence, Exchange
-from stream_harness.rules.judge import Judgement
-from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, check_path
+from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC
 
 _MARK = "x-stream-harness-probe"
 _FAULTS: dict[str, list[FaultSpec]] = {
@@ -50,7 +48,7 @@ class Route:
 
 
 async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
-    judge = LiveJudge.of(settings)
+    judge = judge_for(settings, True)
     for url in (route.public, route.origin):
         tally.redactor.learn(Request(0, 0, "GET", url))
     tally.subject = {"server": route.public}
@@ -60,7 +58,7 @@ async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
         tally.redactor.learn(record)
     evidence = judge.read(probing.records)
     _require_streams(evidence, route)
-    judgement = judge.add(Judgement(events=evidence.event_count), check_path(evidence))
+    judgement = judge.judge(evidence)
     tally.not_covered += [one.reason for one in judgement.unsure]
     tally.add(Trial("path", judgement, probing.records))
 

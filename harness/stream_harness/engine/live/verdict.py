@@ -11,12 +11,11 @@ from stream_harness.engine.tally import Tally, Trial
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec
-from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
+from stream_harness.model.verdict import Unsure
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.outcome import is_broken
 from stream_harness.rules.evidence import Evidence, Exchange
-from stream_harness.rules.judge import Judge, Judgement
-from stream_harness.rules.shown.check import check_shown
+from stream_harness.rules.judge import Judgement
 
 _LISTED_FAULTS = 10
 _STORIES = 3
@@ -24,29 +23,6 @@ _WIRE_ALONE = (
     "What the application showed. The wire alone cannot show text that it doubled, lost or made "
     "up, or a partial answer that it passed off as whole."
 )
-
-
-class LiveJudge(Judge):
-    """Also takes the observations of checks that the gate does not run."""
-
-    @classmethod
-    def of(cls, settings: Settings) -> "LiveJudge":
-        judge = judge_for(settings, True)
-        return cls(judge.profiles, judge.levels)
-
-    def add(self, judgement: Judgement, observations: Iterable[Observation]) -> Judgement:
-        for one in observations:
-            if isinstance(one, Held):
-                judgement.held.add(one)
-            elif isinstance(one, Unsure):
-                judgement.unsure.append(one)
-            elif isinstance(one, Remark):
-                judgement.remarks.append(one.text)
-            elif isinstance(one, Violation) and (level := self._level(one)) != "off":
-                one.level = level
-                judgement.violations.append(one)
-                judgement.held.add(Held(one.rule, one.profile))
-        return judgement
 
 
 def conclude(
@@ -60,7 +36,7 @@ def conclude(
     complete: bool = True,
 ) -> Conclusion:
     """`finished` says that the application is done, so it will not come back to a broken stream."""
-    concluder, judge = Concluder(settings), LiveJudge.of(settings)
+    concluder, judge = Concluder(settings), judge_for(settings, True)
     tally = Tally(concluder.redactor)
     tally.subject = subject
     tally.doubts |= dict.fromkeys(doubts)
@@ -71,7 +47,7 @@ def conclude(
         evidence = judge.read(excerpt.through(session.records(stretch)))
         if not (evidence.streams or evidence.seen or stretch.unfired):
             continue
-        judgement = judge.add(judge.judge(evidence), check_shown(evidence))
+        judgement = judge.judge(evidence)
         judgement.unsure += [
             Unsure(f"{format_fault(spec)} never fired.", fatal=True) for spec in stretch.unfired
         ]

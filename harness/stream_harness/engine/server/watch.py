@@ -171,7 +171,9 @@ class Watch:
         ) -> Probe:
             probe = self._probe(case, cursor, wanted)
             last = (self._owed(probe) if wanted else events)[-1:]
-            probe.goal = lambda p: len(p.events) == most or any(_reached(p, one) for one in last)
+            # An endless feed goes on past the witness's last event, which a reader may have missed.
+            enough = most or len(events) + _PAST_THE_SEAM
+            probe.goal = lambda p: len(p.events) >= enough or any(_reached(p, one) for one in last)
             return probe
 
         if not surface.cursor_kind:

@@ -192,7 +192,9 @@ def _pair_off(
         numbered = baseline.with_cursor(event.cursor or "") if event.cursor != event.key else []
         for at in chain((at for at in numbered if at not in taken), following):
             known = baseline.events[at]
-            if at not in paired and (known.kind, known.scope) == (event.kind, event.scope):
+            alike = (known.kind, known.scope) == (event.kind, event.scope)
+            # Where the id is the cursor, another id with other content is simply another event.
+            if at not in paired and alike and (known.key == event.key or event.cursor != event.key):
                 paired.add(at)
                 (result.altered if known.key == event.key else result.renamed).append((at, index))
                 break
