@@ -52,6 +52,12 @@ def test_the_standard(stream, expected):
 
 
 TOKENS = [b"\r", b"\n", b"\r\n", b"data", b"id", b"event", b"retry", b":", b" ", b"7", b"\0", BOM]
+# Whole lines make the usual kind of event likely, which is parsed by a shorter way.
+TOKENS += [
+    line + end
+    for line in (b"data: a", b"id: 1", b"event: e", b"")
+    for end in (b"\n", b"\r\n", b"\n\n", b"\r\n\r\n")
+]
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -59,7 +65,7 @@ TOKENS = [b"\r", b"\n", b"\r\n", b"data", b"id", b"event", b"retry", b":", b" ",
 def test_chunking_never_changes_a_parse(tokens, edges):
     stream = b"".join(tokens)
     pieces = [stream[start:end] for start, end in pairwise([0, *sorted(edges), None])]
-    assert parse(pieces) == parse([stream])
+    assert parse(pieces) == parse([stream]) == parse([bytes([byte]) for byte in stream])
 
 
 def test_an_event_that_ends_in_cr_is_not_held_back():

@@ -1,10 +1,12 @@
 """A trace, read once into the connections and events that rules look at."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from copy import copy, deepcopy
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -28,6 +30,10 @@ from stream_harness.profiles.base import Subscription, Surface
 from stream_harness.profiles.registry import Profiles
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.sse import Block, SseParser
+
+# Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
+_BATCH_BYTES = 128 << 10
+_CHUNK_OVERHEAD = 100
 
 
 class Reading:
@@ -55,10 +61,25 @@ class Reading:
             setattr(other, name, copy(getattr(self, name)))
         return other
 
-    def add(self, blocks: list[Block], surface: Surface, t: float) -> None:
+    def parse(self, chunks: list[bytes], times: list[float]) -> tuple[list[Block], list[float]]:
+        """The blocks that the chunks complete, and the time of the chunk that completes each."""
+        data = b"".join(chunks)
+        blocks = self.parser.feed(data)
+        if len(chunks) == 1 or not blocks:
+            return blocks, times[:1] * len(blocks)
+        raws = [block.raw for block in blocks]
+        if raws == chunks:
+            return blocks, times
+        start = len(data) - len(self.parser.pending) - sum(map(len, raws))
+        edges, ends = list(accumulate(map(len, chunks))), accumulate(map(len, raws))
+        # A block is complete at the CR of its last CRLF.
+        places = (start + end - raw.endswith(b"\r\n") for raw, end in zip(raws, ends, strict=True))
+        return blocks, [times[bisect_left(edges, place)] for place in places]
+
+    def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
         index = len(self.prints)
-        for block in blocks:
+        for block, t in zip(blocks, times, strict=True):
             event = decode(block)
             if event is None:
                 if refusal := surface.refusal(block):
@@ -76,8 +97,8 @@ class Reading:
             fresh.append(event)
             index += 1
         self.last_order = last_order
-        self.prints.extend([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
-        self.keys.extend([hash(e.key or "") for e in fresh])
+        self.prints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
+        self.keys.fromlist([hash(e.key or "") for e in fresh])
         self.events.extend(fresh)
 
 
@@ -147,28 +168,33 @@ class Exchange:
         self.response = response
         self.surface = self._profiles.surface_for(self.request, response)
 
-    def receive(self, record: Data | Message) -> None:
-        if record.side == "client":
-            self.commands.append(record.text)
+    def receive(self, records: list[Data] | list[Message]) -> None:
+        """Takes records of one kind and one side."""
+        side = records[0].side
+        if side == "client":
+            self.commands += [record.text for record in records]
             return
-        data = record.binary or record.text.encode()
-        if record.side != "sent":
-            self.arrivals.append(record.t)
-        if record.side != "both" and self.sent is self.delivered:
+        chunks = [record.binary or record.text.encode() for record in records]
+        times = [record.t for record in records]
+        if side != "sent":
+            self.arrivals.fromlist(times)
+        if side != "both" and self.sent is self.delivered:
             self.delivered = self.sent.fork()
         if not self.surface or not self.accepted or self.surface.transport == "json":
-            if record.side != "sent" and len(self.body) < MAX_EVENT_BYTES:
-                self.body += data
+            if side != "sent" and len(self.body) < MAX_EVENT_BYTES:
+                self.body += b"".join(chunks)
             return
-        readings = [self.sent] if record.side != "delivered" else []
-        if record.side != "sent" and self.delivered not in readings:
+        readings = [self.sent] if side != "delivered" else []
+        if side != "sent" and self.delivered not in readings:
             readings.append(self.delivered)
         for reading in readings:
-            whole = isinstance(record, Message)
-            blocks = [Block(data, data)] if whole else reading.parser.feed(data)
+            if isinstance(records[0], Message):
+                blocks, when = [Block(data, data) for data in chunks], times
+            else:
+                blocks, when = reading.parse(chunks, times)
             if not self._identified:
                 self._identify(blocks)
-            reading.add(blocks, self.surface, record.t)
+            reading.add(blocks, when, self.surface)
 
     def _identify(self, blocks: list[Block]) -> None:
         if first := next((block for block in blocks if block.data), None):
@@ -179,7 +205,33 @@ class Exchange:
         self.end = end
         if self.surface and self.surface.transport == "json" and self.accepted:
             body = bytes(self.body)
-            self.delivered.add([Block(body, body)], self.surface, end.t)
+            self.delivered.add([Block(body, body)], [end.t], self.surface)
+        self.sent.events.seal()
+        self.delivered.events.seal()
+
+
+def _batched(records: Iterable[Record]) -> Iterator[Any]:
+    """Gathers each connection's chunks into lists, and keeps the order within a connection."""
+    waiting: dict[int, list[Data]] = {}
+    size = 0
+    for record in records:
+        if type(record) is Data:
+            batch = waiting.get(record.conn)
+            if batch and batch[0].side == record.side:
+                batch.append(record)
+            else:
+                if batch:
+                    yield batch
+                waiting[record.conn] = [record]
+            size += len(record.text or record.binary) + _CHUNK_OVERHEAD
+            if size > _BATCH_BYTES:
+                yield from waiting.values()
+                waiting, size = {}, 0
+        else:
+            if batch := waiting.pop(getattr(record, "conn", -1), None):
+                yield batch
+            yield record
+    yield from waiting.values()
 
 
 class Evidence:
@@ -197,8 +249,11 @@ class Evidence:
         self.seen: list[Seen] = []
         exchanges: dict[int, Exchange] = {}
         settled: set[str] = set()
-        for record in records:
-            if isinstance(record, Request):
+        for record in _batched(records):
+            if isinstance(record, list):
+                if exchange := exchanges.get(record[0].conn):
+                    exchange.receive(record)
+            elif isinstance(record, Request):
                 exchanges[record.conn] = Exchange(record, self)
             elif isinstance(record, Seen):
                 self.seen.append(record)
@@ -212,8 +267,8 @@ class Evidence:
                 settled.add(record.reader)
             elif (exchange := exchanges.get(record.conn)) is None:
                 continue
-            elif isinstance(record, Data | Message):
-                exchange.receive(record)
+            elif isinstance(record, Message):
+                exchange.receive([record])
             elif isinstance(record, Response):
                 exchange.respond(record)
             elif isinstance(record, End):
@@ -248,6 +303,15 @@ class Evidence:
     @property
     def event_count(self) -> int:
         return sum(len(stream.sent.prints) for stream in self.streams)
+
+    @cached_property
+    def by_segment(self) -> dict[str, list[Exchange]]:
+        """The exchanges whose path has each segment, such as a thread's id."""
+        found: dict[str, list[Exchange]] = {}
+        for exchange in self.exchanges:
+            for segment in set(exchange.request.url.partition("?")[0].split("/")):
+                found.setdefault(segment, []).append(exchange)
+        return found
 
     @cached_property
     def sources(self) -> list["Source"]:

@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
+from operator import attrgetter
 from tempfile import TemporaryFile
 from typing import IO, Any
 from weakref import finalize
@@ -12,10 +13,13 @@ import msgspec
 
 from stream_harness.profiles.base import Event
 
-_MEMORY_BYTES = 48 << 20
-_PAGE_BYTES = 256 << 10
+_MEMORY_BYTES = 32 << 20
+# Small, because each of thousands of open streams holds up to a page.
+_PAGE_BYTES = 8 << 10
 _EVENT_OVERHEAD = 400
+_RECENT_PAGES = 4
 
+_DATA = attrgetter("data")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Event]).decode
 
@@ -26,8 +30,8 @@ class Pager:
     """One trace's memory budget, and the unnamed file for what is past it."""
 
     def __init__(self) -> None:
-        self._held = 0
-        self._latest: tuple[Page, list[Event]] | None = None
+        self.added_bytes = 0
+        self._recent: dict[Page, list[Event]] = {}
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -35,19 +39,20 @@ class Pager:
         finalize(self, file.close)
         return file
 
-    def store(self, events: list[Event], size: int) -> Page:
-        self._held += size
-        if self._held <= _MEMORY_BYTES:
+    def store(self, events: list[Event]) -> Page:
+        if self.added_bytes <= _MEMORY_BYTES:
             return events
         return self._file.seek(0, 2), self._file.write(_encode(events))
 
     def load(self, page: Page) -> list[Event]:
         if isinstance(page, list):
             return page
-        if self._latest is None or self._latest[0] != page:
+        if page not in self._recent:
+            if len(self._recent) == _RECENT_PAGES:
+                del self._recent[next(iter(self._recent))]
             self._file.seek(page[0])
-            self._latest = page, _decode(self._file.read(page[1]))
-        return self._latest[1]
+            self._recent[page] = _decode(self._file.read(page[1]))
+        return self._recent[page]
 
 
 class PagedEvents(Sequence[Event]):
@@ -60,15 +65,29 @@ class PagedEvents(Sequence[Event]):
 
     def copy(self) -> "PagedEvents":
         other = PagedEvents(self._pager)
-        other._pages, other._starts = self._pages[:], self._starts[:]
-        other.extend(self._open)
+        other.share(self)
         return other
 
+    def share(self, other: "PagedEvents") -> None:
+        """Appends the other's events, and stores none of its pages again."""
+        if other._pages:
+            self.seal()
+            self._pages += other._pages
+            self._starts += [self._starts[-1] + start for start in other._starts[1:]]
+        self.extend(other._open)
+
     def extend(self, events: list[Event]) -> None:
+        size = 2 * sum(map(len, map(_DATA, events))) + _EVENT_OVERHEAD * len(events)
         self._open += events
-        self._open_size += sum([2 * len(event.data) + _EVENT_OVERHEAD for event in events])
+        self._open_size += size
+        self._pager.added_bytes += size
         if self._open_size > _PAGE_BYTES:
-            self._pages.append(self._pager.store(self._open, self._open_size))
+            self.seal()
+
+    def seal(self) -> None:
+        """Lets the latest events go to disk too."""
+        if self._open:
+            self._pages.append(self._pager.store(self._open))
             self._starts.append(len(self))
             self._open, self._open_size = [], 0
 
@@ -76,7 +95,13 @@ class PagedEvents(Sequence[Event]):
         return self._starts[-1] + len(self._open)
 
     def __iter__(self) -> Iterator[Event]:
-        return chain(chain.from_iterable(map(self._pager.load, self._pages)), self._open)
+        return self.since(0)
+
+    def since(self, index: int) -> Iterator[Event]:
+        first = bisect_right(self._starts, index) - 1
+        pages = map(self._pager.load, self._pages[first:])
+        events = chain(chain.from_iterable(pages), self._open)
+        return islice(events, index - self._starts[first], None)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):

@@ -1,5 +1,6 @@
 """Server-sent events, as the WHATWG HTML standard parses them."""
 
+import re
 from codecs import BOM_UTF8
 
 from msgspec import Struct
@@ -8,6 +9,15 @@ from stream_harness.model.errors import LimitError
 from stream_harness.model.limits import MAX_EVENT_BYTES
 
 _LINE_ENDS = (b"\n", b"\r")
+# Nearly every event has one data line, and a name and an id before or after it. The last group
+# takes all from the first block that is otherwise. `re` is far quicker at "all but one byte" than
+# at a set, so a bare LF in the data of a CRLF stream is looked for afterwards.
+_USUAL = (
+    rb"((?:id: ([ -~]++)<)?+(?:event: ([ -~]++)<)?+data: ([^>]*+)<(?:id: ([ -~]++)<)?+<)|(?s:(.+))"
+)
+_USUAL_LF = re.compile(_USUAL.replace(b"<", rb"\n").replace(b">", rb"\n")).findall
+_USUAL_CRLF = re.compile(_USUAL.replace(b"<", rb"\r\n").replace(b">", rb"\r")).findall
+_CR, _LF = b"\r\n"
 
 
 class Block(Struct, gc=False):
@@ -36,6 +46,23 @@ class SseParser:
         return b"".join(self._lines) + self._partial
 
     def feed(self, chunk: bytes) -> list[Block]:
+        blocks: list[Block] = []
+        has_cr = _CR in chunk
+        if self._size or self._at_start or self._after_cr:
+            head, blank, chunk = chunk.partition(b"\r\n\r\n" if has_cr else b"\n\n")
+            blocks = self._feed_lines(head + blank)
+        add, rest = blocks.append, b""
+        found = (_USUAL_CRLF if has_cr else _USUAL_LF)(chunk)
+        for raw, first_id, name, data, last_id, rest in found:
+            if rest:
+                break
+            if _LF in data:
+                blocks += self._feed_lines(raw)
+            else:
+                add(Block(raw, data, name.decode(), (last_id or first_id).decode() or None))
+        return blocks + self._feed_lines(rest) if rest else blocks
+
+    def _feed_lines(self, chunk: bytes) -> list[Block]:
         blocks: list[Block] = []
         if not chunk:
             return blocks

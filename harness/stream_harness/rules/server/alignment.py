@@ -1,59 +1,19 @@
 """Lines one connection's events up with a baseline, by identity and never by seq alone."""
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, takewhile
 from math import inf
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
-from stream_harness.profiles.base import Event, Filter, Surface
+from stream_harness.profiles.base import Event, Filter
 from stream_harness.rules.evidence import Exchange, Reading
+from stream_harness.rules.server.baseline import Baseline
 from stream_harness.traces.filler import agree
 
 _NEARBY = 8
-
-
-class Baseline:
-    """What the stream is known to hold, in order."""
-
-    def __init__(self, surface: Surface, reading: Reading) -> None:
-        self.surface = surface
-        self.events = reading.events.copy()
-        self.prints = reading.prints[:]
-        self.keys = reading.keys[:]
-
-    def extend(self, reading: Reading, indexes: Sequence[int]) -> None:
-        indexed = "_positions" in self.__dict__
-        for index in indexes:
-            event = reading.events[index]
-            if indexed:
-                self._index(self._positions, len(self.prints), event, reading.prints[index])
-            self.events.extend([event])
-            self.prints.append(reading.prints[index])
-            self.keys.append(reading.keys[index])
-
-    @staticmethod
-    def _index(positions: dict[object, list[int]], at: int, event: Event, print: int) -> None:
-        for name in (print, ("key", event.key), ("cursor", event.cursor)):
-            positions.setdefault(name, []).append(at)
-
-    @cached_property
-    def _positions(self) -> dict[object, list[int]]:
-        positions: dict[object, list[int]] = {}
-        for at, event in enumerate(self.events):
-            self._index(positions, at, event, self.prints[at])
-        return positions
-
-    def with_print(self, print: int) -> list[int]:
-        return self._positions.get(print, [])
-
-    def with_key(self, key: str | None) -> list[int]:
-        return self._positions.get(("key", key), []) if key else []
-
-    def with_cursor(self, cursor: str) -> list[int]:
-        return self._positions.get(("cursor", cursor), [])
 
 
 @dataclass
@@ -72,7 +32,7 @@ class Alignment:
     reordered: list[int] = field(default_factory=list)
     unasked: list[int] = field(default_factory=list)
     extra: list[int] = field(default_factory=list)
-    beyond: list[int] = field(default_factory=list)
+    beyond: MutableSequence[int] = field(default_factory=lambda: array("i"))
     # What is absent before the first event that came, between events, and after the last.
     missing_head: list[int] = field(default_factory=list)
     missing_within: list[int] = field(default_factory=list)
@@ -89,7 +49,9 @@ def align(
     """`start` holds the positions that have the connection's cursor; a shared id gives several."""
     reading, surface = stream.sent, baseline.surface
     result = Alignment(stream, wanted, start[0] if start else None)
-    _pair_off(baseline, reading, result, _match(baseline, reading, result))
+    unknown, rest = _match(baseline, reading, result)
+    _pair_off(baseline, reading, result, unknown)
+    result.beyond.extend(rest if surface.shared else filter(reading.keys.__getitem__, rest))
     got = sorted({at for at, _ in result.matched + result.renamed + result.altered})
     size = len(baseline.prints)
     first = start[-1] + 1 if start else got[0] if got else size
@@ -117,13 +79,23 @@ def _is_past(baseline: Baseline, reading: Reading, result: Alignment) -> bool:
     return bool(latest.key) and (latest.order is None or latest.order > (final.order or 0))
 
 
-def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tuple[int, int]]:
-    """Returns each index that the baseline lacks, with the position matched before it."""
+def _match(
+    baseline: Baseline, reading: Reading, result: Alignment
+) -> tuple[list[tuple[int, int]], range]:
+    """Returns each index that the baseline lacks, with the position matched before it.
+
+    Also returns the indexes of the new events that follow the baseline's end, which need no look.
+    """
     unknown: list[tuple[int, int]] = []
     taken: set[int] = set()
     last = -1 if result.anchor is None else result.anchor
     size = len(baseline.prints)
+    news = None
     for index, print in enumerate(reading.prints):
+        if last == size - 1:
+            news = baseline.news_start(reading, index) if news is None else news
+            if index >= news:
+                return unknown, range(index, len(reading.prints))
         # A greeting or a ping has no id, and is one connection's own.
         if not (baseline.surface.shared or reading.keys[index]):
             continue
@@ -147,7 +119,7 @@ def _match(baseline: Baseline, reading: Reading, result: Alignment) -> list[tupl
         last = max(last, at) if taken else at
         taken.add(at)
         result.matched.append((at, index))
-    return unknown
+    return unknown, range(0)
 
 
 def _same_nearby(baseline: Baseline, event: Event, last: int, aligned: bool) -> list[int]:
@@ -160,7 +132,7 @@ def _same_nearby(baseline: Baseline, event: Event, last: int, aligned: bool) -> 
 
 def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
     """An id that the baseline gives to several events, or that was matched already, says little."""
-    places = baseline.with_key(event.key)
+    places = baseline.with_key(hash(event.key or ""))
     if len(places) > 1:
         return [at for at in places if _same_content(baseline.events[at], event)]
     return [at for at in places if at not in taken]

@@ -1,5 +1,6 @@
 """What one connection shows by itself: its headers, its order, its ids and its repeats."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +16,7 @@ _ENVELOPE_FLAWS = {
     "name-is-not-method": "An event's SSE name differs from the method in its envelope.",
     "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
 }
-_SET_SIZE = 500_000
+_SET_SIZE = 20_000
 
 
 def check_connections(evidence: Evidence) -> Iterator[Observation]:
@@ -111,10 +112,12 @@ def _true_repeats(
 
 def _recurring(keys: Sequence[int]) -> set[int]:
     """The keys that occur more than once. A long list is taken in parts, to bound memory."""
-    parts = len(keys) // _SET_SIZE + 1
+    count = len(keys) // _SET_SIZE + 1
+    parts = [array("q") for _ in range(count)]
+    for key in keys:
+        parts[key % count].append(key)
     recurring: set[int] = set()
-    for part in range(parts):
-        some = keys if parts == 1 else [key for key in keys if key % parts == part]
+    for some in parts:
         if len(set(some)) != len(some):
             recurring.update(key for key, times in Counter(some).items() if times > 1)
     return recurring - {0}

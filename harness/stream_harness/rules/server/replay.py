@@ -9,7 +9,8 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.profiles.base import Event, Filter
 from stream_harness.rules.evidence import Exchange
-from stream_harness.rules.server.alignment import Alignment, Baseline, align
+from stream_harness.rules.server.alignment import Alignment, align
+from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse, contrast, describe, label, plural
 
 

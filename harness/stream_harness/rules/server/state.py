@@ -15,9 +15,10 @@ def stored_state(evidence: Evidence, stream: Exchange, after: float) -> Any:
     """The first state fetched after `after`, unless something else had changed it by then."""
     assert stream.surface
     url = stream.surface.state_url(stream.subscription.source)
-    for other in evidence.exchanges if url else ():
+    folder = str(url).rpartition("/")[0]
+    for other in evidence.by_segment.get(folder.rpartition("/")[2], ()) if url else ():
         request, path = other.request, other.request.url.partition("?")[0]
-        if request.t < after or other is stream or str(url).rpartition("/")[0] not in path:
+        if request.t < after or other is stream or folder not in path:
             continue
         if request.method != "GET" and (not other.surface or other.subscription.starts_run):
             break

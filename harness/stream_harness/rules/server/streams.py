@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
 from stream_harness.profiles.base import Filter, Flaw, Passage
 from stream_harness.rules.evidence import Evidence, Exchange, Source
-from stream_harness.rules.server.alignment import Alignment, Baseline
+from stream_harness.rules.server.alignment import Alignment
+from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.golden import compare_with_golden, same_run_in
 from stream_harness.rules.server.replay import Comparison, asked_filter
 from stream_harness.rules.server.state import check_final_state

@@ -1,0 +1,81 @@
+"""What a stream is known to hold, in order, at a few dozen bytes of memory an event."""
+
+from array import array
+from collections.abc import Sequence
+
+from stream_harness.profiles.base import Surface
+from stream_harness.rules.evidence import Reading
+
+_BATCH = 256
+
+
+def _hash(cursor: str | None) -> int:
+    """An empty id is a cursor too, and the hash of an empty text is 0."""
+    return 0 if cursor is None else hash((cursor,))
+
+
+class _Index:
+    """Finds the places of a hash in a growing array. A dict would take twenty times the memory."""
+
+    def __init__(self, hashes: Sequence[int]) -> None:
+        self._hashes = hashes
+        # Each bucket's latest place, and for each place the one before it in its bucket.
+        self._latest = array("i", [-1])
+        self._earlier = array("i")
+
+    def places(self, wanted: int) -> list[int]:
+        """The hash 0 stands for nothing, and has no place."""
+        hashes, found = self._hashes, []
+        if len(self._earlier) < len(hashes):
+            self._catch_up()
+        at = self._latest[wanted % len(self._latest)]
+        while at >= 0:
+            if hashes[at] == wanted:
+                found.append(at)
+            at = self._earlier[at]
+        return found[::-1]
+
+    def _catch_up(self) -> None:
+        if len(self._hashes) > 2 * len(self._latest):
+            self._latest, self._earlier = array("i", [-1]) * len(self._hashes), array("i")
+        latest, link, start = self._latest, self._earlier.append, len(self._earlier)
+        buckets = len(latest)
+        for at, one in enumerate(self._hashes[start:], start):
+            link(latest[one % buckets])
+            if one:
+                latest[one % buckets] = at
+
+
+class Baseline:
+    def __init__(self, surface: Surface, reading: Reading) -> None:
+        self.surface = surface
+        self.events = reading.events.copy()
+        self.prints = reading.prints[:]
+        self.keys = reading.keys[:]
+        self._cursors = array("q")
+        self.with_print = _Index(self.prints).places
+        self.with_key = _Index(self.keys).places
+        self._with_cursor = _Index(self._cursors).places
+
+    def with_cursor(self, cursor: str) -> list[int]:
+        if (known := len(self._cursors)) < len(self.prints):
+            self._cursors.extend(_hash(one.cursor) for one in self.events.since(known))
+        return self._with_cursor(_hash(cursor))
+
+    def extend(self, reading: Reading, indexes: Sequence[int]) -> None:
+        self.prints.extend(map(reading.prints.__getitem__, indexes))
+        self.keys.extend(map(reading.keys.__getitem__, indexes))
+        if len(indexes) == len(reading.prints):
+            self.events.share(reading.events)
+            return
+        for at in range(0, len(indexes), _BATCH):
+            self.events.extend([reading.events[index] for index in indexes[at : at + _BATCH]])
+
+    def news_start(self, reading: Reading, start: int) -> int:
+        """The index from which no event has a content, a key or a cursor that is known here."""
+        for index, event in enumerate(reading.events.since(start), start):
+            key = reading.keys[index]
+            known = self.with_key(key) if key else self.with_print(reading.prints[index])
+            if known or (event.cursor != event.key and self.with_cursor(event.cursor or "")):
+                start = index + 1
+        return start
