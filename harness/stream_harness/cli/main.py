@@ -1,10 +1,12 @@
 """The `stream-harness` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import sys
 from importlib import import_module
 
 import click
 
+from stream_harness.engine.garbage import fewer_collections
 from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
@@ -50,7 +52,8 @@ def cli() -> None:
 
 def main() -> None:
     try:
-        cli(prog_name="stream-harness")
+        with fewer_collections():
+            cli(prog_name="stream-harness")
     except Stopped as stopped:
         sys.exit(stopped.exit_status)
     except HarnessError as error:
@@ -60,3 +63,6 @@ def main() -> None:
         lines = Redactor().text(str(error)).splitlines()
         click.echo("error: " + "\n".join(map(visible, lines)), err=True)
         sys.exit(2)
+    finally:
+        # Python's last collection would take a tenth of a short command's time.
+        gc.freeze()

@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from stream_harness.engine.conclusion import Conclusion
-from stream_harness.engine.session import Work, conduct
 from stream_harness.engine.tally import Tally
 from stream_harness.model.settings import Settings
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
+
+if TYPE_CHECKING:
+    from stream_harness.engine.session import Work
 
 
 @contextmanager
@@ -50,7 +52,9 @@ def finish(settings: Settings, conclusion: Conclusion, status: int | None = None
     sys.exit(conclusion.result.exit_status if status is None else status)
 
 
-def perform(settings: Settings, work: Work) -> NoReturn:
+def perform(settings: Settings, work: "Work") -> NoReturn:
+    from stream_harness.engine.session import conduct
+
     with _progress() as show:
         conclusion, status = conduct(settings, work, show)
     finish(settings, conclusion, status)

@@ -10,7 +10,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_harness.engine.known import is_covered
-from stream_harness.model.documents import convert, read_bytes
 from stream_harness.model.errors import InputError
 from stream_harness.model.verdict import RESULT_FORMAT, Finding, Result, Verdict
 
@@ -44,6 +43,8 @@ class Comparison(Struct, kw_only=True):
 
 
 def read_result(path: Path) -> Result:
+    from stream_harness.model.documents import convert, read_bytes
+
     content = read_bytes(path)
     if not content.strip():
         raise InputError(path, "the file is empty")

@@ -11,7 +11,6 @@ import msgspec
 
 from stream_harness.engine.configuration import command_for, redactor_for
 from stream_harness.engine.known import Entry, read_known, settle, write_known
-from stream_harness.engine.scenarios import scenario_text
 from stream_harness.engine.tally import Cause, Tally
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
@@ -102,6 +101,8 @@ class Concluder:
                 self._traces[id(trial.records)] = str(path)
             finding.minimal.trace = self._traces[id(trial.records)]
         if trial.scenario and not trial.reproduce:
+            from stream_harness.engine.scenarios import scenario_text
+
             path = self._path(f"{slug}.yaml")
             scenario = msgspec.structs.replace(
                 trial.scenario, name=slug, about=finding.message, faults=list(cause.faults)

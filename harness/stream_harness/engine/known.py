@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stream_harness.model.documents import read_document, to_yaml
 from stream_harness.model.errors import InputError
 from stream_harness.model.verdict import Finding, Result
 
@@ -30,11 +29,15 @@ class KnownFile(Struct, forbid_unknown_fields=True):
 
 
 def read_known(path: Path) -> list[Entry]:
+    from stream_harness.model.documents import read_document
+
     return read_document(path, KnownFile, KNOWN_FORMAT).known or []
 
 
 def write_known(path: Path, result: Result) -> list[Entry]:
     """Keeps the reasons already written, and the entries that this run could not have shown."""
+    from stream_harness.model.documents import to_yaml
+
     old = {entry.id: entry for entry in read_known(path)} if path.exists() else {}
     entries = {id: entry for id, entry in old.items() if not _is_stale(entry, result)}
     for finding in result.findings:
