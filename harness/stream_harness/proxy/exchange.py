@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+import os
 import ssl
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -154,6 +155,9 @@ class Exchange(Delivery):
     async def _connect(self) -> None:
         upstream = self._site.upstream
         try:
+            # With no descriptor to spare after this one, the loop would drop new clients unsaid.
+            for spare in os.pipe():
+                os.close(spare)
             transport, _ = await self.loop.create_connection(
                 lambda: UpstreamLink(self),
                 upstream.address,
