@@ -6,13 +6,16 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import check, proxy
+from benchmarks import check, commands, endurance, proxy
 
 _PARTS = {
     "proxy": proxy.relaying,
     "start": proxy.starting,
     "check": check.checking,
     "scaling": check.scaling,
+    "search": commands.searching,
+    "commands": commands.commanding,
+    "endurance": endurance.enduring,
 }
 
 

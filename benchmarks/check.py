@@ -11,7 +11,7 @@ from benchmarks.shapes import SHAPES, run_of, save_har, save_trace, stream_of
 
 _EVENTS = 500_000
 # So many events make a trace of 1 GB.
-_HUGE = 2_550_000
+_HUGE = 2_120_000
 
 
 def _check(file: Path) -> Figures:
@@ -53,5 +53,5 @@ def scaling(folder: Path, rounds: int) -> Iterator[Row]:
     for name, shape in SHAPES.items():
         size = _EVENTS if name in ("Large events", "One-byte fragments") else _HUGE
         yield from _growth(name, lambda path, n, s=shape: save_trace(path, s(n)), size, folder)
-    yield from _growth("HAR of one stream", lambda path, n: save_har(path, 1, n), 550_000, folder)
-    yield from _growth("HAR of many", lambda path, n: save_har(path, n, 200), 2750, folder)
+    yield from _growth("HAR of one stream", lambda path, n: save_har(path, 1, n), 465_000, folder)
+    yield from _growth("HAR of many", lambda path, n: save_har(path, n, 200), 2320, folder)

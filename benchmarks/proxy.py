@@ -45,7 +45,7 @@ http {
 _ARMED = ["--fault", "cut:event=99999999,times=forever"]
 
 
-def relay_command(name: str, upstream: str, port: int, folder: Path) -> Command:
+def _command(name: str, upstream: str, port: int, folder: Path) -> Command:
     if name == "nginx":
         (folder / "nginx.conf").write_text(_NGINX % (port, upstream))
         return ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
@@ -57,16 +57,16 @@ def relay_command(name: str, upstream: str, port: int, folder: Path) -> Command:
 
 
 @contextmanager
-def _relay(name: str, upstream: str, folder: Path) -> Iterator[tuple[int, int]]:
+def relay(name: str, upstream: str, folder: Path) -> Iterator[tuple[int, int]]:
     port = free_port()
-    with listening(relay_command(name, upstream, port, folder), port, folder) as process:
+    with listening(_command(name, upstream, port, folder), port, folder) as process:
         yield port, process.pid
 
 
 def _trial(name: str, upstream: str, folder: Path, load: Load) -> Figures:
     if name == "direct":
         return {"delay": median(uvloop.run(apply(int(upstream.rpartition(":")[2]), load)))}
-    with _relay(name, upstream, folder) as (port, pid):
+    with relay(name, upstream, folder) as (port, pid):
         uvloop.run(apply(port, Load(1, 10)))
         before = cpu_seconds(pid)
         delays = uvloop.run(apply(port, load))
@@ -107,7 +107,7 @@ def relaying(folder: Path, rounds: int) -> Iterator[Row]:
 def starting(folder: Path, rounds: int) -> Iterator[Row]:
     def listen(name: str) -> Figures:
         began = time.monotonic()
-        with _relay(name, upstream, folder):
+        with relay(name, upstream, folder):
             return {"wall": time.monotonic() - began}
 
     small = TOP / "fixtures/golden/agent.jsonl"

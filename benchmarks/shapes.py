@@ -87,8 +87,8 @@ def _resumed(events: int, each: int) -> Iterator[Record]:
 
 def _short_streams(events: int) -> Iterator[Record]:
     traffic = _Traffic()
-    for thread in range(events // 20):
-        yield from traffic.stream(run_of(17, deltas=13), thread)
+    for thread in range(events // 200):
+        yield from traffic.stream(run_of(197, deltas=193), thread)
         yield from traffic.state(thread)
 
 
@@ -105,8 +105,8 @@ def _large_event(events: int) -> Iterator[Record]:
 SHAPES: dict[str, Callable[[int], Iterator[Record]]] = {
     "One long stream": lambda events: stream_of(run_of(events)),
     "A long stream, resumed 3 times": lambda events: _resumed(events, events // 4 + 1),
-    "A reconnect every 20 events": lambda events: _resumed(events, 20),
-    "Streams of 20 events, each with a state request": _short_streams,
+    "A reconnect every 200 events": lambda events: _resumed(events, 200),
+    "Streams of 200 events, each with a state request": _short_streams,
     "A namespace every 20 events": lambda n: stream_of(run_of(n, 16, nested=True)),
     "Large events": _large_event,
     "One-byte fragments": _fragments,

@@ -9,7 +9,12 @@ import time
 
 import uvloop
 
-EVENT = b'id: %09d\ndata: {"stream":"%09d","at":"%020d","text":"' + b"word " * 44 + b'"}\n\n'
+_PROSE = (
+    b"When the connection dropped, the client asked again from its last id, and the server sent "
+    b"back just what it had missed. Nobody who was looking at the page could see that the next "
+    b"part of the answer had come another way"
+)
+EVENT = b'id: %09d\ndata: {"stream":"%09d","at":"%020d","text":"' + _PROSE + b'"}\n\n'
 EVENT = EVENT.replace(b'"}', b"." * (300 - len(EVENT % (0, 0, 0))) + b'"}')
 HEAD = (
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
