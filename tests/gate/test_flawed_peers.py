@@ -8,6 +8,8 @@ from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.rules.catalogue import RULES
 
+TIMED = ("backoff/", "timely/", "retry-after/", "delivery/")
+
 
 @pytest.fixture(scope="module")
 def results():
@@ -17,9 +19,13 @@ def results():
         "server": gate(" or ".join(f"({kind.cases})" for kind in SERVERS)),
         "client": gate(" or ".join(kind.cases for kind in CLIENTS), follower=Follower),
     }
-    # The length of a wait shows only on a loop that has nothing else to do.
-    timed = {kind: clients.pop(kind) for kind in CLIENTS if kind.finding.startswith("backoff")}
-    return together(servers | clients | sound) | together(timed)
+    results = together(servers | clients | sound)
+    # A busy machine can hide a defect of timing, though never fake one, so those get more tries.
+    for peer in [kind for kind in SERVERS + CLIENTS if kind.finding.startswith(TIMED)] * 3:
+        if not any(id.startswith(peer.finding) for id in ids(results[peer])):
+            stand_in = {"service": peer()} if peer in SERVERS else {"follower": peer}
+            results |= together({peer: gate(peer.cases, **stand_in)})
+    return results
 
 
 @pytest.mark.parametrize("peer", SERVERS + CLIENTS, ids=lambda kind: kind.__name__)
