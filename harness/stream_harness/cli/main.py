@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from stream_harness.engine.garbage import fewer_collections
+from stream_harness.engine.garbage import fewer_collections, keep_freed_memory
 from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
@@ -51,6 +51,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         with fewer_collections():
             cli(prog_name="stream-harness")

@@ -15,13 +15,15 @@ import msgspec
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.limits import MAX_EVENT_BYTES, MAX_NESTING
 from stream_harness.model.trace import FORMAT, Header, Record
-from stream_harness.traces.redaction import BATCH_BYTES, BatchRedactor, Redactor, weight
+from stream_harness.traces.redaction import BatchRedactor, Redactor, weight
 
 Notes = Callable[[str], object]
 
 # Room for the largest event, with its escapes.
 MAX_LINE_BYTES = 2 * MAX_EVENT_BYTES
 _FLUSH_SECONDS = 0.1
+# Larger batches miss the cache, and take fresh pages from the system each time.
+_FLUSH_BYTES = 256 << 10
 _PLAIN_HEADER = Header(FORMAT)
 _decode = msgspec.json.Decoder(Record).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -155,7 +157,7 @@ class TraceWriter:
     def add(self, record: Record) -> None:
         self._queue.append(record)
         self._queued_bytes += weight(record)
-        if self._queued_bytes > BATCH_BYTES:
+        if self._queued_bytes > _FLUSH_BYTES:
             # A source that outruns the disk waits for it, instead of filling memory.
             self._flush()
 

@@ -38,7 +38,7 @@ from stream_harness.traces.secrets import (
     shaped,
 )
 
-BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 2 << 20
 _RECORD_BYTES = 256
 _BLOCK_ENDS = ("\r\n\r\n", "\n\n")
 _CONTEXT = LONGEST + 512
@@ -111,7 +111,7 @@ class Redactor:
         for record in records:
             batch.append(record)
             size += weight(record)
-            if size > BATCH_BYTES:
+            if size > _BATCH_BYTES:
                 yield from batches.swap(batch)
                 batch, size = [], 0
         yield from batches.swap(batch)
@@ -252,12 +252,14 @@ class BatchRedactor:
                 ahead[record.conn].append(record)
         for conn, chunks in split.items():
             tails, done = [], None
+            contents = [(place, data.data, data.side) for place, data in chunks]
             for other, before in zip(("delivered", "sent"), self._before.pop(conn), strict=True):
-                pieces = [(place, data.data) for place, data in chunks if data.side != other]
-                after = b"".join(data.data for data in ahead[conn] if data.side != other)
+                pieces = [(place, piece) for place, piece, side in contents if side != other]
+                after = b"".join(_enough(data.data for data in ahead[conn] if data.side != other))
                 if done != (done := (pieces, before, after[:_CONTEXT])):
                     self._hide(records, *done, cut=True)
-                tail = (before + b"".join(piece for _, piece in pieces))[-_CONTEXT:]
+                last = _enough(chain((piece for _, piece in reversed(pieces)), [before]))
+                tail = b"".join(last[::-1])[-_CONTEXT:]
                 tails.append(tail.rpartition(b"\r\n\r\n")[2].rpartition(b"\n\n")[2])
             if any(tails):
                 self._before[conn] = tails[0], tails[1]
@@ -292,6 +294,16 @@ class BatchRedactor:
                 both = zip(original, record.data, hidden, strict=True)
                 hidden = bytes(first if first != old else second for old, first, second in both)
             records[place] = Data.of(record.conn, record.t, hidden, record.side)
+
+
+def _enough(pieces: Iterable[bytes]) -> list[bytes]:
+    """As many of the pieces as make a context."""
+    taken, size = [], 0
+    for piece in pieces:
+        taken.append(piece)
+        if (size := size + len(piece)) >= _CONTEXT:
+            break
+    return taken
 
 
 def weight(record: Record) -> int:

@@ -1,5 +1,6 @@
 """A client's connections, strung together by subscription."""
 
+from array import array
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -7,6 +8,7 @@ from math import inf
 
 from stream_harness.profiles.base import Filter, Surface
 from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.hashes import Index
 
 # After one of these, the events may be wrong in ways that no client can notice.
 LOSSY_FAULTS = frozenset({"drop", "reorder", "renumber", "corrupt"})
@@ -47,17 +49,16 @@ class Chain:
     @cached_property
     def progress(self) -> list[bool]:
         """Whether each connection brought an event that none before it had."""
-        seen: set[int] = set()
-        gains = []
-        for stream in self.streams[:-1]:
-            before = len(seen)
-            seen.update(stream.delivered.keys if any(stream.delivered.keys) else ())
-            keyless = 0 in stream.delivered.keys and not seen.issuperset(stream.delivered.prints)
-            seen.update(stream.delivered.prints if keyless else ())
-            gains.append(len(seen) > before)
+        seen, gains = array("q"), []
+        places = Index(seen).places
+        for reading in (stream.delivered for stream in self.streams[:-1]):
+            marks = reading.keys + reading.prints if 0 in reading.keys else reading.keys
+            fresh = array("q", (mark for mark in marks if mark and not places(mark)))
+            seen += fresh
+            gains.append(bool(fresh))
         last = self.streams[-1].delivered
         news = (key or print for key, print in zip(last.keys, last.prints, strict=True))
-        return [*gains, any(one not in seen for one in news)]
+        return [*gains, not all(map(places, news))]
 
     @property
     def reconnects(self) -> list[tuple[Exchange, Exchange]]:

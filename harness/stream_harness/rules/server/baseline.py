@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stream_harness.profiles.base import Surface
 from stream_harness.rules.evidence import Reading
+from stream_harness.rules.hashes import Index
 
 _BATCH = 256
 
@@ -14,38 +15,6 @@ def _hash(cursor: str | None) -> int:
     return 0 if cursor is None else hash((cursor,))
 
 
-class _Index:
-    """Finds the places of a hash in a growing array. A dict would take twenty times the memory."""
-
-    def __init__(self, hashes: Sequence[int]) -> None:
-        self._hashes = hashes
-        # Each bucket's latest place, and for each place the one before it in its bucket.
-        self._latest = array("i", [-1])
-        self._earlier = array("i")
-
-    def places(self, wanted: int) -> list[int]:
-        """The hash 0 stands for nothing, and has no place."""
-        hashes, found = self._hashes, []
-        if len(self._earlier) < len(hashes):
-            self._catch_up()
-        at = self._latest[wanted % len(self._latest)]
-        while at >= 0:
-            if hashes[at] == wanted:
-                found.append(at)
-            at = self._earlier[at]
-        return found[::-1]
-
-    def _catch_up(self) -> None:
-        if len(self._hashes) > 2 * len(self._latest):
-            self._latest, self._earlier = array("i", [-1]) * len(self._hashes), array("i")
-        latest, link, start = self._latest, self._earlier.append, len(self._earlier)
-        buckets = len(latest)
-        for at, one in enumerate(self._hashes[start:], start):
-            link(latest[one % buckets])
-            if one:
-                latest[one % buckets] = at
-
-
 class Baseline:
     def __init__(self, surface: Surface, reading: Reading) -> None:
         self.surface = surface
@@ -53,9 +22,9 @@ class Baseline:
         self.prints = reading.prints[:]
         self.keys = reading.keys[:]
         self._cursors = array("q")
-        self.with_print = _Index(self.prints).places
-        self.with_key = _Index(self.keys).places
-        self._with_cursor = _Index(self._cursors).places
+        self.with_print = Index(self.prints).places
+        self.with_key = Index(self.keys).places
+        self._with_cursor = Index(self._cursors).places
 
     def with_cursor(self, cursor: str) -> list[int]:
         if (known := len(self._cursors)) < len(self.prints):
