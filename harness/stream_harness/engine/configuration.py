@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import fields
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
@@ -17,8 +17,11 @@ from stream_harness.model.trace import Request
 from stream_harness.model.verdict import Level
 from stream_harness.profiles.base import Profile
 from stream_harness.profiles.registry import CODED, Profiles
-from stream_harness.rules.judge import Judge, all_rules
 from stream_harness.traces.redaction import Redactor
+
+# The rules are imported late, since a proxy needs none of them until it ends.
+if TYPE_CHECKING:
+    from stream_harness.rules.judge import Judge
 
 API_KEY_VARIABLE = "STREAM_HARNESS_API_KEY"
 _HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+)\s*:[ \t]*([^\0\r\n]*)", re.ASCII)
@@ -145,6 +148,7 @@ def _is_file(profile: str) -> bool:
 
 def _own_profile(path: Path) -> Profile:
     from stream_harness.profiles.declared.load import load_profile
+    from stream_harness.rules.judge import all_rules
 
     profile, rules = load_profile(path), all_rules()
     if profile.name in CODED:
@@ -155,7 +159,9 @@ def _own_profile(path: Path) -> Profile:
     return profile
 
 
-def judge_for(settings: Settings, exclusive: bool = False) -> Judge:
+def judge_for(settings: Settings, exclusive: bool = False) -> "Judge":
+    from stream_harness.rules.judge import Judge
+
     levels: dict[str, Any] = {}
     for setting in settings.level:
         rule, _, level = setting.rpartition("=")

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from stream_harness.faults.schedule import format_fault
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.rules.catalogue import RULES
 from stream_harness.rules.wording import plural
@@ -93,6 +92,8 @@ def summary_of(result: Result) -> str:
 
 
 def faults_of(finding: Finding) -> str:
+    from stream_harness.faults.schedule import format_fault
+
     return "  ".join(map(format_fault, finding.minimal.faults)) or "no fault"
 
 

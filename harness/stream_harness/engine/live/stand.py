@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from stream_harness.engine import loop
-from stream_harness.engine.configuration import judge_for, redactor_for
+from stream_harness.engine.configuration import judge_for, profiles_of, redactor_for
 from stream_harness.engine.live.chaos import Chaos
 from stream_harness.engine.live.command import run_command
 from stream_harness.engine.live.session import Session, Stretch
@@ -61,14 +61,16 @@ class Stand:
             # Its clients ask for the upstream's own paths.
             parts = urlsplit(self._url)
             self._upstream = Upstream(f"{parts.scheme}://{parts.netloc}", settings.ca_file)
-        profiles = judge_for(settings, True).profiles
+        profiles = profiles_of(settings, True)[0]
         chaos = (
             None if self.chaos is None else Chaos(self.chaos, settings.seed, self.harsh, profiles)
         )
+        # A bad level or file is refused now, rather than hours later.
+        if settings.level:
+            judge_for(settings)
         if settings.known:
             from stream_harness.engine.conclusion import Concluder
 
-            # A bad file is refused now, rather than hours later.
             Concluder(settings)
         self._interrupt: Callable[[], object] = lambda: None
         with spool(self.record, redactor_for(settings), self._on_failure) as store:
