@@ -33,6 +33,12 @@ releases: .venv/installed
 	.ci/install-releases
 	PYTHONPATH=fixtures $(BIN)/python reports/tabulate.py
 
+# Needs Linux, and nginx on the PATH.
+benchmarks: .venv/installed
+	.ci/install-releases
+	.ci/install-mitm
+	$(BIN)/python -m benchmarks
+
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .

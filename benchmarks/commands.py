@@ -65,7 +65,7 @@ def _on_trace(shape: str, *words: object) -> Callable[[Path, int], Command]:
 def _comparison(folder: Path, size: int) -> Command:
     run(_on_trace("One long stream", *HARNESS, *_CHECK, "--json", "a.json")(folder, 1), folder)
     result = json.loads((folder / "a.json").read_text())
-    result["cases"] = [{"name": f"group-{n % 50}/{n}", "outcome": "pass"} for n in range(size)]
+    result["cases"] = [{"name": f"group-{n % 50}/{n}", "outcome": "passed"} for n in range(size)]
     (folder / "a.json").write_text(json.dumps(result))
     return [*HARNESS, "compare", "a.json", "a.json", "--html", "a.html", "--markdown", "a.md"]
 

@@ -20,7 +20,7 @@ client = httpx.Client(trust_env=False)
 times = []
 
 
-# Faults that wait are left out, since this loop could only sit through them.
+# Waits are left out, since this loop could only sit through them.
 @settings(
     max_examples=int(examples),
     database=None,
@@ -31,6 +31,7 @@ times = []
 @given(schedules(only=("cut", "duplicate", "heartbeat", "empty-id", "fragment", "line-ends")))
 def example(faults):
     times.append(time.monotonic())
+    faults = [fault | {"pause": 0} if fault["fault"] == "cut" else fault for fault in faults]
     client.delete(f"{control}/faults").raise_for_status()
     client.post(f"{control}/faults", json={"faults": faults}).raise_for_status()
     for _ in faults:
