@@ -39,6 +39,8 @@ def faults():
     for name, fault in FAULTS.items():
         yield f"## {name}"
         yield cleandoc(fault.__doc__)
+        if "websocket" not in fault().transports:
+            yield "It does not apply to a WebSocket."
         if own := [row for row in keys_of(fault) if row[0] not in AIM_KEYS]:
             yield coded([("Key", "Meaning"), *own])
 

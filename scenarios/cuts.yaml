@@ -61,5 +61,5 @@ faults:
 name: cut-after-id
 about: The id of an unfinished event is no cursor. The run is still going, so the client comes back.
 needs: [id-cursor]
-arguments: {pace: 0.25}
+arguments: {pace: 0.7}
 faults: ["field-order:order=id-event-data", "cut:event=3,at=after-id,how=eof"]

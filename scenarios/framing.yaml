@@ -11,6 +11,8 @@ vary:
     - field-order:order=id-data-event
     - multiline
     - bom
+    - terse
+    - unknown-field
     - latency:seconds=0.05
     - throttle:rate=20000
 ---
@@ -39,3 +41,23 @@ name: idle-heartbeats
 about: Heartbeats on a stream that has gone quiet.
 arguments: {pace: 0.1}
 faults: ["heartbeat:idle=0.04"]
+---
+name: split-read
+about: A pause at an awkward byte, so that the client cannot read both sides of it at once.
+faults: ["stall:event=4,{where},seconds=0.3"]
+vary:
+  # One of the byte offsets falls between the CR and the LF that end the event's name.
+  where: [at=utf8, at=crlf, at=after-data, byte=14, byte=15, byte=16]
+---
+name: plain-text
+about: Data that is not JSON, with spaces, empty lines and events that have no name.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: message, text: "  two spaces lead, and two trail  "}
+  - {event: named, text: ""}
+  - {event: message, text: "one\n\n three: with a colon\n"}
+  - {event: message, text: "a\u2028b\u0085c\u000bd\te"}
+faults: ["{fault}"]
+vary:
+  fault: [latency:seconds=0, terse]

@@ -40,3 +40,15 @@ name: renumbered
 about: A server that restarts and counts from 1 again.
 needs: [order-cursor]
 faults: ["renumber:event=5,start=1", "cut:event=6"]
+---
+name: renumbered-uncut
+about: The numbers start again on a live connection, but the events are new.
+needs: [order-cursor]
+faults: ["renumber:event=5,start=1"]
+---
+name: replayed-late
+about: A full replay after hundreds of events, more than a small window of ids would hold.
+needs: [order-cursor, reconnect]
+stream: long
+arguments: {pace: 0}
+faults: ["cut:event=280", "rewind:reconnect=true"]

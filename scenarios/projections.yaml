@@ -38,6 +38,14 @@ calls: [threads.stream.messages-drained+values+tool_calls, threads.stream.subscr
 stream: tools
 faults: ["cut:event=5"]
 ---
+name: views-race
+about: The same with no fault, several times, since views that share a stream can race.
+calls: [threads.stream.messages-drained+values+tool_calls]
+stream: tools
+arguments: {pace: "{pace}"}
+vary:
+  pace: [0, 0.001, 0.002, 0.003, 0.004, 0.006, 0.008, 0.01]
+---
 name: answer-interrupt
 about: An interrupt is answered after a cut, and the run goes on.
 calls: [threads.stream.interrupts]

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -75,6 +74,6 @@ def test_a_spec_needs_a_name():
 def test_every_fault_has_defaults_and_is_documented(name):
     fault = build_fault({"fault": name})
     assert type(fault).__doc__
-    page = (Path(__file__).parents[2] / "docs/proxy.md").read_text()
-    row = re.search(rf"^\| `{name}` \|.*", page, re.MULTILINE)[0]
+    page = (Path(__file__).parents[2] / "docs/faults.md").read_text()
+    row = page.split(f"\n## {name}\n")[1].partition("\n## ")[0]
     assert all(f"`{key}`" in row for key in fault.__struct_fields__ if key not in AIM_KEYS)

@@ -98,7 +98,7 @@ def test_the_javascript_sdk():
 def test_httpx_sse_is_judged_as_a_parser():
     outcome = stream_harness.run(**python_client("httpx-sse", "httpx-sse"))
     errors = {finding.id for finding in outcome.findings if finding.level == "error"}
-    assert errors == {"phantom-event/sse/sse/empty-event", "delivery/sse/sse/event-altered@bom"}
+    assert errors == {"phantom-event/sse/sse/empty-event", "delivery/sse/sse/misread@bom"}
 
 
 def test_eventsource_gets_no_error():

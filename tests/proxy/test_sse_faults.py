@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import re
 
 import pytest
 
@@ -127,6 +128,8 @@ BEAT = b": heartbeat\r\n\r\n"
             "multiline",
             each(lambda e: e.replace(b"{", b"{\r\ndata: ").replace(b",", b",\r\ndata: ")),
         ),
+        ("terse", each(lambda raw: re.sub(rb"(?m)^(event|data|id): ", rb"\1:", raw))),
+        ("unknown-field", each(lambda raw: b"datum: ignore me\r\n" + raw)),
         ("bom", [b"\xef\xbb\xbf", E1, E2, E3]),
         ("latency:seconds=0.01", [E1, E2, E3]),
         ("throttle:rate=5000", [E1, E2, E3]),

@@ -21,7 +21,7 @@ def read_flows(source: Source) -> Iterator[Exchange]:
         from mitmproxy import exceptions, io  # type: ignore[import-not-found, unused-ignore]
     except ImportError:
         raise source.error(
-            "a mitmproxy flow file needs `pip install 'stream-harness[mitm]'`, on Python 3.12 or "
+            "a mitmproxy flow file needs the extra stream-harness[mitm], on Python 3.12 or "
             "later; or export it with `mitmdump -nr FILE --set hardump=incident.har`"
         ) from None
     exchanges, count = [], 0

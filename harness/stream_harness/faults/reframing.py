@@ -23,6 +23,7 @@ from stream_harness.faults.lines import field_of, line_end_of, of_lines, with_fi
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE
 
+_OPTIONAL = re.compile(rb"^([a-z]+)(?:: ?$|(:) (?! ))")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _LINE_ENDS = {"cr": b"\r", "lf": b"\n", "crlf": b"\r\n"}
 # Up to a bracket or comma outside a string, after which JSON allows a newline.
@@ -91,6 +92,32 @@ class Multiline(_SseReframing, frozen=True):
         if len(lines) > 1:
             frame.block = with_field(frame.block, b"data", lines)
         return len(lines) > 1
+
+
+class Terse(_SseReframing, frozen=True):
+    """Leaves out what is optional: the space after a colon, and the colon before no value."""
+
+    name = "terse"
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        if frame.block.data is None:
+            return False
+        lines = [_OPTIONAL.sub(rb"\1\2", line) for line in frame.block.raw.splitlines()]
+        frame.block = of_lines(lines, line_end_of(frame.block))
+        return True
+
+
+class UnknownField(_SseReframing, frozen=True):
+    """Begins each event with a field that the standard does not have, and says to ignore."""
+
+    name = "unknown-field"
+
+    def change(self, frame: Frame, trigger: Trigger) -> bool:
+        if frame.block.data is None:
+            return False
+        lines = [b"datum: ignore me", *frame.block.raw.splitlines()]
+        frame.block = of_lines(lines, line_end_of(frame.block))
+        return True
 
 
 class Bom(_SseReframing, frozen=True):

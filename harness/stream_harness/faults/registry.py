@@ -29,6 +29,8 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     reframing.LineEnds,
     reframing.FieldOrder,
     reframing.Multiline,
+    reframing.Terse,
+    reframing.UnknownField,
     reframing.Bom,
     reframing.Latency,
     reframing.Throttle,

@@ -13,8 +13,10 @@ class StreamEvent(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     """One event of a stream that is written out rather than recorded."""
 
     event: str
-    data: Any
+    data: Any = None
     namespace: tuple[str, ...] = ()
+    # Sent as it is in place of `data`, where the profile's data need not be JSON.
+    text: str | None = None
 
 
 class Scenario(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

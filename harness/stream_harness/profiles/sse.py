@@ -49,7 +49,7 @@ class PlainSse(IdSurface):
     retried_statuses = frozenset()
 
     def claims(self, request: Request) -> bool:
-        return EVENT_STREAM in request.headers.get("accept", "")
+        return EVENT_STREAM in request.headers.get("accept", "") or LAST_EVENT_ID in request.headers
 
 
 SSE = Profile(

@@ -278,11 +278,25 @@ class Evidence:
             else:
                 exchange.missing[record.what] = record
         self.exchanges = list(exchanges.values())
+        self._adopt_refusals()
         self.streams = [one for one in self.exchanges if one.surface]
         for reader, last in {one.reader: one for one in self.streams}.items():
             # A fault of ours may be why nothing more came.
             last.settled = reader in settled and not last.fired
         self._follow_cursors()
+
+    def _adopt_refusals(self) -> None:
+        """A client need not say that it wants a stream, so a refused one is known by its URL."""
+        surfaces = {
+            (one.request.method, one.request.url): one.surface
+            for one in self.exchanges
+            if one.surface
+        }
+        only_call = self.call and self.call.call == "sse" and self.profiles.get(self.call.profile)
+        for one in self.exchanges:
+            if not one.surface and not one.accepted:
+                one.surface = surfaces.get((one.request.method, one.request.url))
+                one.surface = one.surface or (only_call.surfaces[0] if only_call else None)
 
     def _follow_cursors(self) -> None:
         """A resume that names no stream goes on with the one that gave out its cursor."""

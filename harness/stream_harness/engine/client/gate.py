@@ -8,8 +8,10 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.configuration import command_for
 from stream_harness.engine.tally import Tally, Trial
-from stream_harness.model.trace import Seen
+from stream_harness.model.trace import Request, Seen
+from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 
+SPEED = 50
 _TRIES = 3
 _TICK = 0.2
 # A case counts as starting until its client first answers, so a busy driver slows the launch.
@@ -64,7 +66,12 @@ class Scheduler:
             if not trial.unfired or trial.judgement.errors or not self._may_repeat(case):
                 break
             trial = await self.launch(case)
-        if _rests_on_timing(trial) and self._may_repeat(case):
+        if _outlasted_us(trial) and "speed" in case.way.offer.abilities and self._may_repeat(case):
+            _take_retry_limit(trial, await self.launch(case, speed=SPEED))
+        doubtful = "timeout" in case.arguments and (
+            trial.judgement.violations or trial.judgement.unsure
+        )
+        if (doubtful or _rests_on_timing(trial)) and self._may_repeat(case):
             self._unconfirmed += 1
             try:
                 while self._unlaunched and not case.is_control:
@@ -77,6 +84,22 @@ class Scheduler:
 
     def _may_repeat(self, case: Case) -> bool:
         return not self.runner.needs_a_run(case) or self.runner.target.take_run()
+
+
+def _outlasted_us(trial: Trial) -> bool:
+    """Whether the client was still retrying at the deadline, too slowly to be called a flood."""
+    ends = [one for one in trial.records if type(one) is Seen and one.what == "timeout"]
+    attempts = sum(type(one) is Request for one in trial.records)
+    return bool(ends) and 4 < attempts <= FLOOD_ATTEMPTS and not ends[0].value["idle"]
+
+
+def _take_retry_limit(trial: Trial, hurried: Trial) -> None:
+    """Whether it ever stops shows only with its waits shortened."""
+    real, fast = trial.judgement, hurried.judgement
+    if verdicts := {one for one in fast.held if one.rule == "retry-limit"}:
+        real.held |= verdicts
+        real.violations = [one for one in real.violations if one.rule != "retry-limit"]
+        real.violations += [one for one in fast.violations if one.rule == "retry-limit"]
 
 
 def _rests_on_timing(trial: Trial) -> bool:

@@ -106,8 +106,10 @@ class Runner:
             doubt = Unsure(f"the driver failed: {vigil.broken}", fatal=True)
             return self._trial(case, Judgement(unsure=[doubt]), vigil.records)
         judgement = self.judge.judge(self.judge.read(vigil.records), server=server)
-        if unfired and not judgement.errors:
-            judgement.unsure.append(Unsure(f"{format_fault(case.faults[unfired[0]])} never fired"))
+        # A client that sends no cursor has none to be taken away, and gets the replay anyway.
+        missed = [case.faults[at] for at in unfired if case.faults[at]["fault"] != "rewind"]
+        if missed and not judgement.errors:
+            judgement.unsure.append(Unsure(f"{format_fault(missed[0])} never fired"))
         return self._trial(case, judgement, vigil.records, unfired)
 
     def _trial(
@@ -131,7 +133,7 @@ class Runner:
             case.way.offer.variant,
             group=case.group,
             size=size,
-            unfired=bool(unfired),
+            unfired=bool(unfired and judgement.unsure),
         )
 
     async def _prepare(

@@ -37,6 +37,8 @@ class Vigil:
         own = grace + sum(arguments.get(name) or 0 for name in ("timeout", "pause", "delay"))
         self._idle = own + (SLOW_DEADLINE - 10 if slow else 1.5 if hurried else _IDLE)
         self._extra = None if hurried or slow else own
+        # With its waits shortened, a client that keeps retrying is given time to stop or flood.
+        self._per_attempt = 0.3 if hurried else 0
         self._losses = 0
         self._last_activity = 0.0
         self._unanswered_losses = 0
@@ -91,7 +93,7 @@ class Vigil:
             idle = now - self._last_activity
             if idle >= self._patience:
                 self._stop(round(idle, 1))
-            elif now - began >= self._deadline:
+            elif now - began >= self._deadline + self._requests * self._per_attempt:
                 self._stop(None)
             else:
                 try:

@@ -8,13 +8,12 @@ from time import monotonic
 
 from stream_harness.engine.client.calls import Way
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.client.gate import SPEED, Scheduler
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.rules.judge import Judgement
 
 SEARCH = "search"
-SPEED = 50
 _WEIGHTS = {"streams": 6, "projections": 1, "results": 1}
 _IN_FLIGHT = 96
 _CONFIRMATIONS = 3

@@ -77,6 +77,7 @@ _KINDS: list[tuple[int, bool, list[FaultSpec]]] = [
     ),
     (2, False, [{"fault": "multiline"}]),
     (2, False, [{"fault": "bom"}]),
+    (1, False, [{"fault": "terse"}, {"fault": "unknown-field"}]),
     (1, False, [{"fault": "coalesce", "count": 3}, {"fault": "latency", "seconds": 0.01}]),
 ]
 _TEXTS = (

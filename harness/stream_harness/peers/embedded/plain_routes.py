@@ -39,6 +39,8 @@ class PlainRoutes:
 
 async def _fill(log: Log, turn: Turn, pace: float | None) -> None:
     def append(event: Event) -> None:
+        # "message" is the name of an event that has none.
+        event.kind = "" if event.kind == "message" else event.kind
         event.key = event.cursor = str(len(log.events) + 1)
         log.append(event)
 

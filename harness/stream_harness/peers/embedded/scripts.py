@@ -100,7 +100,8 @@ def written_script(stream: Sequence[StreamEvent]) -> Script:
     """The same events in every profile, between the ones that open and close a run."""
 
     def step(event: StreamEvent) -> Step:
-        return Step.of(0, event.event, event.namespace, dump(event.data).encode())
+        content = dump(event.data) if event.text is None else event.text
+        return Step.of(0, event.event, event.namespace, content.encode())
 
     snapshots = [one.data for one in stream if one.event == "values" and not one.namespace]
     stored = {"values": snapshots[-1] if snapshots else {}, "next": [], "tasks": []}

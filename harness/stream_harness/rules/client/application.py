@@ -21,6 +21,8 @@ _WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
 
 
 class ViewStory:
+    unparsable = False
+
     def __init__(
         self, evidence: Evidence, call: Call, name: str, surface: Surface, chains: list[Chain]
     ) -> None:
@@ -38,7 +40,15 @@ class ViewStory:
         # Where nothing resumes, nothing is ever sent again, so no client looks out for that.
         lossy = LOSSY_FAULTS if surface.resumable else LOSSY_FAULTS | {"duplicate", "replay"}
         self.lossy = any(fired(one) & lossy for chain in chains for one in chain.streams)
+        # A client that parses the data may make anything of data that is not JSON.
+        if self.field == "json":
+            sent = (event for stream in self.streams for event in stream.sent.events)
+            self.unparsable = any(parse(event.data) is UNREADABLE for event in sent)
         self._signatures: dict[tuple[Any, ...], bytes] = {}
+
+    @cached_property
+    def timed_out(self) -> bool:
+        return any(one.what == "timeout" for one in self.evidence.seen)
 
     def _is_reply(self, item: Any) -> bool:
         on_socket = self.surface.transport == "websocket" and not self.view.project

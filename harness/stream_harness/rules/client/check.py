@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import inf
 
 from stream_harness.model.trace import Call
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
 from stream_harness.profiles.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import Chain, chains_in
+from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
 from stream_harness.rules.client.cursors import Harm, check_cursors
 from stream_harness.rules.client.fidelity import check_items, check_projection, read_until
 from stream_harness.rules.client.outcome import (
@@ -39,6 +40,11 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         names = call.arguments.get("views") or [call.arguments.get("view", "events")]
         surface = chains[0].surface
         stories = [ViewStory(evidence, call, name, surface, chains) for name in names]
+        if _was_starved(call, chains):
+            yield Unsure("the machine was too busy to answer within the client's time-out")
+            return
+        if any(story.unparsable for story in stories):
+            return
         of_views = list(_views(stories, chains))
         harm = _harm(stories, of_views)
         observations += of_views
@@ -47,6 +53,17 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         observations += check_retries(evidence, chain)
         observations += check_recovery(chain)
     yield from _first_divergence(observations, call)
+
+
+def _was_starved(call: Call, chains: list[Chain]) -> bool:
+    patience = call.arguments.get("timeout") or inf
+    streams = (one for chain in chains for one in chain.streams if not is_stalled(one))
+    waits = (
+        max(one.longest_silence, (one.response or one.request).t - one.request.t)
+        for one in streams
+        if one.end and one.end.by == "client"
+    )
+    return any(wait > 0.8 * patience for wait in waits)
 
 
 def _views(stories: list[ViewStory], chains: list[Chain]) -> Iterator[Observation]:
@@ -99,6 +116,9 @@ def _lacking(story: ViewStory) -> list[Event]:
 def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
     rules = {one.rule for one in observations if isinstance(one, Violation)}
     lost = any(isinstance(one, Delivery) and not one.delivered for one in observations)
+    # A client that misreads the stream cannot be expected to know its cursor.
+    if "delivery" in rules:
+        return Harm(False, False, max(map(read_until, stories)))
     finished = any(one.what == "end" for one in stories[0].evidence.seen)
     # A fault that repeats events itself would repeat them under any cursor.
     replaying = {"duplicate", "replay", "rewind", "odd-id", "renumber", "reorder"}
@@ -122,6 +142,9 @@ def _first_divergence(observations: list[Observation], call: Call | None) -> Ite
             told.add(one.id)
             if call:
                 one.profile, one.surface = call.profile, _surface_of(call, one)
+                if "+" in one.surface and one.level != "warning":
+                    # How views that are read together go wrong depends on which gets there first.
+                    one.rule, one.symptom, one.race = "delivery", "views-interfere", True
             yield one
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stream_harness.model.jsonvalue import as_object
+from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.profiles.base import Event
 from stream_harness.rules.client.application import ViewStory
@@ -15,18 +16,24 @@ from stream_harness.wire.sse import SseParser
 _HELD_SECONDS = 1.5
 # Faults that leave the stream legal and whole. They name the cause where a client trips on one.
 _LEGAL = (
-    *("bom", "coalesce", "empty-id", "field-order", "fragment", "heartbeat"),
-    *("line-ends", "missing-id", "multiline", "odd-id", "retry"),
+    *("bom", "coalesce", "empty-id", "field-order", "heartbeat", "line-ends", "missing-id"),
+    *("multiline", "odd-id", "retry", "terse", "unknown-field"),
 )
+_MISREADINGS = ("made-up", "raised")
+
+
+def _condition(fault: FaultSpec) -> str | None:
+    name: str = fault["fault"]
+    if name in ("fragment", "throttle") or (name == "stall" and fault.get("seconds", 1) < 1):
+        return "split"
+    return (f"{name}-{fault['style']}" if "style" in fault else name) if name in _LEGAL else None
 
 
 def under_framing(story: ViewStory, symptom: str) -> str:
-    applied = {
-        f"{fault['fault']}-{fault['style']}" if "style" in fault else fault["fault"]
-        for stream in story.streams
-        for fault in (one.fault for one in stream.fired)
-        if fault["fault"] in _LEGAL
-    }
+    """Where the chunks happen to fall decides how a misreading shows, so all have one name."""
+    faults = (one.fault for stream in story.streams for one in stream.fired)
+    applied = set(filter(None, map(_condition, faults)))
+    symptom = "misread" if applied and symptom in _MISREADINGS else symptom
     arguments = story.call.arguments
     applied |= {name for name in ("delay", "pause", "respond") if name in arguments}
     if "views" in arguments and "input" not in arguments:
@@ -62,19 +69,57 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
         yield _odd_item(story, odd[0], ghosts, missing, times_delivered)
     elif missing:
         message = "An event was delivered whole, but never reached the application."
-        symptom = under_framing(story, "event-lost")
+        symptom = under_framing(story, "misread")
         yield _accuse(story, "delivery", symptom, message, events=describe(missing))
     elif not story.lossy and not surplus and _matched_until(shown, delivered) is None:
         message = "The application got events in another order than they were delivered."
         yield _accuse(story, "delivery", "out-of-order", message)
     elif not surplus:
         yield from _held_back(story)
+        yield from _wrong_ids(story)
+        yield from _taken_for_repeats(story, times_shown, finished)
     if times_delivered != distinct:
         yield Held("dedup", profile)
         doubled = (times_shown & times_delivered) - distinct
         if twice := [event for event, _ in story.deliveries if story.sign(event) in doubled]:
             message = "An event that was delivered twice reached the application twice."
             yield _accuse(story, "dedup", "shown-twice", message, events=describe(twice[:1]))
+
+
+def _wrong_ids(story: ViewStory) -> Iterator[Violation]:
+    if (
+        len(story.items) == len(story.owed)
+        and not story.lossy
+        and story.surface.cursor_kind == "id"
+    ):
+        for item, event in zip(story.items, story.owed, strict=True):
+            told, own = as_object(item).get("id"), (event.cursor or "").strip()
+            same = story.signature(item) == story.sign(event) and len(story.streams) == 1
+            if same and told and own and own.isascii() and str(told).strip() != own:
+                message = "An event reached the application under another id than it had."
+                symptom = under_framing(story, "id-altered")
+                yield _accuse(
+                    story, "delivery", symptom, message, level="warning", **contrast(own, told)
+                )
+                return
+
+
+def _taken_for_repeats(
+    story: ViewStory, shown: Counter[bytes], finished: bool
+) -> Iterator[Violation]:
+    """Where identity is not the number, a server that counts anew still sends new events."""
+    faults = {name for stream in story.streams for name in fired(stream)}
+    if finished and faults == {"renumber"} and story.surface.promises_dedup:
+        if lost := [event for event in story.owed if not shown[story.sign(event)]]:
+            message = "New events were dropped because their numbers had been seen before."
+            yield _accuse(
+                story,
+                "delivery",
+                "dedup-by-number",
+                message,
+                level="warning",
+                events=describe(lost),
+            )
 
 
 def _held_back(story: ViewStory) -> Iterator[Violation]:
@@ -134,7 +179,12 @@ def _missing(
         # A client that raises may drop what it had not yet passed on.
         signs = [story.sign(event) for event, _ in deliveries]
         known = set(signs)
-        deliveries = deliveries[: _matched_until([s for s in shown if s in known], signs) or 0]
+        passed = _matched_until([s for s in shown if s in known], signs) or 0
+        # One that went on to another connection was done with what the earlier ones brought.
+        moved_on = story.streams[-1].request.t if story.timed_out else -1
+        deliveries = [
+            one for at, one in enumerate(deliveries) if at < passed or one[0].t < moved_on
+        ]
     sure = {(event.key or id(event), story.sign(event)) for event, read in deliveries if read}
     left, highest, missing = times_shown.copy(), 0, []
     for event in story.owed:
@@ -211,9 +261,11 @@ def _odd_item(
             *({name: as_object(one).get(name) for name in fields} for one in (right, item))
         )
         message = "An event reached the application changed."
-        return _accuse(story, "delivery", under_framing(story, "event-altered"), message, **change)
+        return _accuse(story, "delivery", under_framing(story, "misread"), message, **change)
     message = "The application got an item that the stream never held."
-    return _accuse(story, "phantom-event", under_framing(story, "made-up"), message, seen=seen)
+    symptom = under_framing(story, "made-up")
+    rule = "phantom-event" if symptom.startswith("made-up") else "delivery"
+    return _accuse(story, rule, symptom, message, seen=seen)
 
 
 def check_projection(story: ViewStory) -> Iterator[Observation]:

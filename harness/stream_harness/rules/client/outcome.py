@@ -58,11 +58,17 @@ def check_error(story: ViewStory, chains: list[Chain], error: Seen) -> Iterator[
         return
     seen = shorten(str(error.value))
     broken = [chain for chain in chains if is_broken(chain)]
-    if not broken:
+    if not broken and not any(map(_may_have_a_gap, chains)):
         message = "The client raised on a stream that was legal and whole."
         yield _accuse(chains[0], "delivery", under_framing(story, "raised"), message, seen=seen)
-    elif "reconnect" in story.call.abilities and all(map(_owes_a_retry, broken)):
+    elif broken and "reconnect" in story.call.abilities and all(map(_owes_a_retry, broken)):
         yield _gave_up(broken[0], seen=seen)
+
+
+def _may_have_a_gap(chain: Chain) -> bool:
+    """A reconnect with no cursor to give leaves the client unable to vouch for the stream."""
+    cursorless = (again.subscription.cursor is None for _, again in chain.reconnects)
+    return chain.surface.cursor_kind == "id" and any(cursorless)
 
 
 def _side_call_failed(story: ViewStory) -> bool:
@@ -160,8 +166,8 @@ def _noticeable(story: ViewStory, chain: Chain) -> bool:
         return True
     if "reconnect" not in story.call.abilities or not surface.resumable:
         return False
-    # A resume that ends cleanly with nothing is how a server says that there is no more.
-    if not last.delivered.prints and how == "clean-end":
+    # A resume that ends cleanly with nothing new is how a server says that there is no more.
+    if not chain.progress[-1] and how == "clean-end":
         return False
     return _owes_a_retry(chain) or how == "clean-end-mid-event"
 

@@ -99,9 +99,13 @@ def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
             symptom, what = "endless-on-repeats", "brings only a repeat"
         elif typical.accepted:
             symptom, what = "endless-when-accepted", "is accepted and then dropped"
-        message = f"While every attempt {what}, the client never gives up."
+        # Short of a flood, it may only have a larger budget than we had time for.
+        level = None if attempts > FLOOD_ATTEMPTS else "warning"
+        message = (
+            f"While every attempt {what}, the client {'keeps on' if level else 'never gives up'}."
+        )
         seen = f"{attempts} attempts with nothing new, and no end"
-        yield accuse(last, "retry-limit", symptom, message, "client", seen=seen)
+        yield accuse(last, "retry-limit", symptom, message, "client", level=level, seen=seen)
     elif stopped and attempts >= 2 and ending(last):
         yield Held("retry-limit", chain.surface.profile)
 
