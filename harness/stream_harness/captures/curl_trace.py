@@ -13,7 +13,7 @@ from stream_harness.captures.curl_wire import (
     set_request,
     set_response,
 )
-from stream_harness.captures.exchange import UNKNOWN, Chunk, Exchange, decompressed
+from stream_harness.captures.exchange import UNKNOWN, USE_PROXY, Chunk, Exchange, decompressed
 from stream_harness.captures.source import Source
 
 _ENTRY = re.compile(
@@ -54,7 +54,10 @@ def read_dump(source: Source) -> Iterator[Exchange]:
         if kind == b"Send header" and (not transfer or b"\r\n\r\n" in transfer.request):
             if transfer and not transfer.request.startswith(b"CONNECT "):
                 yield _finished(transfer, in_hex)
-            transfer = _Transfer(Exchange(started=t))
+            earlier, transfer = transfer, _Transfer(Exchange(started=t))
+            if earlier and t:
+                cause = "each run of curl has a clock of its own, up to a second off"
+                transfer.exchange.lose("timing", cause, f"to judge waits, {USE_PROXY}")
         if not transfer:
             continue
         exchange = transfer.exchange
@@ -78,12 +81,14 @@ def read_dump(source: Source) -> Iterator[Exchange]:
 
 
 def _entries(log: bytes, in_hex: bool) -> Iterator[tuple[float, bytes, bytes]]:
-    t = 0.0
+    t = clock = 0.0
     for entry in _ENTRY.finditer(log):
         if entry["time"]:
             hours, minutes, seconds = map(float, entry["time"].split(b":"))
             of_day = hours * 3600 + minutes * 60 + seconds
-            t = of_day + _DAY * max(0, round((t - of_day) / _DAY))
+            before, clock = clock, of_day + _DAY * max(0, round((clock - of_day) / _DAY))
+            # Another run's clock can be behind, but the log's order is the true one.
+            t += max(0, clock - before)
         if not entry["kind"]:
             yield t, b"remark", entry["remark"]
         elif b"SSL" not in entry["kind"]:

@@ -75,7 +75,7 @@ def inspected(
                 exchange.lose(
                     "text",
                     "the text looks like UTF-8 that the browser decoded as Windows-1252",
-                    f"add `charset=utf-8` to the Content-Type, or {USE_PROXY}",
+                    USE_PROXY,
                 )
         size, last = size + len(chunk), (last + chunk[-4:])[-4:]
         yield t, chunk

@@ -28,6 +28,7 @@ from stream_harness.model.trace import (
 )
 from stream_harness.profiles.base import Subscription, Surface
 from stream_harness.profiles.registry import Profiles
+from stream_harness.rules.asides import asides_in
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.sse import Block, SseParser
 
@@ -284,6 +285,7 @@ class Evidence:
             # A fault of ours may be why nothing more came.
             last.settled = reader in settled and not last.fired
         self._follow_cursors()
+        self._set_asides()
 
     def _adopt_refusals(self) -> None:
         """A client need not say that it wants a stream, so a refused one is known by its URL."""
@@ -297,6 +299,16 @@ class Evidence:
             if not one.surface and not one.accepted:
                 one.surface = surfaces.get((one.request.method, one.request.url))
                 one.surface = one.surface or (only_call.surfaces[0] if only_call else None)
+
+    def _set_asides(self) -> None:
+        """An id on a greeting or a ping is taken as inherited, which it means."""
+        for source in self.sources if not self.call else ():
+            if not source.surface.shared:
+                readings = [stream.sent for stream in source.streams]
+                found = asides_in([(one.events, one.keys) for one in readings])
+                for reading, indexes in zip(readings, found, strict=True):
+                    for index in indexes:
+                        reading.keys[index] = 0
 
     def _follow_cursors(self) -> None:
         """A resume that names no stream goes on with the one that gave out its cursor."""

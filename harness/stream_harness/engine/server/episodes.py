@@ -152,6 +152,8 @@ class Episode:
 class ThreadEpisode(Episode):
     """A run, the answers to its interrupts, and then a second run."""
 
+    paused_for: Sequence[Any] = ()
+
     async def play(self, api: LangGraphApi) -> None:
         self.thread = await self.target.create_thread()
         lasting = [self.watch(s, f"/threads/{self.thread}") for s in self.surfaces if s.stays_open]
@@ -183,6 +185,7 @@ class ThreadEpisode(Episode):
         status = await self.target.finish_of_run(api, self.thread, self.runs)
         await asyncio.gather(*(watch.end_run(self.runs) for watch in lasting + own))
         state = await api.state(self.thread)
+        self.paused_for = [as_object(one).get("id") for one in _interrupts(state)]
         events = (own + lasting)[0].witness.events
         self.traits |= _traits(events, status, state)
         await self.wind_up(own)
@@ -249,7 +252,9 @@ class RunsEpisode(ThreadEpisode):
     family = "runs"
 
     async def start(self, api: LangGraphApi, answering: bool) -> list[Watch]:
-        said = {"command": {"resume": self.job.respond}} if answering else {"input": self.job.input}
+        several, answer = len(self.paused_for) > 1, self.job.respond
+        resume = dict.fromkeys(self.paused_for, answer) if several else answer
+        said = {"command": {"resume": resume}} if answering else {"input": self.job.input}
         opening = run_request(
             self.thread,
             "/stream",

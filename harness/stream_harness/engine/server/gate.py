@@ -42,6 +42,14 @@ _CONFIRM_WITHIN = 60
 # Of one thread's cases that show a finding, the plainest is the one to reproduce it with.
 _PLAINEST = {"uncut": 0, "resume-after-run": 1, "resume-during-run": 2, "second-run": 3}
 
+_RESUMING = ("resume-complete", "resume-exclusive", "bad-cursor")
+_OWN_RULES = {
+    **dict.fromkeys(("resume-during-run", "resume-after-run", "second-run", "search"), _RESUMING),
+    "bad-cursor": ("bad-cursor",),
+    "filter": ("filter",),
+    "idle": ("timely",),
+}
+
 
 class ServerGate:
     """Without `builtin` cases, only the `schedules` run, and a finding is saved as a scenario."""
@@ -193,6 +201,10 @@ class ServerGate:
         for name in names:
             if failure := self._failures.get(episode):
                 parts[name].unsure.append(Unsure(f"{episode.job.name}: {failure}", fatal=True))
+            own = _OWN_RULES.get(name.rpartition("/")[2])
+            if own and not any(held.rule in own for held in parts[name].held):
+                # That its readers' streams were well formed says nothing about resuming.
+                parts[name].held.clear()
             if skipped := episode.skipped.get(name.rpartition("/")[2]):
                 tally.skip(name, f"not covered: {skipped}")
             else:

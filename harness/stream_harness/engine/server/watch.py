@@ -166,6 +166,12 @@ class Watch:
     def _late_readers(self, schedules: Schedules) -> Iterator[tuple[Probe, float]]:
         events, surface = self.witness.events[:], self.surface
 
+        known = {event.key for event in events} | {None}
+
+        def is_past(probe: Probe) -> bool:
+            news = (event.key not in known for event in probe.events[-2:])
+            return not surface.shared and sum(news) == 2
+
         def reader(
             case: str, cursor: str | None, wanted: Filter | None = None, most: int = 0
         ) -> Probe:
@@ -173,7 +179,9 @@ class Watch:
             last = (self._owed(probe) if wanted else events)[-1:]
             # An endless feed goes on past the witness's last event, which a reader may have missed.
             enough = most or len(events) + _PAST_THE_SEAM
-            probe.goal = lambda p: len(p.events) >= enough or any(_reached(p, one) for one in last)
+            probe.goal = lambda p: (
+                is_past(p) or len(p.events) >= enough or any(_reached(p, one) for one in last)
+            )
             return probe
 
         if not surface.cursor_kind:

@@ -6,6 +6,7 @@ from typing import Any
 from stream_harness.model.jsonvalue import as_list, as_object
 
 SIDE_PATHS = re.compile(r"/(threads|runs|assistants|store)(/|$)|/(ok|info)$")
+_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _THREAD = re.compile(r"/threads/[^/]+")
 
 
@@ -29,6 +30,9 @@ def essence(value: Any) -> Any:
     """Streams and the store serialise a message differently, but agree on its id and text."""
     if isinstance(value, list):
         return [essence(item) for item in value]
+    # A Decimal is stored as text and streamed as a number.
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value)
     if not isinstance(value, dict):
         return value
     # JavaScript's message classes move a list of blocks to another key.

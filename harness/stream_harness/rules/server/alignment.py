@@ -76,7 +76,9 @@ def _is_past(baseline: Baseline, reading: Reading, result: Alignment) -> bool:
     if not result.beyond or not baseline.prints:
         return False
     latest, final = reading.events[result.beyond[-1]], baseline.events[-1]
-    return bool(latest.key) and (latest.order is None or latest.order > (final.order or 0))
+    return bool(reading.keys[result.beyond[-1]]) and (
+        latest.order is None or latest.order > (final.order or 0)
+    )
 
 
 def _match(

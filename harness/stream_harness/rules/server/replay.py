@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from math import inf
 from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
@@ -83,8 +85,12 @@ class Comparison:
             yield from self._evidence(alignment)
             yield from self._changes(alignment, any_loss)
             yield from self._surplus(alignment)
+        # A reader can get further than the witness did, and be given real cursors there.
+        further = (one for one in self.alignments + self.strangers if self.strangers)
+        given = {one.stream.sent.events[index].cursor for one in further for index in one.beyond}
         for alignment in self.strangers:
-            yield from self._bad_cursor(alignment, evicted)
+            if alignment.stream.upstream_cursor not in given:
+                yield from self._bad_cursor(alignment, evicted)
 
     def _never_replayed(self, late: list[Alignment]) -> set[int]:
         """What every reader that came after the run lacks, though it got what lies around it."""
@@ -101,6 +107,24 @@ class Comparison:
         replayed = any(one.stream.upstream_cursor == self.surface.start_cursor for one in full)
         return min(firsts) if replayed else 0
 
+    def _age(self, one: Alignment) -> float:
+        """How old the reader's cursor was when it came back."""
+        resumed = one.anchor is not None and one.anchor >= 0
+        return one.stream.request.t - self.baseline.events[one.anchor or 0].t if resumed else 0
+
+    @cached_property
+    def _window(self) -> float:
+        """About how far back a feed that keeps moving is known to replay, if it does at all."""
+        events = self.baseline.events
+        ages = [
+            self._age(one)
+            for one in (() if self.surface.shared or self.began is None else self.alignments)
+            if len(one.matched) > 2
+            and not one.missing
+            and events[one.matched[2][0]].t < one.stream.request.t
+        ]
+        return 0.8 * max(ages, default=0) or inf
+
     def _faults(self, alignment: Alignment) -> list[FaultSpec]:
         anchor = alignment.anchor
         return [] if anchor is None or anchor < 0 else [{"fault": "cut", "event": anchor + 1}]
@@ -116,14 +140,22 @@ class Comparison:
             rules += ["resume-exclusive"] * resumed + ["filter"] * (one.wanted != Filter())
             yield from (Held(rule, profile, stream.reader) for rule in rules)
         elif stream.sent.refusals and resumed:
-            yield Held("bad-cursor", profile, stream.reader)
             reason = f"the server answered a resume with {stream.sent.refusals[-1]}"
             yield Unsure(reason, "resume-complete", stream.reader)
 
     def _losses(self, one: Alignment, never: set[int], evicted: int) -> list[Violation]:
         events, opened = self.baseline.events, self._opened(one.stream)
         missing, found = one.missing, []
-        if opened == "after" and missing and missing[0] < evicted:
+        if (
+            missing
+            and missing[0] == (one.anchor or 0) + 1
+            and not one.missing_within
+            and self._age(one) > self._window
+        ):
+            evicted = missing[-1] + 1
+        elif opened != "after":
+            evicted = 0
+        if missing and missing[0] < evicted:
             text = "A cursor older than the server's buffer got neither a replay nor a signal."
             gap = describe(events[at] for at in missing if at < evicted)
             # To ask for everything is to ask for what is kept.

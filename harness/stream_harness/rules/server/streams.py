@@ -7,7 +7,9 @@ from stream_harness.profiles.base import Filter, Flaw, Passage
 from stream_harness.rules.evidence import Evidence, Exchange, Source
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.server.feeds import check_feed, why_no_witness
 from stream_harness.rules.server.golden import compare_with_golden, same_run_in
+from stream_harness.rules.server.refusals import check_refusals
 from stream_harness.rules.server.replay import Comparison, asked_filter
 from stream_harness.rules.server.state import check_final_state
 from stream_harness.rules.wording import accuse, contrast, describe, plural
@@ -21,7 +23,7 @@ def check_streams(evidence: Evidence) -> Iterator[Observation]:
             continue
         reference = same_run_in(evidence.golden, source)
         if reference:
-            yield from _compare(Baseline(source.surface, reference.sent), streams, None)
+            yield from _compare(Baseline(source.surface, reference.sent), streams, None).judge()
         for chain in _chains(source, streams):
             for observation in _unwitnessed(evidence, source, chain, compare=not reference):
                 # Against a reference the loss itself is shown, and the wrong sum follows from it.
@@ -33,13 +35,11 @@ def _is_wrong_sum(observation: Observation) -> bool:
     return isinstance(observation, Violation) and observation.rule == "message-content"
 
 
-def _compare(
-    baseline: Baseline, streams: list[Exchange], began: float | None
-) -> Iterator[Observation]:
+def _compare(baseline: Baseline, streams: list[Exchange], began: float | None) -> Comparison:
     comparison = Comparison(baseline, began)
     for stream in streams:
         comparison.add(stream)
-    return comparison.judge()
+    return comparison
 
 
 def _witnessed(
@@ -56,16 +56,16 @@ def _witnessed(
         return
     if not surface.resumable:
         return
-    if not surface.shared and not (source.twin and _agree(witness, source.twin)):
-        why = "gives two readers different events" if any(witness.sent.keys) else "has no ids"
+    if not surface.shared and (why := why_no_witness(witness, source.twin)):
         yield Remark(f"The stream {why}, so resuming it is not covered.")
         return
     starts = (one.request.t for one in evidence.exchanges if _starts_a_run(evidence, one))
     began = next(starts, witness.request.t) if surface.stays_open else witness.request.t
-    yield from _compare(baseline, [one for one in streams if one is not witness], began)
-    for stream in source.streams:
-        if stream.response and 400 <= stream.response.status < 500 and stream.upstream_cursor:
-            yield Held("bad-cursor", surface.profile, stream.reader)
+    comparison = _compare(baseline, [one for one in streams if one is not witness], began)
+    yield from comparison.judge()
+    yield from check_refusals(source, baseline)
+    if not surface.shared:
+        yield from check_feed(baseline, witness, comparison.alignments)
 
 
 def _starts_a_run(evidence: Evidence, exchange: Exchange) -> bool:
@@ -73,20 +73,6 @@ def _starts_a_run(evidence: Evidence, exchange: Exchange) -> bool:
     return in_charge and (
         exchange.subscription.starts_run if exchange.surface else exchange.request.method == "POST"
     )
-
-
-def _agree(witness: Exchange, twin: Exchange) -> bool:
-    """A live feed greets each reader at its own point, so one shared stretch is enough."""
-    ours, theirs = (
-        [print for print, key in zip(one.sent.prints, one.sent.keys, strict=True) if key]
-        for one in (witness, twin)
-    )
-    start = next((at for at, print in enumerate(theirs[:3]) if print in ours), None)
-    if start is None:
-        return False
-    ours, theirs = ours[ours.index(theirs[start]) :], theirs[start:]
-    length = min(len(ours), len(theirs))
-    return ours[:length] == theirs[:length] and (length > 1 or len(witness.sent.prints) == 1)
 
 
 def _chains(source: Source, streams: list[Exchange]) -> list[list[Exchange]]:
