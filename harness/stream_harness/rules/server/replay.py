@@ -146,12 +146,8 @@ class Comparison:
     def _losses(self, one: Alignment, never: set[int], evicted: int) -> list[Violation]:
         events, opened = self.baseline.events, self._opened(one.stream)
         missing, found = one.missing, []
-        if (
-            missing
-            and missing[0] == (one.anchor or 0) + 1
-            and not one.missing_within
-            and self._age(one) > self._window
-        ):
+        skips_ahead = missing[:1] == [(one.anchor or 0) + 1] and (one.matched or one.beyond)
+        if skips_ahead and not one.missing_within and self._age(one) > self._window:
             evicted = missing[-1] + 1
         elif opened != "after":
             evicted = 0
