@@ -13,7 +13,7 @@ from benchmarks.measure import (
     Command,
     Figures,
     Row,
-    free_port,
+    free_ports,
     listening,
     medians,
     run,
@@ -36,7 +36,7 @@ def _explore(folder: Path) -> Figures:
 
 
 def _loop(folder: Path) -> Figures:
-    server, proxy, control = ports = [free_port() for _ in range(3)]
+    server, proxy, control = ports = free_ports(3)
     origin, *urls = (f"http://127.0.0.1:{port}" for port in ports)
     options = ["--listen", f"127.0.0.1:{proxy}", "--control", f"127.0.0.1:{control}", "--quiet"]
     [httpx] = PEERS.glob("httpx-sse/lib/*/site-packages")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from httptools import HttpResponseParser
 
-from benchmarks.measure import SCRIPTS, free_port, listening
+from benchmarks.measure import SCRIPTS, free_ports, listening
 from benchmarks.scripts.origin import EVENT
 
 _SIZE = len(EVENT % (0, 0, 0))
@@ -91,6 +91,6 @@ async def apply(port: int, load: Load) -> list[float]:
 
 @contextmanager
 def origin(folder: Path) -> Iterator[str]:
-    port = free_port()
+    [port] = free_ports(1)
     with listening([sys.executable, SCRIPTS / "origin.py", port], port, folder):
         yield f"http://127.0.0.1:{port}"

@@ -19,7 +19,7 @@ from benchmarks.measure import (
     Figures,
     Row,
     cpu_seconds,
-    free_port,
+    free_ports,
     listening,
     medians,
     megabytes,
@@ -58,7 +58,7 @@ def _command(name: str, upstream: str, port: int, folder: Path) -> Command:
 
 @contextmanager
 def relay(name: str, upstream: str, folder: Path) -> Iterator[tuple[int, int]]:
-    port = free_port()
+    [port] = free_ports(1)
     with listening(_command(name, upstream, port, folder), port, folder) as process:
         yield port, process.pid
 
@@ -91,7 +91,7 @@ def relaying(folder: Path, rounds: int) -> Iterator[Row]:
         ours, mitm, armed = measure(Load(1, 50_000), "armed")
         yield row("One chunk an event: CPU an event", "event", ours, mitm, 0.1)
         yield row("The same, with a fault armed", "event", armed, mitm, 0.2)
-        ours, mitm, nginx = measure(Load(1000, 50, pause=0.1, at_once=1000, ramp=1), "nginx")
+        ours, mitm, nginx = measure(Load(1000, 100, pause=0.1, at_once=1000, ramp=1), "nginx")
         yield row("1,000 streams at 10 events a second: CPU an event", "event", ours, mitm, 0.2)
         yield Row("The same", "µs", ours["event"], "nginx", nginx["event"], 1.7)
         yield row("The same: memory", "mb", ours, mitm, 0.5)

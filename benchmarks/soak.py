@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import uvloop
 
 from benchmarks.load import Load, origin, read
-from benchmarks.measure import SCRIPTS, Figures, free_port, listening, megabytes
+from benchmarks.measure import SCRIPTS, Figures, free_ports, listening, megabytes
 
 _SAMPLES = 10
 _READERS = 8
@@ -56,7 +56,7 @@ async def _soak(port: int, pid: int, folder: Path, minutes: float) -> list[str]:
 
 def main(minutes: float = 20) -> None:
     with TemporaryDirectory() as name, origin(folder := Path(name)) as upstream:
-        port = free_port()
+        [port] = free_ports(1)
         command = [sys.executable, SCRIPTS / "counted.py", "proxy", "--upstream", upstream]
         command += ["--listen", f"127.0.0.1:{port}", "--record", "trace.jsonl"]
         with listening([*command, "--chaos", 0.7, "--harsh"], port, folder) as proxy:

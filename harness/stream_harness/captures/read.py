@@ -91,6 +91,11 @@ class _Timeline:
         record: Any
         for record in capture.records:
             kind = type(record)
+            if kind is Data and shift == 0 and not base:
+                # Nearly every record of a large trace.
+                now = record.t if record.t > now else now
+                yield record
+                continue
             if kind is Header:
                 # Traces were joined with `cat`.
                 base, shift = self._last_conn, now
@@ -104,12 +109,11 @@ class _Timeline:
                     record = replace(record, t=round(record.t + shift, 6))
                 if record.t > now:
                     now = record.t
-            if kind is not Data:
-                if kind is Request:
-                    unended[record.conn] = None
-                    self._last_conn = max(self._last_conn, record.conn)
-                elif kind is End:
-                    unended.pop(record.conn, None)
+            if kind is Request:
+                unended[record.conn] = None
+                self._last_conn = max(self._last_conn, record.conn)
+            elif kind is End:
+                unended.pop(record.conn, None)
             yield record
             if kind is Request and self._moved:
                 self._moved = False

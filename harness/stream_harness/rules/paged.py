@@ -13,7 +13,7 @@ import msgspec
 
 from stream_harness.profiles.base import Event
 
-_MEMORY_BYTES = 32 << 20
+_MEMORY_BYTES = 16 << 20
 # Small, because each of thousands of open streams holds up to a page.
 _PAGE_BYTES = 8 << 10
 _EVENT_OVERHEAD = 400

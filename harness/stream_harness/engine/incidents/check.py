@@ -28,17 +28,19 @@ class Excerpt:
         self.records: list[Record] = []
         self._redactor = redactor
         self._size = 0
+        self._keeps = True
 
     def through(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
-            if type(record) is Data or type(record) is Message:
-                self._size += len(record.text) + len(record.binary) + 200
-            else:
+            if type(record) is not Data and type(record) is not Message:
                 self._redactor.learn(record)
-            if self._size < _KEPT_BYTES:
+            elif self._keeps:
+                self._size += len(record.text) + len(record.binary) + 200
+                if self._size >= _KEPT_BYTES:
+                    self._keeps = False
+                    self.records.clear()
+            if self._keeps:
                 self.records.append(record)
-            elif self.records:
-                self.records.clear()
             yield record
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.profiles.base import Event, Flaw, Passage
-from stream_harness.profiles.langgraph.messages import MessageLane, decode_step
+from stream_harness.profiles.langgraph.messages import MessageLane, decode_step, decode_text_step
 
 BEGINNINGS = ("started", "running")
 ENDINGS = ("completed", "failed", "interrupted")
@@ -23,16 +23,11 @@ def inspect_events(passage: Passage) -> Iterator[Flaw | str]:
     for index, event in enumerate(passage.events):
         if event.kind == "messages":
             try:
-                step = decode_step(event.content)
-            except (msgspec.DecodeError, UnicodeError):
-                # Graphs may put whole messages of their own shape on this channel.
-                continue
-            lane = lanes.get(event.scope)
-            # Nearly every event is a delta of an open block.
-            if step.delta and lane and (block := lane.blocks.get(step.index)):
-                block.add(step.delta)
-            else:
-                yield from story.message(event, step, index)
+                # Nearly every event adds text to an open block.
+                usual = decode_text_step(event.content)
+                lanes[event.scope].blocks[usual.index].add_text(usual.delta.text)
+            except (msgspec.DecodeError, UnicodeError, KeyError):
+                yield from story.message(event, index)
         elif event.kind == "lifecycle":
             yield from story.lifecycle(event, index)
         elif event.kind == "tools":
@@ -63,7 +58,16 @@ class _Story:
         if scope and scope not in self.started:
             self.unannounced.setdefault(scope, index)
 
-    def message(self, event: Event, step: Any, index: int) -> Iterator[Flaw | str]:
+    def message(self, event: Event, index: int) -> Iterator[Flaw | str]:
+        try:
+            step = decode_step(event.content)
+        except (msgspec.DecodeError, UnicodeError):
+            # Graphs may put whole messages of their own shape on this channel.
+            return
+        lane = self.lanes.get(event.scope)
+        if step.delta and lane and (block := lane.blocks.get(step.index)):
+            block.add(step.delta)
+            return
         if event.scope not in self.lanes:
             self.lanes[event.scope] = MessageLane(self.known)
         if step.event == "message-start":

@@ -1,7 +1,7 @@
 """The state machine of one namespace's messages, and the sum of each block's deltas."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -24,7 +24,19 @@ class MessageStep(Struct, gc=False):
     usage: Any = None
 
 
+class _Text(Struct, gc=False, forbid_unknown_fields=True):
+    type: Literal["text-delta"]
+    text: str
+
+
+class _TextStep(Struct, gc=False, forbid_unknown_fields=True):
+    event: Literal["content-block-delta"]
+    index: int
+    delta: _Text
+
+
 decode_step = msgspec.json.Decoder(MessageStep).decode
+decode_text_step = msgspec.json.Decoder(_TextStep).decode
 
 
 class OpenBlock:
@@ -43,6 +55,10 @@ class OpenBlock:
             elif name == "fields":
                 # A merging delta replaces fields, so the pieces no longer say what the block is.
                 self.summable = False
+
+    def add_text(self, text: str) -> None:
+        self.deltas += 1
+        self.pieces["text"].append(text)
 
     def mismatch(self, finished: dict[str, Any]) -> tuple[Any, Any] | None:
         """What the finished block holds and what the deltas gave, if they differ."""
