@@ -6,9 +6,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from random import sample
 from statistics import median
 
 TOP = Path(__file__).parents[1]
@@ -73,10 +75,12 @@ def listening(command: Command, port: int, folder: Path) -> Iterator[subprocess.
         deadline = time.monotonic() + 30
         while not _accepts(port):
             if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{command} never listened:\n{Path(log.name).read_text()}")
+                raise RuntimeError(f"{command} never listened")
             time.sleep(0.002)
         yield process
     finally:
+        if process.poll() is not None:
+            print(f"{command} ended early:", Path(log.name).read_text()[-2000:], file=sys.stderr)
         process.kill()
         process.wait()
 
@@ -88,11 +92,14 @@ def _accepts(port: int) -> bool:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        listeners = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+    """They lie below the range that Linux hands out, so no other socket takes one meanwhile."""
+    return list(islice(filter(_is_free, sample(range(20_000, 30_000), 100)), count))
+
+
+def _is_free(port: int) -> bool:
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def cpu_seconds(pid: int) -> float:

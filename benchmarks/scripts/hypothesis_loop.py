@@ -3,7 +3,6 @@
 Arms 1 to 5 faults, and reads a stream for each. It judges nothing. Prints examples a second.
 """
 
-import site
 import sys
 import time
 from contextlib import suppress
@@ -13,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from stream_harness.strategies import schedules
 
 peer_packages, proxy, control, examples = sys.argv[1:]
-site.addsitedir(peer_packages)
+sys.path.insert(0, peer_packages)
 import httpx  # noqa: E402
 
 client = httpx.Client(trust_env=False)
