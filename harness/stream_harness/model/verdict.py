@@ -1,6 +1,5 @@
 """What rules say about one trace, and what a whole run comes to."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -150,8 +149,3 @@ class Result(Struct, kw_only=True):
     @property
     def exit_status(self) -> int:
         return {"pass": 0, "fail": 1, "inconclusive": 3}[self.verdict]
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    order: list[Verdict] = ["pass", "inconclusive", "fail"]
-    return max(verdicts, key=order.index, default="pass")

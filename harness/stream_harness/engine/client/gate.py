@@ -8,6 +8,7 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.configuration import command_for
 from stream_harness.engine.tally import Tally, Trial
+from stream_harness.engine.target import MAX_CONNECTIONS
 from stream_harness.model.trace import Request, Seen
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 
@@ -18,7 +19,8 @@ _TICK = 0.2
 _STARTING = 12
 _STARTING_SECONDS = 0.5
 _OPEN_CASES = 800
-_OPEN_CASES_ON_A_TARGET = 24
+# A case may hold four connections.
+_OPEN_CASES_ON_A_TARGET = MAX_CONNECTIONS // 4
 _SHORT_CASE_SECONDS = 8
 
 

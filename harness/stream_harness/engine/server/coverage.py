@@ -4,6 +4,7 @@ from stream_harness.profiles.langgraph.events import CHANNELS, EventStream, chan
 from stream_harness.rules.evidence import Evidence
 
 _TRAITS = {
+    "succeeded": "a run that succeeds: none did, so check the input and the server's own log",
     "nested": "subgraphs and namespaces: no run had one",
     "interrupted": "interrupts: no run paused",
     "failed": "failures: no run failed",

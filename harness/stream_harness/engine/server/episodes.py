@@ -209,6 +209,7 @@ def _traits(events: list[Event], status: str, state: dict[str, Any]) -> set[str]
     nested = any(event.scope and event.kind in ("values", "lifecycle") for event in events)
     shown = {
         "long": len(events) >= _LONG_RUN_EVENTS,
+        "succeeded": status == "success",
         "failed": status in ("error", "timeout"),
         "interrupted": bool(_interrupts(state)),
         "nested": nested,

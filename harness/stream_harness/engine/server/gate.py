@@ -30,7 +30,8 @@ from stream_harness.profiles.base import Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge, Judgement
 
-# A thread holds up to 21 connections during a run. With the late readers that stays under 64.
+# A thread has two streams of 8 connections each, and an observer. With the late readers and an
+# idle one for each kind of thread, that stays within 64.
 _THREADS_AT_ONCE = 3
 _LATE_READERS = 10
 _FIRST_RUNS_SHARE = 0.7

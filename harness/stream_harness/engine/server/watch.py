@@ -12,6 +12,7 @@ from stream_harness.rules.server.timely import IDLE_LIMIT
 
 ASPECTS = ("uncut", "resume-during-run", "resume-after-run", "bad-cursor", "filter")
 PATIENCE = 2.5
+_LIVE_READERS = 7
 _REJOINERS = 3
 _REJOINS = 25
 # How far a rejoining reader reads past the point where history gives way to live events.
@@ -79,19 +80,25 @@ class Watch:
         self._running = True
         case = self.cases(aspect) if self.surface.cursor_kind else None
         cursor = self._latest_cursor()[1] if self.surface.stays_open else self.surface.start_cursor
-        for name, faults in [*schedules, *((case, [cut]) for cut in _CUTS if case)][:3]:
-            probe = self._probe(name, cursor)
-            probe.faults = faults
-            self.live.append(self.audience.start(probe))
+        cuts = [(case, [cut]) for cut in _CUTS if case]
+        for name, faults in [*schedules[:1], *cuts[:1], *schedules[1:], *cuts[1:]][:2]:
+            if self._has_room():
+                probe = self._probe(name, cursor)
+                probe.faults = faults
+                self.live.append(self.audience.start(probe))
         if case:
             known = len(self.witness.events) if self.surface.stays_open else 0
             rejoiners = (self._rejoin(case, back, known) for back in range(_REJOINERS))
             self._rejoiners = list(map(asyncio.create_task, rejoiners))
 
+    def _has_room(self) -> bool:
+        """Readers that an earlier run left behind still hold their connections."""
+        return sum(not probe.task.done() for probe in self.live) < _LIVE_READERS
+
     async def _rejoin(self, case: str, back: int, known: int) -> None:
         await until(lambda: len(self.witness.events) > known + back or not self._running, 3600)
         for turn in range(_REJOINS):
-            if not self._running:
+            if not (self._running and self._has_room()):
                 return
             # The longer the history to replay, the wider the gap in which a race can fall.
             position, cursor = self._latest_cursor(
