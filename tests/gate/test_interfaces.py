@@ -107,6 +107,16 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, words):
     assert "Traceback" not in refusal.stderr
 
 
+def test_explore_merges_what_its_processes_did(run):
+    search = ("explore", "--client", "reference", "--profile", "langgraph-runs", "--seconds", "5")
+    result = json.loads(run("stream_harness", *search, "--json", "-").stdout)
+    searched = {
+        case["name"].split("/")[2] for case in result["cases"] if "/search-" in case["name"]
+    }
+    assert result["verdict"] == "pass"
+    assert searched >= {"runs.stream", "runs.join_stream", "threads.join_stream"}
+
+
 def test_options_can_stand_in_pyproject(run, tmp_path):
     config = tmp_path / "pyproject.toml"
     config.write_text('[tool.stream-harness]\nclient = "reference"\nprofile = "sse"\n')

@@ -5,8 +5,7 @@ import click
 from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, settings_options
 from stream_harness.cli.outcome import perform
 from stream_harness.engine.configuration import load_settings
-from stream_harness.engine.search.explore import explore
-from stream_harness.engine.selection import selection
+from stream_harness.engine.search.shares import explore_on_every_core
 
 
 @click.command("explore")
@@ -24,5 +23,5 @@ def command(seconds: float, keyword: str | None, **given: Any) -> None:
 
     The subject is chosen as for `run`. Each finding is saved as a scenario that reproduces it.
     """
-    settings, selected = load_settings(given), selection(keyword)
-    perform(settings, lambda tally: explore(settings, seconds, selected, tally))
+    settings = load_settings(given)
+    perform(settings, lambda tally: explore_on_every_core(settings, seconds, keyword, tally))

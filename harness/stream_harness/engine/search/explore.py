@@ -18,6 +18,9 @@ from stream_harness.model.settings import Settings
 
 _SCHEDULES_ON_ONE_STREAM = 150
 
+# Which of so many processes this is.
+Share = tuple[int, int]
+
 
 async def explore(
     settings: Settings,
@@ -25,12 +28,18 @@ async def explore(
     selected: Select,
     tally: Tally,
     stand_ins: StandIns | None = None,
+    share: Share = (0, 1),
 ) -> None:
     async with accounted_bench(settings, tally, stand_ins) as bench:
-        await (_client if bench.runner else _server)(bench, seconds, selected, tally)
+        if bench.runner:
+            await _client(bench, seconds, selected, tally, share)
+        else:
+            await _server(bench, seconds, selected, tally)
 
 
-async def _client(bench: Bench, seconds: float, selected: Select, tally: Tally) -> None:
+async def _client(
+    bench: Bench, seconds: float, selected: Select, tally: Tally, share: Share
+) -> None:
     assert bench.runner
     deadline = monotonic() + seconds
     runner, scheduler = bench.runner, Scheduler(bench.runner)
@@ -40,14 +49,17 @@ async def _client(bench: Bench, seconds: float, selected: Select, tally: Tally) 
         ways = [way for way in ways if not runner.needs_a_run(Case(way, "", [], "", {}))]
     if not ways:
         raise UsageError("no call of this client is left to explore")
+    # A call's variants stay together, since they share their findings.
+    calls = sorted({(way.group, way.profile, way.api) for way in ways})[share[0] :: share[1]]
+    own = [way for way in ways if (way.group, way.profile, way.api) in calls]
     controls = ScriptedRun(
-        scheduler, [Case(w, CONTROL, [], w.default_stream, {}) for w in ways], tally
+        scheduler, [Case(w, CONTROL, [], w.default_stream, {}) for w in own], tally
     )
 
     def is_sound(case: Case) -> bool:
         """A call joins the search once its control has passed."""
-        passed = controls.sound[case.way]
-        return passed.done() and passed.result()
+        passed = controls.sound.get(case.way)
+        return passed is not None and passed.done() and passed.result()
 
     async with asyncio.TaskGroup() as group:
         controlled = group.create_task(controls.run())
