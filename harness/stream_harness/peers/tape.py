@@ -17,7 +17,8 @@ from stream_harness.profiles.base import Event, Filter, Surface, without_ids_and
 from stream_harness.profiles.declared.surface import Declared
 from stream_harness.profiles.sse import EVENT_STREAM
 from stream_harness.rules.client.chains import Chain, chains_in
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.wire.sse import encode_event
 
 _REPLAYED_HEADERS = ("content-type", "retry-after", "cache-control", "location", "content-location")

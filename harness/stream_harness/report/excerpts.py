@@ -10,7 +10,7 @@ from stream_harness.report.columns import Column
 from stream_harness.report.lanes import Lane, ending_of, is_cut
 from stream_harness.report.scene import Scene
 from stream_harness.report.timeline import Timeline
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import plural
 from stream_harness.wire.sse import Block, SseParser
 

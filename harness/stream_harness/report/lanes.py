@@ -11,7 +11,7 @@ from stream_harness.report.columns import START, Column, Columns, Rank
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import chains_in, ending, fired
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.replay import asked_filter
 from stream_harness.rules.wording import plural, shorten
 

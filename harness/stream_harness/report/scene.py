@@ -6,7 +6,8 @@ from stream_harness.engine.tally import Cause
 from stream_harness.model.trace import Reader, Record, Request
 from stream_harness.profiles.registry import Profiles
 from stream_harness.rules.client.chains import chains_in
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.traces.redaction import Redactor
 
 

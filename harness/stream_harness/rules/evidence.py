@@ -1,16 +1,11 @@
 """A trace, read once into the connections and events that rules look at."""
 
-from array import array
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from copy import copy, deepcopy
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
-from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.model.trace import (
     Call,
     Data,
@@ -18,7 +13,6 @@ from stream_harness.model.trace import (
     Fired,
     Header,
     Message,
-    Missing,
     Reader,
     Record,
     Request,
@@ -26,189 +20,15 @@ from stream_harness.model.trace import (
     Seen,
     Settled,
 )
-from stream_harness.profiles.base import Subscription, Surface
+from stream_harness.profiles.base import Surface
 from stream_harness.profiles.registry import Profiles
 from stream_harness.rules.asides import asides_in
-from stream_harness.rules.paged import PagedEvents, Pager
-from stream_harness.wire.sse import Block, SseParser
+from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.paged import Pager
 
 # Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
 _BATCH_BYTES = 128 << 10
 _CHUNK_OVERHEAD = 100
-
-
-class Reading:
-    """The events of one connection, as the server sent them or as the client got them."""
-
-    def __init__(self, exchange: "Exchange", pager: Pager) -> None:
-        self.exchange = exchange
-        self.parser = SseParser()
-        self.events = PagedEvents(pager)
-        # Hashes of each event's identity and content, and of its key alone (0 for none).
-        self.prints = array("q")
-        self.keys = array("q")
-        # The indexes where the ordering key fails to rise, and of events with a flawed envelope.
-        self.falls: list[int] = []
-        self.flawed: dict[str, int] = {}
-        self.last_order: int | None = None
-        # Complete blocks that are no event but set a name or an id, after so many events.
-        self.bare: list[tuple[int, Block]] = []
-        self.refusals: list[str] = []
-
-    def fork(self) -> "Reading":
-        other = copy(self)
-        other.parser, other.events = deepcopy(self.parser), self.events.copy()
-        for name in ("prints", "keys", "falls", "flawed", "bare", "refusals"):
-            setattr(other, name, copy(getattr(self, name)))
-        return other
-
-    def parse(self, chunks: list[bytes], times: list[float]) -> tuple[list[Block], list[float]]:
-        """The blocks that the chunks complete, and the time of the chunk that completes each."""
-        data = b"".join(chunks)
-        blocks = self.parser.feed(data)
-        if len(chunks) == 1 or not blocks:
-            return blocks, times[:1] * len(blocks)
-        raws = [block.raw for block in blocks]
-        if raws == chunks:
-            return blocks, times
-        start = len(data) - len(self.parser.pending) - sum(map(len, raws))
-        edges, ends = list(accumulate(map(len, chunks))), accumulate(map(len, raws))
-        # A block is complete at the CR of its last CRLF.
-        places = (start + end - raw.endswith(b"\r\n") for raw, end in zip(raws, ends, strict=True))
-        return blocks, [times[bisect_left(edges, place)] for place in places]
-
-    def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
-        decode, last_order, fresh = surface.decode, self.last_order, []
-        index = len(self.prints)
-        for block, t in zip(blocks, times, strict=True):
-            event = decode(block)
-            if event is None:
-                if refusal := surface.refusal(block):
-                    self.refusals.append(refusal)
-                elif block.name or block.id is not None:
-                    self.bare.append((index, block))
-                continue
-            event.t = t
-            if event.flaw:
-                self.flawed.setdefault(event.flaw, index)
-            if (order := event.order) is not None:
-                if last_order is not None and order <= last_order:
-                    self.falls.append(index)
-                last_order = order
-            fresh.append(event)
-            index += 1
-        self.last_order = last_order
-        self.prints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
-        self.keys.fromlist([hash(e.key or "") for e in fresh])
-        self.events.extend(fresh)
-
-
-class Exchange:
-    """One request and what came back. With a `surface`, it is a stream."""
-
-    def __init__(self, request: Request, evidence: "Evidence") -> None:
-        self.request = request
-        self.response: Response | None = None
-        self.end: End | None = None
-        self.fired: list[Fired] = []
-        self.missing: dict[str, Missing] = {}
-        self.commands: list[str] = []
-        # Kept only where it is not parsed into events.
-        self.body = bytearray()
-        self.arrivals = array("d")
-        self.sent = self.delivered = Reading(self, evidence.pager)
-        self.surface = evidence.profiles.surface_for(request)
-        self.settled = False
-        self._profiles = evidence.profiles
-        self._identified = False
-
-    @property
-    def reader(self) -> str:
-        return self.request.reader
-
-    @property
-    def accepted(self) -> bool:
-        """Whether the server itself agreed to stream. A bare body has no status to deny it."""
-        response = self.response
-        return response is not None and response.status in (0, 101, 200) and not response.injected
-
-    @property
-    def knows_request(self) -> bool:
-        """Whether the trace shows the cursor and the filter that the client asked for."""
-        carried_in_body = bool(self.surface and self.surface.cursor_kind == "order")
-        return bool(self.request.method) and not (carried_in_body and self.request.body is None)
-
-    @property
-    def longest_silence(self) -> float:
-        times = [self.response.t if self.response else self.request.t, *self.arrivals]
-        times.append(self.end.t if self.end else times[-1])
-        return max(later - earlier for earlier, later in pairwise(times))
-
-    @cached_property
-    def subscription(self) -> Subscription:
-        assert self.surface
-        asked = self.surface.subscription(self.request, self.response, self.commands)
-        for event in self.sent.events[:1]:
-            asked = self.surface.named(asked, event)
-        return replace(asked, count=max(1, asked.count - len(self.sent.refusals)))
-
-    @property
-    def is_resume(self) -> bool:
-        assert self.surface
-        return self.subscription.cursor not in (None, self.surface.start_cursor)
-
-    @property
-    def upstream_cursor(self) -> str | None:
-        """The cursor that the server was given, which a fault can take away."""
-        assert self.surface
-        if any(fired.fault["fault"] == "rewind" for fired in self.fired):
-            return self.surface.start_cursor
-        return self.subscription.cursor
-
-    def respond(self, response: Response) -> None:
-        self.response = response
-        self.surface = self._profiles.surface_for(self.request, response)
-
-    def receive(self, records: list[Data] | list[Message]) -> None:
-        """Takes records of one kind and one side."""
-        side = records[0].side
-        if side == "client":
-            self.commands += [record.text for record in records]
-            return
-        chunks = [record.binary or record.text.encode() for record in records]
-        times = [record.t for record in records]
-        if side != "sent":
-            self.arrivals.fromlist(times)
-        if side != "both" and self.sent is self.delivered:
-            self.delivered = self.sent.fork()
-        if not self.surface or not self.accepted or self.surface.transport == "json":
-            if side != "sent" and len(self.body) < MAX_EVENT_BYTES:
-                self.body += b"".join(chunks)
-            return
-        readings = [self.sent] if side != "delivered" else []
-        if side != "sent" and self.delivered not in readings:
-            readings.append(self.delivered)
-        for reading in readings:
-            if isinstance(records[0], Message):
-                blocks, when = [Block(data, data) for data in chunks], times
-            else:
-                blocks, when = reading.parse(chunks, times)
-            if not self._identified:
-                self._identify(blocks)
-            reading.add(blocks, when, self.surface)
-
-    def _identify(self, blocks: list[Block]) -> None:
-        if first := next((block for block in blocks if block.data), None):
-            self._identified = True
-            self.surface = self._profiles.surface_for(self.request, self.response, first)
-
-    def finish(self, end: End) -> None:
-        self.end = end
-        if self.surface and self.surface.transport == "json" and self.accepted:
-            body = bytes(self.body)
-            self.delivered.add([Block(body, body)], [end.t], self.surface)
-        self.sent.events.seal()
-        self.delivered.events.seal()
 
 
 def _batched(records: Iterable[Record]) -> Iterator[Any]:
@@ -255,7 +75,7 @@ class Evidence:
                 if exchange := exchanges.get(record[0].conn):
                     exchange.receive(record)
             elif isinstance(record, Request):
-                exchanges[record.conn] = Exchange(record, self)
+                exchanges[record.conn] = Exchange(record, profiles, self.pager)
             elif isinstance(record, Seen):
                 self.seen.append(record)
             elif isinstance(record, Header):

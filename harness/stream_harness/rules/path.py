@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.chains import fired
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.timely import IDLE_LIMIT
 from stream_harness.rules.wording import plural
 

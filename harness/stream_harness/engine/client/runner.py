@@ -8,10 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_harness.engine.client.calls import THREAD_STREAM
 from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.staging import Staging
 from stream_harness.engine.client.vigil import Vigil
-from stream_harness.engine.preflight import DEFAULT_INPUT
 from stream_harness.engine.server.probes import until
 from stream_harness.engine.tally import Trial
 from stream_harness.engine.target import Target
@@ -31,10 +30,6 @@ from stream_harness.model.trace import (
 )
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
-from stream_harness.peers.embedded.declared_routes import base_path
-from stream_harness.peers.embedded.plain_routes import LAST_EVENT
-from stream_harness.peers.embedded.scripts import written_script
-from stream_harness.peers.langgraph_api import STREAM_MODES
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.profiles.base import Subscription
 from stream_harness.profiles.declared.surface import Declared
@@ -44,13 +39,11 @@ from stream_harness.rules.judge import Judge, Judgement
 
 # The arguments that say how we prepare a case, which the driver is not told.
 _OURS = ("pace", "join", "after")
-_STARTS_ITS_OWN = ("runs.stream", "runs.wait", THREAD_STREAM)
 _WITNESS_SECONDS = 10
-_LIVE_PACE = 0.005
 
 
 class Runner:
-    """With a real target, `job` is what runs there, and calls that only join share one run."""
+    """With a real target, `job` is what runs there."""
 
     def __init__(
         self, target: Target, driver: Driver, judge: Judge, job: Job | None = None
@@ -58,12 +51,8 @@ class Runner:
         self.target, self.driver, self.judge, self.job = target, driver, judge, job
         # A client that we gave up on may still be knocking, so its port is not handed out again.
         self.abandoned = AsyncExitStack()
-        self._shared: dict[bool, asyncio.Task[dict[str, Any]]] = {}
-
-    def needs_a_run(self, case: Case) -> bool:
-        call = case.way.offer.call
-        joins = call == THREAD_STREAM and case.arguments.get("join")
-        return call == "runs.cancel" or (call in _STARTS_ITS_OWN and not joins)
+        self._staging = Staging(target, job)
+        self.needs_a_run = self._staging.needs_a_run
 
     async def run(
         self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
@@ -76,7 +65,7 @@ class Runner:
         vigil = Vigil(self.target.recorder, arguments, case.slow, grace)
         try:
             async with AsyncExitStack() as tidy:
-                arguments = await self._prepare(case, arguments, tidy)
+                arguments = await self._staging.prepare(case, arguments, tidy)
                 unfired = await self._call(
                     case, arguments, vigil, on_responsive, self.target.upstream
                 )
@@ -135,94 +124,6 @@ class Runner:
             size=size,
             unfired=bool(unfired and judgement.unsure),
         )
-
-    async def _prepare(
-        self, case: Case, arguments: dict[str, Any], tidy: AsyncExitStack
-    ) -> dict[str, Any]:
-        way, call = case.way, case.way.offer.call
-        arguments = way.arguments | arguments
-        if self.job and not self.needs_a_run(case):
-            on_events = call == THREAD_STREAM
-            if on_events not in self._shared:
-                self._shared[on_events] = asyncio.create_task(self._shared_run(on_events))
-            return (
-                {"last_event_id": way.surface.start_cursor}
-                | await self._shared[on_events]
-                | arguments
-            )
-        thread = await self.target.create_thread()
-        tidy.push_async_callback(self.target.delete_thread, thread)
-        if isinstance(way.surface, Declared):
-            sample = case.stream if isinstance(case.stream, str) else way.default_stream
-            path = base_path(way.profile, sample, thread, arguments.get("pace", 0))
-            input = way.surface.body_for(way.surface.description.serve.input or None)
-            return {"thread": thread, "path": path, "input": input} | arguments
-        assistant, input = self._job_for(case, thread, arguments, tidy)
-        if call == "sse":
-            names = self.target.embedded.event_names(assistant) if self.target.embedded else []
-            pace = f"&pace={input['pace']}" if "pace" in input else ""
-            path = f"/sse/{assistant}?stream={thread}{pace}"
-            if after := arguments.get("after"):
-                arguments["last_event_id"] = str(after)
-            return {
-                "thread": thread,
-                "path": path,
-                "events": [*names, LAST_EVENT],
-                "stop_at": LAST_EVENT,
-            } | arguments
-        known: dict[str, Any] = {"thread": thread, "assistant": assistant}
-        if call in _STARTS_ITS_OWN and not arguments.get("join"):
-            known["input"] = input
-            if call == "runs.stream":
-                known |= {"stream_mode": STREAM_MODES, "subgraphs": True, "resumable": True}
-            return known | arguments
-        if call == "runs.cancel" and not self.job:
-            input = input | {"pace": 1}
-        known |= await self._start(thread, assistant, input, call == THREAD_STREAM)
-        if arguments.get("join") == "finished" or arguments.get("after"):
-            await self.target.finish_of_run(self.target.api, thread, 1)
-        cursor = way.surface.start_cursor
-        if arguments.get("after") and self.target.embedded:
-            cursor = self.target.embedded.thread(thread).parts.events[arguments["after"] - 1].cursor
-        return {"last_event_id": cursor} | known | arguments
-
-    def _job_for(
-        self, case: Case, thread: str, arguments: dict[str, Any], tidy: AsyncExitStack
-    ) -> tuple[str, Any]:
-        if self.job:
-            return self.job.assistant, self.job.input
-        input = DEFAULT_INPUT | {"pace": arguments.get("pace", 0)}
-        if case.way.channel and not arguments.keys() & {"delay", "join"}:
-            # Otherwise the machine's load would decide whether the client reads live or a replay.
-            input |= {"await_channel": case.way.channel, "pace": arguments.get("pace", _LIVE_PACE)}
-        if isinstance(case.stream, str):
-            return case.stream, input
-        assert self.target.embedded
-        self.target.embedded.written[thread] = written_script(case.stream)
-        tidy.callback(self.target.embedded.written.pop, thread)
-        return thread, input
-
-    async def _start(
-        self, thread: str, assistant: str, input: Any, on_events: bool
-    ) -> dict[str, Any]:
-        api = self.target.api
-        if on_events:
-            await api.command(thread, "run.start", assistant_id=assistant, input=input)
-            return {}
-        return {
-            "run": await api.create_run(
-                thread, assistant_id=assistant, input=input, stream_subgraphs=True
-            )
-        }
-
-    async def _shared_run(self, on_events: bool) -> dict[str, Any]:
-        assert self.job
-        if not self.target.take_run():
-            raise TargetError("over --max-runs")
-        thread = await self.target.create_thread()
-        started = await self._start(thread, self.job.assistant, self.job.input, on_events)
-        await self.target.finish_of_run(self.target.api, thread, 1)
-        return {"thread": thread, "assistant": self.job.assistant} | started
 
     async def _call(
         self,

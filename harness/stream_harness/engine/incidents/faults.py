@@ -6,7 +6,7 @@ from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import FaultSpec
 from stream_harness.rules.client.chains import Chain, ending
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 
 _MOST_FAULTS = 40
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.evidence import Evidence, Source
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import plural, shorten
 
 _SOURCES = 6

@@ -21,7 +21,8 @@ from stream_harness.peers.reference.follower import new_session
 from stream_harness.profiles.sse import EVENT_STREAM
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC
 
 _MARK = "x-stream-harness-probe"

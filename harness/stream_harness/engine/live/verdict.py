@@ -14,7 +14,8 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Unsure
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.outcome import is_broken
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.judge import Judgement
 
 _LISTED_FAULTS = 10

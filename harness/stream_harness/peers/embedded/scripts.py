@@ -12,7 +12,8 @@ from stream_harness.model.shipped import shipped
 from stream_harness.profiles.base import Event
 from stream_harness.profiles.langgraph.grammar import BEGINNINGS
 from stream_harness.profiles.registry import Profiles
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.state import stored_state
 from stream_harness.traces.files import read_trace
 

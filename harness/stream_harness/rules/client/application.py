@@ -12,7 +12,8 @@ from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.trace import Call
 from stream_harness.profiles.base import Event, Surface
 from stream_harness.rules.client.chains import LOSSY_FAULTS, Chain, ending, fired
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.wire.sse import Block
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode

@@ -7,7 +7,8 @@ from itertools import pairwise
 from math import inf
 
 from stream_harness.profiles.base import Filter, Surface
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import Index
 
 # After one of these, the events may be wrong in ways that no client can notice.

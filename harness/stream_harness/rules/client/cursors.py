@@ -6,7 +6,8 @@ from heapq import merge
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.rules.client.chains import Chain, ending, fired
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
 
 

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from stream_harness.model.verdict import Held, Observation
 from stream_harness.rules.client.chains import Chain, ending, fired
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
 
 # A client that is still at it after the first, or that ever passes the second, has no limit.

@@ -9,7 +9,7 @@ from math import inf
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.profiles.base import Event, Filter
-from stream_harness.rules.evidence import Exchange, Reading
+from stream_harness.rules.exchange import Exchange, Reading
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.traces.filler import agree
 

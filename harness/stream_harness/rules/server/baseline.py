@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 
 from stream_harness.profiles.base import Surface
-from stream_harness.rules.evidence import Reading
+from stream_harness.rules.exchange import Reading
 from stream_harness.rules.hashes import Index
 
 _BATCH = 256

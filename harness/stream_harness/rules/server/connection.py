@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from stream_harness.model.verdict import Held, Observation
 from stream_harness.profiles.sse import EVENT_STREAM
-from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.evidence import Evidence, Source
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe
 
 _ENVELOPE_FLAWS = {

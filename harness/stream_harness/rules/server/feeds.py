@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stream_harness.model.verdict import Observation, Remark
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse, describe

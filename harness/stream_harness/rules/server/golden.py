@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.verdict import Held, Observation
 from stream_harness.profiles.base import Filter, Passage
-from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.evidence import Evidence, Source
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, contrast, describe, label
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.rules.evidence import Exchange, Source
+from stream_harness.rules.evidence import Source
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse, describe
 

@@ -10,7 +10,7 @@ from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.profiles.base import Event, Filter
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse, contrast, describe, label, plural

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
 from stream_harness.profiles.base import Filter, Flaw, Passage
-from stream_harness.rules.evidence import Evidence, Exchange, Source
+from stream_harness.rules.evidence import Evidence, Source
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.feeds import check_feed, why_no_witness

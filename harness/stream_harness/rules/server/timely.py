@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.rules.evidence import Evidence, Exchange
+from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe
 
 # Load balancers commonly close a connection after 30 or 60 idle seconds.

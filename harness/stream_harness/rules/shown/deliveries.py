@@ -8,7 +8,7 @@ from typing import Any, Literal
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.profiles.base import Event
 from stream_harness.rules.client.chains import fired
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 
 # "either" is an event that a right application may show or leave out.
 Standing = Literal["new", "repeat", "either"]

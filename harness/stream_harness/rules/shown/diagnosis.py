@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from typing import Any
 
-from stream_harness.rules.evidence import Exchange
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.shown.deliveries import arrivals
 from stream_harness.rules.shown.lenses import Lens, Piece, fit, item_lenses, text_lenses
 
