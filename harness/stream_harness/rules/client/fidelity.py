@@ -245,10 +245,18 @@ def _odd_item(
         if ghosts and named:
             message = "The stream ended inside an event, and the application got it with no data."
             return _accuse(story, "phantom-event", "unfinished-event-empty", message, seen=seen)
+        empties = sum(_is_empty(story, one) for one in story.items)
+        if sign not in ghosts and empties <= sum(len(one.delivered.bare) for one in story.streams):
+            # A bare parser may do so on purpose, to tell its caller of the new cursor.
+            message = "A block that only sets the id reached the application as an item."
+            return _accuse(
+                story, "phantom-event", "id-only-item", message, level="warning", seen=seen
+            )
         if sign not in ghosts:
             message = "A block with no data, such as a heartbeat, reached the application."
             return _accuse(story, "phantom-event", "empty-event", message, seen=seen)
-    if sign in ghosts or (ghosts and not missing and sign not in delivered):
+    one_too_many = not missing and len(story.items) > len(_once_each(story))
+    if sign in ghosts or (ghosts and one_too_many and sign not in delivered):
         message = "The stream ended inside an event, and the application got it all the same."
         return _accuse(story, "phantom-event", "unfinished-event", message, seen=seen)
     if sign in delivered:
