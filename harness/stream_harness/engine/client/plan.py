@@ -18,6 +18,7 @@ from stream_harness.model.jsonvalue import dump
 
 _SEARCHED_CASES = 300
 _SEARCH_SECONDS = 8
+_SLOW_TO_SHOW = ("backoff", "retry-limit")
 
 
 def _runner(bench: Bench) -> Runner:
@@ -99,7 +100,8 @@ class ClientPlan:
                 # The search uses the time in which the long scripted cases only wait.
                 await scheduler.until_calm()
                 cases = islice(generated_cases(ways, settings.seed, True), _SEARCHED_CASES)
-                await Search(scheduler, tally).run(cases if ways else (), _SEARCH_SECONDS)
+                search = Search(scheduler, tally, leaves=_SLOW_TO_SHOW)
+                await search.run(cases if ways else (), _SEARCH_SECONDS)
 
 
 async def sound_ways(scheduler: Scheduler, ways: list[Way], scripted: ScriptedRun) -> list[Way]:

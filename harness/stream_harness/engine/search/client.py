@@ -42,7 +42,10 @@ def generated_cases(ways: Sequence[Way], seed: int, own_streams: bool) -> Iterat
 
 
 class Search:
-    def __init__(self, scheduler: Scheduler, tally: Tally) -> None:
+    """`leaves` names the rules whose findings are left to scripted cases."""
+
+    def __init__(self, scheduler: Scheduler, tally: Tally, leaves: Sequence[str] = ()) -> None:
+        self.leaves = leaves
         self.scheduler, self.tally = scheduler, tally
         self.runner = scheduler.runner
         # The failing cases of each cause, and the smallest of them.
@@ -70,7 +73,7 @@ class Search:
                 trial.name = f"{SEARCH}/{case.name}"
                 causes = set(map(cause_of, trial.judgement.violations))
                 for cause in causes:
-                    if cause not in self._hits:
+                    if cause not in self._hits and cause.partition("/")[0] not in self.leaves:
                         group.create_task(self._pursue(cause))
                     hits = self._hits.setdefault(cause, [])
                     hits.append((case, trial if len(hits) < 20 else replace(trial, records=())))

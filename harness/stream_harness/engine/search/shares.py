@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
+from tempfile import TemporaryFile
 
 import msgspec
 
@@ -43,20 +44,22 @@ async def explore_on_every_core(
 
 
 async def _delegate(order: _Order, tally: Tally) -> None:
-    pipe = asyncio.subprocess.PIPE
-    # In a session of its own, it hears of a Ctrl-C once, from us.
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-    )
-    finishing = asyncio.ensure_future(process.communicate(msgspec.json.encode(order)))
-    try:
-        await asyncio.shield(finishing)
-    finally:
-        with suppress(ProcessLookupError):
-            process.terminate()
-        part, complaint = await finishing
-        if part:
-            merge(tally, part)
+    pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-m", __name__)
+    with TemporaryFile() as output:
+        # In a session of its own, it hears of a Ctrl-C once, from us.
+        process = await asyncio.create_subprocess_exec(
+            *command, stdin=pipe, stdout=output, stderr=pipe, start_new_session=True
+        )
+        finishing = asyncio.ensure_future(process.communicate(msgspec.json.encode(order)))
+        try:
+            await asyncio.shield(finishing)
+        finally:
+            with suppress(ProcessLookupError):
+                process.terminate()
+            _, complaint = await finishing
+            if process.returncode == 0:
+                output.seek(0)
+                merge(tally, output.read())
     if process.returncode:
         raise HarnessError(complaint.decode(errors="replace").strip())
 

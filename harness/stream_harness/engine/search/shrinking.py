@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
+from time import monotonic
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.tally import Trial
@@ -15,7 +16,8 @@ from stream_harness.model.verdict import Violation
 from stream_harness.profiles.base import Event, Filter, Flaw, Passage
 from stream_harness.profiles.langgraph.grammar import inspect_events
 
-_ROUNDS = 30
+# A client whose waits cannot be shortened could otherwise take minutes over one finding.
+_SECONDS = 45
 _AT_ONCE = 12
 _LONGEST_PLAIN_STREAM = 8
 
@@ -54,7 +56,8 @@ async def shrink(case: Case, cause: str, attempt: Attempt, tries: int, streams_t
                 return True
         return False
 
-    for _ in range(_ROUNDS):
+    deadline = monotonic() + _SECONDS
+    while monotonic() < deadline:
         fresh = {
             dump([one.faults, one.stream, one.arguments]): one
             for one in _candidates(case, streams_too)
