@@ -21,7 +21,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 test-peers: .venv/installed
-	.ci/install-releases
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	.ci/install-mitm
 	.ci/install-browser
 	$(BIN)/pytest -q -n 2 --dist loadfile -m peers
@@ -30,12 +30,12 @@ docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 releases: .venv/installed
-	.ci/install-releases
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	PYTHONPATH=fixtures $(BIN)/python reports/tabulate.py
 
 # Needs Linux, and nginx on the PATH.
 benchmarks: .venv/installed
-	.ci/install-releases
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	.ci/install-mitm
 	$(BIN)/python -m benchmarks
 

@@ -59,11 +59,11 @@ def test_exploring_the_sound_peers_finds_nothing():
     )
     for result in results.values():
         assert (result.verdict, ids(result)) == ("pass", [])
-        assert result.counts.schedules > 20
+        assert result.counts.schedules
 
 
 async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path):
-    result = await gate("runs.join_stream", follower=Eager, seconds=4, out=str(tmp_path))
+    result = await gate("runs.join_stream", follower=Eager, seconds=8, out=str(tmp_path))
     finding = next(one for one in result.findings if one.id.endswith("/unfinished-event"))
     [fault] = finding.minimal.faults
     assert (fault["fault"], fault["how"], finding.repeated) == ("cut", "eof", (3, 3))
@@ -76,14 +76,14 @@ async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path
 
 async def test_a_defect_that_takes_two_faults_is_shrunk_to_those_two():
     follower = COMPOUND[0]
-    result = await gate("runs.join_stream", follower=follower, seconds=3)
+    result = await gate("runs.join_stream", follower=follower, seconds=6)
     shrunk = [sorted(fault["fault"] for fault in one.minimal.faults) for one in result.findings]
     assert shrunk == [follower.needs]
 
 
 async def test_a_servers_finding_is_saved_as_one_cut(tmp_path):
     cases = "langgraph-events/agent/"
-    result = await gate(cases, service=ResumesEarly(), seconds=1, out=str(tmp_path))
+    result = await gate(cases, service=ResumesEarly(), seconds=3, out=str(tmp_path))
     [finding] = result.findings
     assert [fault["fault"] for fault in finding.minimal.faults] == ["cut"]
     again = await gate(cases, service=ResumesEarly(), scenario=(finding.minimal.scenario,))

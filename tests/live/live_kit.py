@@ -102,11 +102,6 @@ def text(*parts):
     return "".join(words(*parts))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def await_port(port):
     for _ in range(500):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from live.live_kit import free_port
+from ports import free_port
 from stream_harness import HarnessError
 from stream_harness.engine.live.path import Route, probe_path
 from stream_harness.engine.tally import Tally

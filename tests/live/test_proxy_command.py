@@ -18,11 +18,11 @@ from live.live_kit import (
     connection,
     connections,
     example_server,
-    free_port,
     harness,
     result_in,
     text,
 )
+from ports import free_port
 from stream_harness import HarnessError
 from stream_harness.cli.proxy import command
 from stream_harness.model.trace import End

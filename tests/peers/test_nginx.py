@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from live.live_kit import await_port, free_port, harness, result_in, serving
+from live.live_kit import await_port, harness, result_in, serving
+from ports import free_port
 
 pytestmark = pytest.mark.peers
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from live.live_kit import TOP, await_port, free_port, harness, result_in
+from live.live_kit import TOP, await_port, harness, result_in
+from ports import free_port
 
 pytestmark = pytest.mark.peers
 

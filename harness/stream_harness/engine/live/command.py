@@ -10,20 +10,35 @@ from subprocess import PIPE, Popen, TimeoutExpired
 from stream_harness.model.errors import UsageError
 
 _GRACE_SECONDS = 3
-# Its input closes when we end, even by SIGKILL.
-_GUARD = 'read _; kill -s KILL -- "-$0" 2>/dev/null'
+# It is told the command's process group. Its input closes when we end, even by SIGKILL.
+_GUARD = 'read group && { read _; kill -s KILL -- "-$group" 2>/dev/null; }'
 
 
 async def run_command(words: Sequence[str], environment: Mapping[str, str]) -> int:
     """Returns its exit status. It shares our standard streams."""
-    try:
-        child = Popen(words, env={**os.environ, **environment}, start_new_session=True)
-    except OSError as error:
-        raise UsageError(f"cannot run {words[0]}: {error.strerror}") from None
-    with child, Popen(["/bin/sh", "-c", _GUARD, str(child.pid)], stdin=PIPE, process_group=0):
+    guard = Popen(["/bin/sh", "-c", _GUARD], stdin=PIPE, process_group=0)
+    with guard, _start(words, environment, guard) as child:
         try:
             return await asyncio.to_thread(child.wait)
         finally:
             with suppress(ProcessLookupError, PermissionError, TimeoutExpired):
                 os.killpg(child.pid, signal.SIGTERM)
                 await asyncio.to_thread(child.wait, _GRACE_SECONDS)
+            guard.communicate()
+
+
+def _start(
+    words: Sequence[str], environment: Mapping[str, str], guard: Popen[bytes]
+) -> Popen[bytes]:
+    """The child tells the guard of itself, so that it is never running unguarded."""
+    assert guard.stdin
+    told = guard.stdin.fileno()
+    try:
+        return Popen(
+            words,
+            env={**os.environ, **environment},
+            start_new_session=True,
+            preexec_fn=lambda: os.write(told, b"%d\n" % os.getpid()),
+        )
+    except OSError as error:
+        raise UsageError(f"cannot run {words[0]}: {error.strerror}") from None

@@ -41,7 +41,6 @@ async def _client(
     bench: Bench, seconds: float, selected: Select, tally: Tally, share: Share
 ) -> None:
     assert bench.runner
-    deadline = monotonic() + seconds
     runner, scheduler = bench.runner, Scheduler(bench.runner)
     ways = [way for way in all_ways(bench) if selected(way.name)]
     if runner.job:
@@ -69,6 +68,7 @@ async def _client(
         ):
             await asyncio.wait([controlled], timeout=0.2)
         if not controlled.done() or any(one.result() for one in controls.sound.values()):
+            deadline = monotonic() + seconds
             drawn = generated_cases(ways, bench.settings.seed, own_streams=not runner.job)
             cases = filter(is_sound, takewhile(lambda case: monotonic() < deadline, drawn))
             await Search(scheduler, tally).run(cases, deadline - monotonic())
