@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from captures.capture_kit import HOLD, LAST_CHUNK, STREAM_HEAD, chunk, read, serving
+from ports import free_port
 from stream_harness.captures.addon_notes import ADDON_PATH
 from stream_harness.model.trace import Data
 
@@ -60,8 +61,7 @@ write_trace(Path(sys.argv[2]), read_incident([sys.argv[1]]).records)
 
 @contextmanager
 def mitmdump(folder, upstream, *options):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [BIN / "mitmdump", "-q", "--mode", f"reverse:{upstream}@127.0.0.1:{port}", *options]
     command += ["-w", folder / "flows", "--set", f"hardump={folder / 'har'}"]
     with subprocess.Popen([*command, "--set", f"confdir={folder}"]) as process:

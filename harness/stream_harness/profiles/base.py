@@ -135,6 +135,8 @@ class Surface(ABC):
     promises_dedup = False
     # Whether a client chooses among named channels, and may hold a connection for each choice.
     has_channels = False
+    # Whether only the response may show that a request was for this stream.
+    known_by_url = False
     # Whether two readers are known to get the same events.
     shared = True
     retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})

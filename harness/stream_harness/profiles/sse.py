@@ -45,6 +45,7 @@ class PlainSse(IdSurface):
     name = "stream"
     profile = "sse"
     shared = False
+    known_by_url = True
     # The standard fails a connection for good on any status but 200.
     retried_statuses = frozenset()
 

@@ -112,7 +112,7 @@ class Evidence:
         surfaces = {
             (one.request.method, one.request.url): one.surface
             for one in self.exchanges
-            if one.surface
+            if one.surface and one.surface.known_by_url
         }
         only_call = self.call and self.call.call == "sse" and self.profiles.get(self.call.profile)
         for one in self.exchanges:

@@ -125,8 +125,9 @@ class Search:
 
     def _unconfirmed(self, case: Case, trial: Trial, cause: str) -> None:
         """Shortened waits or a busy machine can fake a hang or a flood, but not wrong data."""
-        on_timing = "/hang" in cause or cause.startswith(("retry-", "backoff"))
-        if on_timing or "speed" in case.way.offer.abilities:
+        if "/hang" in cause or cause.startswith(("retry-", "backoff")):
+            return
+        if "speed" in case.way.offer.abilities:
             self.tally.notes[f"{cause} showed in the search, but never again in real time."] = None
         else:
             self._report(case, trial, cause, trial.name, (1, 1 + 2 * _CONFIRMATIONS))

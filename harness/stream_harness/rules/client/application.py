@@ -44,7 +44,9 @@ class ViewStory:
         # A client that parses the data may make anything of data that is not JSON.
         if self.field == "json":
             sent = (event for stream in self.streams for event in stream.sent.events)
-            self.unparsable = any(parse(event.data) is UNREADABLE for event in sent)
+            self.unparsable = any(
+                parse(one.data) is UNREADABLE and not self.view.hides(one) for one in sent
+            )
         self._signatures: dict[tuple[Any, ...], bytes] = {}
 
     @cached_property
