@@ -59,9 +59,14 @@ class Streams(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    # Past the default of 5, a connection waits a second for its SYN to be sent again.
+    request_queue_size = 128
+
+
 @contextmanager
 def serving(handler=Streams, tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with Server(("127.0.0.1", 0), handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -173,8 +173,8 @@ def _closing(pair: _Pair) -> Iterator[Observation]:
     if end and end.by == "server" and _outlived(pair, end.t):
         silence = _silence_before(pair.origin, end.t)
         clean = end.how == "eof" and pair.public.accepted
-        # A stream of its own may simply have been shorter.
-        quiet = pair.same_request or not clean or _silence_before(pair.public, end.t) >= _NOTICEABLE
+        # A stream of its own keeps its own time, so the other's silence says nothing of it.
+        quiet = pair.same_request or _silence_before(pair.public, end.t) >= _NOTICEABLE
         if silence >= _NOTICEABLE and quiet:
             yield pair.accuse(
                 "idle-closed",
