@@ -3,7 +3,7 @@
 import pytest
 
 from flawed.clients import CLIENTS
-from flawed.servers import SERVERS
+from flawed.servers import SERVERS, AttachesLate
 from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.rules.catalogue import RULES
@@ -35,6 +35,11 @@ def test_a_flawed_peer_is_caught_under_its_rule(results, peer):
     assert caught, (ids(result), result.inconclusive)
     assert caught[0].blame in (("server", "unknown") if peer in SERVERS else ("client",))
     assert caught[0].reproduce.startswith("stream-harness run ")
+
+
+def test_what_the_witness_lost_is_one_race_and_no_fault_of_the_replays(results):
+    found = [(one.id, one.race) for one in results[AttachesLate].findings]
+    assert found == [(AttachesLate.finding, True)]
 
 
 @pytest.mark.parametrize("side", ["server", "client"])

@@ -18,7 +18,7 @@ from stream_harness.model.trace import (
     Request,
     Response,
 )
-from stream_harness.profiles.base import Subscription, Surface
+from stream_harness.profiles.base import Event, Subscription, Surface
 from stream_harness.profiles.registry import Profiles
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.sse import Block, SseParser
@@ -85,6 +85,9 @@ class Reading:
             fresh.append(event)
             index += 1
         self.last_order = last_order
+        self.extend(fresh)
+
+    def extend(self, fresh: list[Event]) -> None:
         self.prints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
         self.keys.fromlist([hash(e.key or "") for e in fresh])
         self.events.extend(fresh)

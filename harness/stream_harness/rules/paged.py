@@ -57,14 +57,14 @@ class Pager:
 
 class PagedEvents(Sequence[Event]):
     def __init__(self, pager: Pager) -> None:
-        self._pager = pager
+        self.pager = pager
         self._pages: list[Page] = []
         self._starts = [0]
         self._open: list[Event] = []
         self._open_size = 0
 
     def copy(self) -> "PagedEvents":
-        other = PagedEvents(self._pager)
+        other = PagedEvents(self.pager)
         other.share(self)
         return other
 
@@ -80,14 +80,14 @@ class PagedEvents(Sequence[Event]):
         size = 2 * sum(map(len, map(_DATA, events))) + _EVENT_OVERHEAD * len(events)
         self._open += events
         self._open_size += size
-        self._pager.added_bytes += size
+        self.pager.added_bytes += size
         if self._open_size > _PAGE_BYTES:
             self.seal()
 
     def seal(self) -> None:
         """Lets the latest events go to disk too."""
         if self._open:
-            self._pages.append(self._pager.store(self._open))
+            self._pages.append(self.pager.store(self._open))
             self._starts.append(len(self))
             self._open, self._open_size = [], 0
 
@@ -99,7 +99,7 @@ class PagedEvents(Sequence[Event]):
 
     def since(self, index: int) -> Iterator[Event]:
         first = bisect_right(self._starts, index) - 1
-        pages = map(self._pager.load, self._pages[first:])
+        pages = map(self.pager.load, self._pages[first:])
         events = chain(chain.from_iterable(pages), self._open)
         return islice(events, index - self._starts[first], None)
 
@@ -108,5 +108,5 @@ class PagedEvents(Sequence[Event]):
             return [self[at] for at in range(*index.indices(len(self)))]
         index = range(len(self))[index]
         number = bisect_right(self._starts, index) - 1
-        page = self._open if number == len(self._pages) else self._pager.load(self._pages[number])
+        page = self._open if number == len(self._pages) else self.pager.load(self._pages[number])
         return page[index - self._starts[number]]

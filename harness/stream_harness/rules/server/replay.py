@@ -13,6 +13,7 @@ from stream_harness.profiles.base import Event, Filter
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.server.witness import is_selective
 from stream_harness.rules.wording import accuse, contrast, describe, label, plural
 
 
@@ -185,7 +186,14 @@ class Comparison:
             "after": ("resume-complete", "lost-after-run", "A reader that came back after the run"),
             "": ("resume-complete", "lost", "A reader"),
         }[opened]
-        if one.wanted != Filter() and opened in ("before", "after"):
+        # A reader that was there first is handed to the run as it starts, like one that joins it.
+        race = opened == "during" or (
+            opened == "before"
+            and not is_selective((events[at] for at in lost), one.stream.sent.events)
+        )
+        if race:
+            symptom = "lost-during-run"
+        elif one.wanted != Filter() and opened in ("before", "after"):
             rule, symptom, reader = "filter", "event-withheld", "A filtered reader"
         text = f"{reader} never got {plural(len(lost), 'event')} that another reader got."
         if self._shifted(one):
@@ -199,7 +207,7 @@ class Comparison:
             expected=label(events[lost[0]]),
             seen="nothing more" if following is None else label(one.stream.sent.events[following]),
             events=describe(events[at] for at in lost),
-            race=opened == "during",
+            race=race,
         )
 
     def _shifted(self, one: Alignment) -> tuple[Event, Event] | None:

@@ -13,6 +13,7 @@ from stream_harness.rules.server.golden import compare_with_golden, same_run_in
 from stream_harness.rules.server.refusals import check_refusals
 from stream_harness.rules.server.replay import Comparison, asked_filter
 from stream_harness.rules.server.state import check_final_state
+from stream_harness.rules.server.witness import mended
 from stream_harness.rules.wording import accuse, contrast, describe, plural
 
 
@@ -47,6 +48,13 @@ def _witnessed(
     evidence: Evidence, source: Source, witness: Exchange, streams: list[Exchange]
 ) -> Iterator[Observation]:
     surface, baseline = source.surface, Baseline(source.surface, witness.sent)
+    comparison, why = None, "" if surface.shared else why_no_witness(witness, source.twin)
+    if surface.resumable and surface.transport != "json" and not why:
+        starts = (one.request.t for one in evidence.exchanges if _starts_a_run(evidence, one))
+        began = next(starts, witness.request.t) if surface.stays_open else witness.request.t
+        comparison = _compare(baseline, [one for one in streams if one is not witness], began)
+        if whole := mended(baseline, comparison.alignments):
+            baseline, comparison = whole, _compare(whole, streams, began)
     passage = Passage(
         baseline.events, witness.request, Filter(), True, witness.settled, witness.end
     )
@@ -54,15 +62,10 @@ def _witnessed(
     if surface.transport == "json":
         for stream in streams:
             yield from check_final_state(evidence, source, stream.delivered.events, stream)
-        return
-    if not surface.resumable:
-        return
-    if not surface.shared and (why := why_no_witness(witness, source.twin)):
+    elif surface.resumable and why:
         yield Remark(f"The stream {why}, so resuming it is not covered.")
+    if comparison is None:
         return
-    starts = (one.request.t for one in evidence.exchanges if _starts_a_run(evidence, one))
-    began = next(starts, witness.request.t) if surface.stays_open else witness.request.t
-    comparison = _compare(baseline, [one for one in streams if one is not witness], began)
     yield from comparison.judge()
     yield from check_refusals(source, baseline)
     if not surface.shared:
