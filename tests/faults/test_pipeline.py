@@ -11,9 +11,10 @@ from stream_harness.faults.actions import Close, Send
 from stream_harness.faults.base import Armed, Fault, Trigger
 from stream_harness.faults.pipeline import Pipeline
 from stream_harness.faults.registry import FAULTS, register_fault
-from stream_harness.faults.schedule import build_fault, parse_fault
+from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.profiles.sse import PlainSse
+from stream_harness.strategies import schedules
 from stream_harness.wire.sse import SseParser, encode_event
 
 A1, B2, A3, END = (
@@ -64,6 +65,20 @@ def test_events_are_aimed_at_however_they_arrive(fault, expected, size):
     stream, faulty = A1 + B2 + A3 + END, pipeline(fault)
     batches = [faulty.feed(stream[at : at + size]) for at in range(0, len(stream), size)]
     assert shown(*batches, faulty.finish(complete=True)) == expected
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(schedules(max_faults=2, events=12), st.integers(1, 150))
+def test_passing_events_by_changes_nothing(faults, size):
+    stream = (A1 + b":\n\n" + B2 + A3) * 6
+
+    def result(faulty):
+        batches = [faulty.feed(stream[at : at + size]) for at in range(0, len(stream), size)]
+        return shown(*batches, faulty.finish(complete=True))
+
+    quick, thorough = (pipeline(*map(format_fault, faults)) for _ in range(2))
+    thorough._pass_by = lambda blocks: False
+    assert result(quick) == result(thorough)
 
 
 def test_a_heartbeat_is_no_event():

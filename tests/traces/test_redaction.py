@@ -1,11 +1,15 @@
 import json
+import re
 from urllib.parse import quote
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stream_harness.model.trace import Call, Data, End, Fired, Message, Request, Response, Seen
 from stream_harness.traces.filler import agree
 from stream_harness.traces.redaction import BatchRedactor, Redactor
+from stream_harness.traces.secrets import SEARCHES, worth_trying
 
 KEY = "Zq7planted/Key+9f3aXw=="
 REQUEST = Request(1, 0, "GET", "/", {"x-api-key": KEY})
@@ -25,6 +29,22 @@ SECRETS = [
     ('{"t":"postgres://app:opensesame@db/x"}', "sesame"),
     ('{"token":"9fJ2kLmQ0zzTop9fJ2kLmQ0zzTop"}', "kLmQ"),
 ]
+
+
+WORDS = [word for words in SEARCHES.values() for word in words]
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(st.data())
+def test_no_search_that_could_find_something_is_skipped(search, data):
+    # Hypothesis cannot generate from a look-behind or a possessive repeat.
+    plain = re.sub(rb"\(\?<[=!][^)]*\)", b"", search).replace(b"}+", b"}")
+    found = data.draw(st.from_regex(plain, fullmatch=True))
+    starts = {word[:size] for word in [*WORDS, b"r"] for size in range(len(word) + 1)}
+    texts = [start + found for start in starts if re.search(search, start + found)]
+    assert texts
+    assert [text for text in texts if search not in worth_trying(text)] == []
 
 
 def body(records, without="sent"):

@@ -1,6 +1,6 @@
 import click
 
-from stream_harness.engine.configuration import load_extensions
+from stream_harness.model.extensions import load_extensions
 from stream_harness.report.reference import explanation
 
 

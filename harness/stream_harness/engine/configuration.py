@@ -3,9 +3,7 @@
 import os
 import re
 import shlex
-import tomllib
 from dataclasses import fields
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -51,7 +49,6 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
         for name, value in given.items()
         if value is not False and value not in (None, (), [])
     }
-    load_extensions()
     folder = (folder or Path()).absolute()
     candidates = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
     file = next((path for path in candidates if path.is_file()), None)
@@ -72,16 +69,9 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     return settings
 
 
-def load_extensions() -> None:
-    """Imports the installed modules that register rules and faults of their own."""
-    for extension in entry_points(group="stream_harness"):
-        try:
-            extension.load()
-        except Exception as error:
-            raise UsageError(f"the extension {extension.value} failed to load: {error!r}") from None
-
-
 def _configured(file: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("stream-harness", {})
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:

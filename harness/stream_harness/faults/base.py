@@ -110,6 +110,11 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return inf if self.every else 1
 
     @property
+    def watches_every_frame(self) -> bool:
+        """Whether `on_frame` needs the frames before the aimed event, or after its last hit."""
+        return type(self).on_frame is not Fault.on_frame
+
+    @property
     def idle_seconds(self) -> float | None:
         """How long the upstream must be silent for `on_idle` to be called."""
         return None
@@ -212,6 +217,15 @@ class Trigger:
         if not frame.number or self.hits >= fault.span:
             return False
         return fault.kind in (None, frame.kind) and self.available
+
+    def lull(self, counted: int | None) -> float:
+        """How many events can pass unseen. `counted` is how many have, while it seeks its own."""
+        fault = self.fault
+        if self.held or fault.watches_every_frame:
+            return 0
+        if counted is None:
+            return inf if self.hits >= fault.span else 0
+        return fault.event - counted - 1 if type(fault.event) is int and not fault.kind else 0
 
     def has_begun(self, frame: Frame) -> bool:
         """Whether a fault that lasts applies to this frame."""

@@ -82,6 +82,10 @@ class _Stop(Fault, frozen=True):
         return WEBSOCKET if self.at.startswith("frame") else SSE
 
     @property
+    def watches_every_frame(self) -> bool:
+        return self.aims_at_body_byte
+
+    @property
     def tears_framing(self) -> bool:
         """Whether, inside an event, it leaves the chunk or frame unfinished."""
         return True

@@ -37,6 +37,10 @@ class Duplicate(Fault, frozen=True):
         if self.after:
             self.refuse("every", because="'after' delays one copy")
 
+    @property
+    def watches_every_frame(self) -> bool:
+        return False
+
     def on_frame(self, frame: Frame, trigger: Trigger) -> list[Frame]:
         if trigger.is_due(frame) and not frame.dropped:
             trigger.held.append(copy := frame.copy())

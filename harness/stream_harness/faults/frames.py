@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_harness.faults.actions import Action, Fire, Send, Wait
+from stream_harness.wire.http import encode_chunk
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_header
 
@@ -70,9 +71,15 @@ def encode(frames: list[Frame], framing: Framing) -> Iterator[Action]:
             yield Wait(frame.delay, since_arrival=True)
         raw = frame.block.raw
         if framing == "chunks" and raw and not (frame.breaks or frame.fragment or frame.rate):
-            yield Send(b"%x\r\n%b\r\n" % (len(raw), raw), raw)
+            yield send_whole([raw], framing)
         else:
             yield from _encode_pieces(frame, framing)
+
+
+def send_whole(raws: list[bytes], framing: Framing) -> Send:
+    """Blocks of an HTTP body, each in a chunk of its own if it has chunks."""
+    body = b"".join(raws)
+    return Send(b"".join(map(encode_chunk, raws)) if framing == "chunks" else body, body)
 
 
 def _encode_pieces(frame: Frame, framing: Framing) -> Iterator[Action]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from stream_harness.faults.actions import Action
 from stream_harness.faults.base import Trigger
-from stream_harness.faults.frames import Frame, Framing, Transport, encode
+from stream_harness.faults.frames import Frame, Framing, Transport, encode, send_whole
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.profiles.base import Surface
 from stream_harness.wire.sse import Block, SseParser
@@ -52,7 +52,23 @@ class Pipeline:
         # Where a read happened to end must not decide what a fault sees of an event.
         if blocks and data.endswith(b"\r") and blocks[-1].raw.endswith(b"\r\n\r"):
             self._awaiting_lf = None if self._parser.pending else blocks.pop()
+        if self._pass_by(blocks):
+            return iter([send_whole([block.raw for block in blocks], self._framing)])
         return self._run(self._admit([Frame(block) for block in blocks]))
+
+    def _pass_by(self, blocks: list[Block]) -> bool:
+        """Only counts the blocks, if no fault can act on them. On a long stream, few can."""
+        surface, seeking = self._surface, self._seeking
+        if not (surface and blocks) or self._held:
+            return False
+        if any(each.lull(seeking.get(each)) < len(blocks) for each in self.triggers):
+            return False
+        events = surface.count(blocks)
+        self._events += events
+        self._offset += sum([len(block.raw) for block in blocks])
+        for trigger in seeking:
+            seeking[trigger] += events
+        return True
 
     def feed_packet(self, packet: Packet) -> Iterator[Action]:
         return self._run(self._admit([Frame(Block(packet.payload, packet.payload), packet.opcode)]))

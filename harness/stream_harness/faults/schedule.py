@@ -10,6 +10,7 @@ import msgspec
 from stream_harness.faults.base import Fault
 from stream_harness.faults.registry import FAULTS
 from stream_harness.model.errors import UsageError, unknown
+from stream_harness.model.extensions import load_extensions
 from stream_harness.model.trace import FaultSpec
 
 _SETTING = re.compile(r'\s*([^=,\s]+)\s*=("(?:[^"\\]|\\.)*"|[^,]*)(?:,|\Z)')
@@ -67,6 +68,8 @@ def build_fault(spec: FaultSpec) -> Fault:
     name = settings.pop("fault", None)
     if not isinstance(name, str):
         raise UsageError("a fault needs the key 'fault', with its name")
+    if name not in FAULTS:
+        load_extensions()
     if name not in FAULTS:
         raise UsageError(unknown("fault", name, FAULTS))
     fault = FAULTS[name]

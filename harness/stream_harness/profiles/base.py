@@ -190,6 +190,10 @@ class Surface(ABC):
     def decode(self, block: Block) -> Event | None:
         """None for what is no event: a heartbeat, or the reply to a command."""
 
+    def count(self, blocks: list[Block]) -> int:
+        """How many of the blocks are events."""
+        return sum([self.decode(block) is not None for block in blocks if block.data is not None])
+
     def refusal(self, block: Block) -> str | None:
         """Why the server turned the subscription down, if this block that is no event says so."""
         return None

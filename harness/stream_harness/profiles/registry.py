@@ -38,8 +38,12 @@ class Profiles:
     def get(self, name: str) -> Profile | None:
         return next((profile for profile in self if profile.name == name), None)
 
-    def _specific(self) -> Iterator[Surface]:
-        return (one for p in self._only or self for one in p.surfaces if one is not _PLAIN_SSE)
+    def _specific(self, url: str = "") -> Iterator[Surface]:
+        """A call about a LangGraph thread is no reason to read the shipped files."""
+        for profile in self._only or self:
+            yield from (one for one in profile.surfaces if one is not _PLAIN_SSE)
+            if profile is RUNS and url.startswith("/threads/"):
+                return
 
     def surface_for(
         self, request: Request, response: Response | None = None, first: Block | None = None
@@ -47,7 +51,7 @@ class Profiles:
         """None for what is no stream. `first` is the first event, where the request is no guide."""
         content_type = response.headers.get("content-type", "") if response else ""
         streamed = EVENT_STREAM in content_type.lower()
-        for surface in self._specific():
+        for surface in self._specific(request.url if not streamed else ""):
             if surface.claims(request):
                 return None if response and surface.is_whole_answer(response) else surface
             if surface.is_side(request):

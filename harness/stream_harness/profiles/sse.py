@@ -49,6 +49,9 @@ class PlainSse(IdSurface):
     # The standard fails a connection for good on any status but 200.
     retried_statuses = frozenset()
 
+    def count(self, blocks: list[Block]) -> int:
+        return len([block for block in blocks if block.data is not None])
+
     def claims(self, request: Request) -> bool:
         return EVENT_STREAM in request.headers.get("accept", "") or LAST_EVENT_ID in request.headers
 

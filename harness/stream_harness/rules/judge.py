@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from stream_harness.model.errors import HarnessError, UsageError, unknown
+from stream_harness.model.extensions import load_extensions
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import (
     Delivery,
@@ -37,6 +38,7 @@ def register_rule(rule: Rule, check: Check) -> None:
 
 
 def all_rules() -> dict[str, Rule]:
+    load_extensions()
     return {rule.name: rule for rule in (*RULES, *(rule for rule, _ in _OWN_RULES.values()))}
 
 

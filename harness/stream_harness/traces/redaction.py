@@ -36,6 +36,7 @@ from stream_harness.traces.secrets import (
     names_credential,
     names_cursor,
     shaped,
+    worth_trying,
 )
 
 _BATCH_BYTES = 2 << 20
@@ -120,7 +121,9 @@ class Redactor:
     def spans(self, data: bytes, cut: bool = False) -> list[Span]:
         """Where the secrets are, in order and without overlap."""
         lowered = data.lower()
-        found = chain(labelled(lowered, cut), shaped(lowered, cut), self._known.echoes(data, cut))
+        found = list(self._known.echoes(data, cut))
+        if searches := worth_trying(lowered):
+            found += chain(labelled(lowered, searches, cut), shaped(lowered, searches, cut))
         merged: list[Span] = []
         for start, end in sorted(found):
             if merged and start <= merged[-1][1]:
@@ -202,7 +205,8 @@ class Redactor:
 
     def _learn_labelled(self, text: str) -> None:
         data = text.encode(errors="replace")
-        for start, end in labelled(data.lower()):
+        lowered = data.lower()
+        for start, end in labelled(lowered, worth_trying(lowered)):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 self._learn_credential(msgspec.json.decode(b'"%s"' % data[start:end]))
 

@@ -7,10 +7,12 @@ short of the text's end, so that what could be the start of a secret counts as o
 import json
 import re
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Literal
 from urllib.parse import quote, quote_plus
+
+from stream_harness.traces.leads import Leads
 
 Span = tuple[int, int]
 
@@ -39,15 +41,16 @@ _AFTER_LABEL = (
     rb"""(?:(?P<slashes>\\{0,7})["']%s(?P<mark>[:,])%s\\{0,7}(?P<quote>["'])|=|: ?)"""
     % (_GAP, _GAP)
 )
-_LABELS = [
-    re.compile(word + _AFTER_LABEL)
-    for word in (
-        rb"k(?:ey|en(?<=token)|ies?)",
-        rb"zation",
-        rb"cre(?:t|dentials?)",
-        rb"pass(?:word|wd|phrase)",
+# Each search, with the words that lead to it.
+_LABELS = {
+    word + _AFTER_LABEL: leads.split()
+    for word, leads in (
+        (rb"k(?:ey|en(?<=token)|ies?)", b"key token kie"),
+        (rb"zation", b"zation"),
+        (rb"cre(?:t|dentials?)", b"cret credential"),
+        (rb"pass(?:word|wd|phrase)", b"passw passphrase"),
     )
-]
+}
 _NAME_BEFORE = re.compile(rb"[\w-]*")
 _SCHEME = re.compile(rb"(?:bearer |basic )?")
 _STRING = re.compile(rb'(?:[^"\\\r\n]|\\[^\r\n])*+')
@@ -56,23 +59,23 @@ _SINGLE_QUOTED = re.compile(rb"""[^'"\\\r\n]*""")
 _PARAMETER = re.compile(rb"""[^&#\s"'\\<>]*""")
 _OPAQUE = re.compile(rb"(?=[a-z_.~+/=%-]*\d)[\w.~+/=%-]+")
 
-# Where a well-known key starts, what it is made of, and how much of that it has at least.
+# Where a well-known key starts, its leads, what it is made of, and how much of that at least.
 _SHAPES = [
-    (re.compile(start), re.compile(body), least)
-    for start, body, least in (
-        (rb"k(?:(?<=sk)-|(?<=[sr]k)_(?:live|test)_)", rb"[\w-]+", 16),
-        (rb"kia(?<=akia)", rb"[a-z0-9]+", 16),
-        (rb"za(?<=aiza)", rb"[\w-]+", 30),
-        (rb"v2_(?<=lsv2_)", rb"\w+", 12),
-        (rb"gh[pousr]_", rb"\w+", 30),
-        (rb"xox[abprs]-", rb"[\w-]+", 10),
-        (rb"j(?<=eyj)(?<![a-z0-9]{2}eyj)[\w-]{8,400}+\.", rb"[\w-]+(?:\.[\w-]*)*", 10),
-        (rb"bearer(?: |%20)", _OPAQUE.pattern, 12),
-    )
+    (rb"k(?:(?<=sk)-|(?<=[sr]k)_(?:live|test)_)", b"sk- k_live_ k_test_", rb"[\w-]+", 16),
+    (rb"kia(?<=akia)", b"akia", rb"[a-z0-9]+", 16),
+    (rb"za(?<=aiza)", b"aiza", rb"[\w-]+", 30),
+    (rb"v2_(?<=lsv2_)", b"lsv2_", rb"\w+", 12),
+    (rb"gh[pousr]_", b"ghp_ gho_ ghu_ ghs_ ghr_", rb"\w+", 30),
+    (rb"xox[abprs]-", b"xox", rb"[\w-]+", 10),
+    (rb"j(?<=eyj)(?<![a-z0-9]{2}eyj)[\w-]{8,400}+\.", b"eyj", rb"[\w-]+(?:\.[\w-]*)*", 10),
+    (rb"bearer(?: |%20)", b"bearer", _OPAQUE.pattern, 12),
 ]
 _IN_WORD = re.compile(rb"(?<!\\)(?<!%[0-9a-f])(?<!\\u00[0-9a-f])[a-z0-9][sr]k[-_]")
-_USERINFO = re.compile(rb"""//(?<=://)([^/?#\s"'\\<>]{1,512})@""")
+_USERINFO = rb"""//(?<=://)([^/?#\s"'\\<>]{1,512})@"""
 _CUT_USERINFO = re.compile(rb"""://[^/?#\s"'\\<>:@\[]*:(?!\d*\Z)([^/?#\s"'\\<>@]+)\Z""")
+
+SEARCHES = _LABELS | {start: leads.split() for start, leads, *_ in _SHAPES} | {_USERINFO: [b"://"]}
+worth_trying = Leads(SEARCHES)
 
 
 @lru_cache(maxsize=1024)
@@ -93,13 +96,13 @@ def names_cursor(name: str) -> bool:
     return bool(_CURSOR.search(name.lower()))
 
 
-def labelled(lowered: bytes, cut: bool = False) -> Iterator[Span]:
+def labelled(lowered: bytes, searches: Collection[bytes], cut: bool = False) -> Iterator[Span]:
     """The values of credential-named fields and query parameters, and the userinfo of URLs."""
-    for pattern in _LABELS:
-        for label in pattern.finditer(lowered):
+    for pattern in _LABELS.keys() & searches:
+        for label in re.finditer(pattern, lowered):
             if span := _value_of(label, lowered, cut):
                 yield span
-    for userinfo in _USERINFO.finditer(lowered):
+    for userinfo in re.finditer(_USERINFO, lowered) if _USERINFO in searches else ():
         user, colon, _ = userinfo[1].partition(b":")
         yield userinfo.start(1) + (len(user) + 1 if colon else 0), userinfo.end(1)
     if cut and (password := _CUT_USERINFO.search(lowered[-512:])):
@@ -130,11 +133,11 @@ def _value_of(label: re.Match[bytes], lowered: bytes, cut: bool) -> Span | None:
     return None
 
 
-def shaped(lowered: bytes, cut: bool = False) -> Iterator[Span]:
+def shaped(lowered: bytes, searches: Collection[bytes], cut: bool = False) -> Iterator[Span]:
     """What follows the prefix of a well-known kind of key, unless it serves as an id."""
-    for prefix, body, least in _SHAPES:
-        covered = 0
-        for found in prefix.finditer(lowered):
+    for prefix, _, made_of, least in (one for one in _SHAPES if one[0] in searches):
+        covered, body = 0, re.compile(made_of)
+        for found in re.finditer(prefix, lowered):
             at, start = found.span()
             if at < covered or (at > 1 and _IN_WORD.match(lowered, at - 2)):
                 continue

@@ -9,7 +9,6 @@ from tempfile import TemporaryFile
 import msgspec
 
 from stream_harness.engine import loop
-from stream_harness.engine.configuration import load_extensions
 from stream_harness.engine.parts import export, merge
 from stream_harness.engine.search.explore import Share, explore
 from stream_harness.engine.selection import selection
@@ -68,7 +67,6 @@ def _obey() -> None:
     order = msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)
     tally, selected = Tally(Redactor()), selection(order.keyword)
     try:
-        load_extensions()
         with suppress(Stopped):
             loop.run(explore(order.settings, order.seconds, selected, tally, share=order.share))
     except HarnessError as error:
