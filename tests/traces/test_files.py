@@ -64,8 +64,24 @@ def test_a_key_is_hidden_even_before_the_request_that_shows_it(path):
         (HEADER + b'{"type":"data"\n' + HEADER, "line 2"),
         (HEADER + b'{"type":"data","conn":"x"}\n', "line 2: .*conn"),
         (HEADER + b'{"type":"seen","value":' + b"[" * 100_000, "line 2: nesting"),
+        (HEADER + b'{"type":"fault","conn":1,"t":0,"index":0,"fault":{}}\n', "line 2: .*its name"),
+        (
+            HEADER
+            + b'{"type":"call","client":"","call":"","profile":"","arguments":{"view":[]}}\n',
+            "line 2: Expected `str`, got `array` - at `arguments.view`",
+        ),
     ],
-    ids=["empty", "binary", "newer", "headless", "torn inside", "wrong type", "deep"],
+    ids=[
+        "empty",
+        "binary",
+        "newer",
+        "headless",
+        "torn inside",
+        "wrong type",
+        "deep",
+        "fault",
+        "call",
+    ],
 )
 def test_bad_files_are_named(path, content, message):
     path.write_bytes(content)

@@ -119,7 +119,7 @@ def test_every_kind_of_record_is_redacted():
         Response(1, 0, 302, {"location": "https://u:planted@h/?key=planted", "set-cookie": "a=b"}),
         Message(1, 0, "planted-pw"),
         Message(1, 0, binary=b"\xffplanted22"),
-        Fired(1, 0, 0, {"body": "planted333"}, "planted1"),
+        Fired(1, 0, 0, {"fault": "status", "body": "planted333"}, "planted1"),
         Seen(0, "item", value={"a": ["planted333", "\ud83d"]}),
         End(1, 0, "server", "error", detail="refused planted22"),
     ]

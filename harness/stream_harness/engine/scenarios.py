@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
+from stream_harness.model.arguments import check_arguments
 from stream_harness.model.documents import convert, read_documents, to_yaml
 from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.scenario import SCENARIO_FORMAT, Scenario
@@ -83,7 +84,12 @@ def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Vari
             if isinstance(scenario.stream, str)
             else scenario.stream
         )
-        yield Variation(scenario, label, faults, _filled(scenario.arguments, chosen), stream, path)
+        arguments = _filled(scenario.arguments, chosen)
+        try:
+            check_arguments(arguments)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        yield Variation(scenario, label, faults, arguments, stream, path)
 
 
 def _fault(written: FaultSpec | str) -> FaultSpec:

@@ -11,6 +11,8 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from stream_harness.model.arguments import check_arguments
+
 FORMAT = 1
 
 # "sent" is what the server wrote and "delivered" what the client got; they differ under faults.
@@ -95,6 +97,11 @@ class Fired(_Record, tag="fault", frozen=True):
     fault: FaultSpec
     detail: str = ""
 
+    def __post_init__(self) -> None:
+        named = isinstance(self.fault.get("fault"), str)
+        if not named or not isinstance(self.fault.get("seconds") or 0, int | float):
+            raise ValueError("a fault needs its name in `fault`, and a number in any `seconds`")
+
 
 class End(_Record, tag="end", frozen=True):
     """How a response ended.
@@ -156,6 +163,9 @@ class Call(_Record, tag="call", frozen=True):
     variant: str = ""
     abilities: list[str] = []
     arguments: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        check_arguments(self.arguments)
 
 
 class Seen(_Record, tag="seen", frozen=True):
