@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -38,27 +39,34 @@ class RequestFacts(Facts):
         return self[name]
 
 
+@cache
+def _steps(name: str) -> tuple[str, list[str]]:
+    root, *steps = name.split(".")
+    return root, steps
+
+
 def values_at(facts: Facts, name: str) -> list[Any]:
     """A step is a key, an index, or `*` for every item of a list. Null counts as absent."""
-    root, *steps = name.split(".")
-    found = [facts[root]]
-    for step in steps:
+    root, steps = _steps(name)
+    return _follow(facts[root], steps)
+
+
+def _follow(value: Any, steps: list[str]) -> list[Any]:
+    for at, step in enumerate(steps):
         if step == "*":
-            found = [item for one in found for item in as_list(one)]
-        else:
-            found = [_step(one, step) for one in found]
-    return [one for one in found if one is not None]
+            return [one for item in as_list(value) for one in _follow(item, steps[at + 1 :])]
+        value = value.get(step) if type(value) is dict else _item(value, step)
+    return [] if value is None else [value]
 
 
-def _step(value: Any, step: str) -> Any:
-    if isinstance(value, dict):
-        return value.get(step)
+def _item(value: Any, step: str) -> Any:
     is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
     return value[int(step)] if is_index else None
 
 
 def value_at(facts: Facts, name: str) -> Any:
-    return next(iter(values_at(facts, name)), None)
+    found = values_at(facts, name)
+    return found[0] if found else None
 
 
 def with_value(document: Any, steps: Sequence[str], value: Any) -> Any:

@@ -67,6 +67,9 @@ class Declared(Surface):
             opening.path,
         )
         self._opening_path, self._resume_path = map(path_pattern, (opening.path, self._again.path))
+        # Most requests are another protocol's, and a search for a literal turns them away fastest.
+        stems = (re.split("[?{]", path)[0].rstrip("/") for path in (opening.path, self._again.path))
+        self._could_claim = re.compile("|".join(map(re.escape, stems))).search
         self._opens, self._resumes = (
             condition(opening.when, True),
             condition(resume.when if resume else None, True),
@@ -109,6 +112,8 @@ class Declared(Surface):
         return found if identified and self._resumes(facts) else None
 
     def claims(self, request: Request) -> bool:
+        if not self._could_claim(request.url):
+            return False
         facts = RequestFacts(request)
         return bool(self._resumed(request, facts)) or self._opening_base(request, facts) is not None
 
