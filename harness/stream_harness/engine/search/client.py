@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import accumulate, count
 from random import Random
 from time import monotonic
 
@@ -11,34 +13,56 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import SPEED, Scheduler
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.trace import FaultSpec
 from stream_harness.rules.judge import Judgement
 
 SEARCH = "search"
 _WEIGHTS = {"streams": 6, "projections": 1, "results": 1}
+# Two, three or four processes get as many each.
+LANES = range(12)
+_FEW_CALLS = 4
 _IN_FLIGHT = 96
 _CONFIRMATIONS = 3
 _SHRINKING_AT_ONCE = 8
 
 
-def generated_cases(ways: Sequence[Way], seed: int, own_streams: bool) -> Iterator[Case]:
+def lanes_of(ways: Sequence[Way]) -> dict[Way, range]:
+    """Processes share the lanes out. A call keeps to one if it can, so that it is shrunk once."""
+    calls = sorted({(way.group, way.profile, way.api) for way in ways})
+    if len(calls) < _FEW_CALLS:
+        return dict.fromkeys(ways, LANES)
+    places = {call: at % len(LANES) for at, call in enumerate(calls)}
+    return {way: LANES[places[way.group, way.profile, way.api] :][:1] for way in ways}
+
+
+def generated_cases(
+    ways: Sequence[Way], seed: int, own_streams: bool, lanes: range = LANES
+) -> Iterator[Case]:
+    """The part of one endless series that lies in `lanes`. Nothing is drawn for the rest."""
     from stream_harness.engine.search import strategies
     from stream_harness.engine.search.drawing import draws
 
-    random = Random(seed)
-    transports = {
-        way: "bytes" if way.surface.transport == "json" else way.surface.transport for way in ways
-    }
-    schedules = {one: draws(strategies.schedules(one), (seed, one)) for one in transports.values()}
-    streams = draws(strategies.streams(), seed)
-    weights = [_WEIGHTS[way.group] for way in ways]
-    number = 0
-    while True:
-        [way], number = random.choices(ways, weights), number + 1
-        writes = own_streams and way.default_stream == "agent" and random.random() < 0.5
-        stream = next(streams) if writes else way.default_stream
+    @cache
+    def schedules(lane: int, transport: str) -> Iterator[list[FaultSpec]]:
+        return draws(strategies.schedules(transport), (seed, lane, transport))
+
+    streams = {lane: draws(strategies.streams(), (seed, lane)) for lane in lanes}
+    random, own_lanes = Random(seed), lanes_of(ways)
+    weights = list(accumulate(_WEIGHTS[way.group] for way in ways))
+    for number in count(1):
+        [way] = random.choices(ways, cum_weights=weights)
         # Some runs are still going when the client comes back.
-        arguments = {"pace": 0.01} if own_streams and random.random() < 0.15 else {}
-        yield Case(way, f"{SEARCH}-{number}", next(schedules[transports[way]]), stream, arguments)
+        lane, writes, paced = random.choice(own_lanes[way]), random.random(), random.random()
+        if lane in lanes:
+            written = own_streams and way.default_stream == "agent" and writes < 0.5
+            transport = "bytes" if way.surface.transport == "json" else way.surface.transport
+            yield Case(
+                way,
+                f"{SEARCH}-{number}",
+                next(schedules(lane, transport)),
+                next(streams[lane]) if written else way.default_stream,
+                {"pace": 0.01} if own_streams and paced < 0.15 else {},
+            )
 
 
 class Search:

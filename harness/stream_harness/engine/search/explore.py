@@ -8,7 +8,7 @@ from stream_harness.engine.bench import Bench, StandIns, accounted_bench
 from stream_harness.engine.client.cases import CONTROL, Case
 from stream_harness.engine.client.gate import Scheduler, ScriptedRun
 from stream_harness.engine.client.plan import all_ways
-from stream_harness.engine.search.client import Search, generated_cases
+from stream_harness.engine.search.client import LANES, Search, generated_cases, lanes_of
 from stream_harness.engine.search.server import Generated
 from stream_harness.engine.selection import Select
 from stream_harness.engine.server.gate import ServerGate
@@ -48,9 +48,8 @@ async def _client(
         ways = [way for way in ways if not runner.needs_a_run(Case(way, "", [], "", {}))]
     if not ways:
         raise UsageError("no call of this client is left to explore")
-    # A call's variants stay together, since they share their findings.
-    calls = sorted({(way.group, way.profile, way.api) for way in ways})[share[0] :: share[1]]
-    own = [way for way in ways if (way.group, way.profile, way.api) in calls]
+    lanes = LANES[share[0] :: share[1]]
+    own = [way for way, its in lanes_of(ways).items() if set(its) & set(lanes)]
     controls = ScriptedRun(
         scheduler, [Case(w, CONTROL, [], w.default_stream, {}) for w in own], tally
     )
@@ -69,7 +68,7 @@ async def _client(
             await asyncio.wait([controlled], timeout=0.2)
         if not controlled.done() or any(one.result() for one in controls.sound.values()):
             deadline = monotonic() + seconds
-            drawn = generated_cases(ways, bench.settings.seed, own_streams=not runner.job)
+            drawn = generated_cases(ways, bench.settings.seed, not runner.job, lanes)
             cases = filter(is_sound, takewhile(lambda case: monotonic() < deadline, drawn))
             await Search(scheduler, tally).run(cases, deadline - monotonic())
 

@@ -17,7 +17,7 @@ from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.traces.redaction import Redactor
 
-# Each process draws the whole series of cases, so more of them would mostly draw.
+# Each has a driver, an embedded server and a proxy for every case in flight.
 _MOST_PROCESSES = 4
 _WORTH_A_PROCESS_SECONDS = 5
 
