@@ -28,8 +28,8 @@ _IMPORT_PLUGIN = (
 )
 
 
-def _explore(folder: Path) -> Figures:
-    options = ["--client", "reference", "--seconds", 15, "--json", "result.json"]
+def _explore(folder: Path, *more: str) -> Figures:
+    options = ["--client", "reference", "--seconds", 30, "--json", "result.json", *more]
     run([*HARNESS, "explore", *options], folder)
     result = json.loads((folder / "result.json").read_text())
     return {"each": 1000 * result["seconds"] / result["counts"]["schedules"]}
@@ -49,9 +49,15 @@ def _loop(folder: Path) -> Figures:
 
 
 def searching(folder: Path, rounds: int) -> Iterator[Row]:
-    trials = {"ours": partial(_explore, folder), "loop": partial(_loop, folder)}
-    ours, loop = (one["each"] for one in medians(trials, rounds).values())
-    yield Row("`explore --client reference`: time a schedule", "ms", ours, "loop", loop, 0.5)
+    trials = {
+        "the loop's own stream": partial(_explore, folder, "--profile", "sse"),
+        "every protocol": partial(_explore, folder),
+        "loop": partial(_loop, folder),
+    }
+    found = medians(trials, rounds)
+    loop = found.pop("loop")["each"]
+    for work, ours in found.items():
+        yield Row(f"`explore` on {work}: time a schedule", "ms", ours["each"], "loop", loop, 0.5)
 
 
 def _on_trace(shape: str, *words: object) -> Callable[[Path, int], Command]:

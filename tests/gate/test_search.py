@@ -1,7 +1,8 @@
 """The search finds what nobody scripted, shrinks it, and never accuses a sound peer."""
 
 import shlex
-from itertools import islice
+import sys
+from itertools import islice, takewhile
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,15 @@ from flawed.clients import COMPOUND, Eager
 from flawed.servers import ResumesEarly
 from gates import gate, ids, together
 from stream_harness import Rig, strategies
+from stream_harness.engine.client.calls import ways_of
+from stream_harness.engine.search.client import LANES, generated_cases
 from stream_harness.engine.search.drawing import draws
 from stream_harness.engine.search.shrinking import flaws_in
 from stream_harness.engine.search.sweep import place_of
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
+from stream_harness.peers.drivers.protocol import CallOffer, Hello
+from stream_harness.profiles.registry import Profiles
+from stream_harness.proxy.listening import is_loopback, roomy_loopback
 
 SEEDED = settings(derandomize=True, deadline=None, database=None)
 
@@ -48,6 +54,28 @@ def test_the_sound_client_passes_under_any_schedule():
             assert rig.run(faults, call="runs.stream", stream=stream, speed=50).findings == []
 
         survives()
+
+
+def test_the_shares_of_a_search_make_up_one_series():
+    offers = tuple(CallOffer(call, ("langgraph-runs",)) for call in ("runs.stream", "runs.wait"))
+    ways = list(ways_of(Hello(1, "some", "1", offers), Profiles(), ["*"]))
+
+    def cases(lanes):
+        drawn = generated_cases(ways, 3, True, lanes)
+        return list(takewhile(lambda case: int(case.name.rpartition("-")[2]) < 60, drawn))
+
+    halves = cases(LANES[::2]), cases(LANES[1::2])
+    assert all(halves)
+    assert sorted(map(repr, halves[0] + halves[1])) == sorted(map(repr, cases(LANES)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others have one loopback address")
+async def test_a_long_search_moves_on_to_other_loopback_addresses():
+    hosts = {roomy_loopback() for _ in range(3000)}
+    assert len(hosts) >= 3
+    assert all(map(is_loopback, hosts))
+    result = await gate("resume-after-cut", client="reference", profile=("sse",))
+    assert result.counts.passed == result.counts.cases > 0
 
 
 def test_exploring_the_sound_peers_finds_nothing():

@@ -17,6 +17,7 @@ from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.langgraph_api import LangGraphApi, Refused
 from stream_harness.peers.reference.follower import Endpoint, new_session
 from stream_harness.profiles.registry import Profiles
+from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
@@ -97,6 +98,7 @@ class Target:
     ) -> AsyncIterator[Endpoint]:
         """Every request goes through a proxy, which records it and knows only the one origin."""
         proxy = Proxy(self.upstream, recorder, faults, reader=reader, profiles=self.profiles)
+        await proxy.start(roomy_loopback())
         async with proxy:
             yield Endpoint(self.session, proxy.url, self.headers)
 

@@ -22,6 +22,7 @@ class Profiles:
     def __init__(self, own: Iterable[Profile] = (), only: Collection[str] = ()) -> None:
         self._by_name = {profile.name: profile for profile in own} | CODED
         self._only = [self[name] for name in only]
+        self._last: tuple[Request, bool, Surface | None] | None = None
 
     def __iter__(self) -> Iterator[Profile]:
         yield from self._by_name.values()
@@ -38,12 +39,19 @@ class Profiles:
     def get(self, name: str) -> Profile | None:
         return next((profile for profile in self if profile.name == name), None)
 
-    def _specific(self, url: str = "") -> Iterator[Surface]:
-        """A call about a LangGraph thread is no reason to read the shipped files."""
+    def _specific(self, shipped: bool = True) -> Iterator[Surface]:
         for profile in self._only or self:
             yield from (one for one in profile.surfaces if one is not _PLAIN_SSE)
-            if profile is RUNS and url.startswith("/threads/"):
+            if profile is RUNS and not shipped:
                 return
+
+    def _owner(self, request: Request, shipped: bool) -> Surface | None:
+        """An exchange asks again as its answer comes, so the last is remembered."""
+        last = self._last
+        if not last or last[0] is not request or last[1] != shipped:
+            owners = (s for s in self._specific(shipped) if s.claims(request) or s.is_side(request))
+            self._last = last = request, shipped, next(owners, None)
+        return last[2]
 
     def surface_for(
         self, request: Request, response: Response | None = None, first: Block | None = None
@@ -51,11 +59,11 @@ class Profiles:
         """None for what is no stream. `first` is the first event, where the request is no guide."""
         content_type = response.headers.get("content-type", "") if response else ""
         streamed = EVENT_STREAM in content_type.lower()
-        for surface in self._specific(request.url if not streamed else ""):
+        # A call about a LangGraph thread is no reason to read the shipped files.
+        if surface := self._owner(request, streamed or not request.url.startswith("/threads/")):
             if surface.claims(request):
                 return None if response and surface.is_whole_answer(response) else surface
-            if surface.is_side(request):
-                return surface if streamed else None
+            return surface if streamed else None
         upgraded = _PLAIN_WEBSOCKET.claims(request) or bool(response and response.status == 101)
         if first:
             alike = (s for s in self._specific() if (s.transport == "websocket") == upgraded)

@@ -1,11 +1,23 @@
 """Who can reach a listening port, and the certificate that it shows."""
 
 import ssl
+import sys
 from contextlib import suppress
 from ipaddress import ip_address
+from itertools import count
 from pathlib import Path
 
 from stream_harness.model.errors import InputError
+
+_LISTENERS_ON_AN_ADDRESS = 1000
+_listeners = count()
+
+
+def roomy_loopback() -> str:
+    """A closed port stays taken for a minute, so a long search would use up one address's."""
+    if sys.platform != "linux":
+        return "127.0.0.1"
+    return f"127.0.0.{1 + next(_listeners) // _LISTENERS_ON_AN_ADDRESS % 250}"
 
 
 def is_loopback(host: str) -> bool:

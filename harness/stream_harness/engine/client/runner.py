@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from socket import SO_REUSEADDR, SOL_SOCKET, socket
 from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -33,6 +34,7 @@ from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.profiles.base import Subscription
 from stream_harness.profiles.declared.surface import Declared
+from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.rules.judge import Judge, Judgement
@@ -146,7 +148,7 @@ class Runner:
             )
         )
         proxy = Proxy(upstream, vigil.recorder, case.aimed_faults, profiles=self.target.profiles)
-        await proxy.start()
+        await proxy.start(roomy_loopback())
         start = told | {
             "call": way.offer.call,
             "variant": way.offer.variant,
@@ -172,8 +174,9 @@ class Runner:
     async def _hold_port(self, proxy: Proxy) -> None:
         holder = self.abandoned.enter_context(socket())
         holder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
+        address = urlsplit(proxy.url)
         with suppress(OSError):
-            holder.bind(("127.0.0.1", int(proxy.url.rpartition(":")[2])))
+            holder.bind((address.hostname, address.port))
 
     async def _copy_the_log(self, case: Case, arguments: dict[str, Any], vigil: Vigil) -> None:
         """The embedded server's own log is the witness, which saves reading it over a socket."""

@@ -23,6 +23,8 @@ _UNFILTERED = ("metadata", "error", "end")
 
 
 def _action(request: Request) -> str:
+    if "/runs/" not in request.url:
+        return ""
     found = (_NEW_RUN if request.method == "POST" else _OF_RUN).search(request.url)
     found = found or _OF_RUN.search(request.url)
     return found[1] if found and request.method in ("GET", "POST") else ""

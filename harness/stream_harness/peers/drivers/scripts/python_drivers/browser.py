@@ -22,7 +22,7 @@ FLAGS = (
     *("--disable-background-networking", "--disable-component-update", "--disable-breakpad"),
     *("--disable-dev-shm-usage", "--no-proxy-server", "--remote-debugging-pipe"),
     # Nothing but our proxies can be reached.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
     # A hidden page would have its reconnects put off.
     *("--disable-background-timer-throttling", "--disable-renderer-backgrounding"),
 )
