@@ -3,7 +3,8 @@ import json
 import pytest
 
 from stream_harness.captures.scrub import scrub
-from stream_harness.model.trace import Data, Message, Request, Seen
+from stream_harness.model.trace import Data, Message, Request, Response, Seen
+from stream_harness.rules.judge import Judge
 from stream_harness.wire.sse import SseParser
 
 TEXT = ["Private ", "안녕 é", '😀 "quoted"\n', " words"]
@@ -95,3 +96,44 @@ def test_text_is_scrubbed_wherever_it_is():
         return repr(value).replace("Private", "xxxxxxx")
 
     assert repr(list(scrub(records))) == expected(records)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        Seen(0, "item", "events", {"data": '{"a":"Private"}', "json": {"a": "Private"}}),
+        Seen(0, "end", "shown", {"events": ["Private"], "expected": ["Private"]}),
+        Response(1, 0, 307, {"location": "/chat?q=Private"}),
+        Request(1, 0, "GET", "/chat?code=Private%20words"),
+        Data(1, 0, '{"events":["Private"],"next":"Private words","looked_at":"Private words"}'),
+        Data(1, 0, '{"assistant":"Private안녕"}'),
+    ],
+    ids=["parsed", "shown", "location", "query", "free-text", "no-spaces"],
+)
+def test_text_does_not_pass_for_structure(record):
+    assert "Private" not in repr(list(scrub([record])))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda data: data,
+        lambda data: json.loads(data),
+        lambda data: json.loads(data)["text"],
+        lambda data: {"data": data},
+        lambda data: ["message", data],
+    ],
+    ids=["raw", "parsed", "text", "object", "pair"],
+)
+def test_what_an_application_showed_still_matches_its_stream(form):
+    sent = [json.dumps({"type": "token", "text": text}) for text in ("Private", " words")]
+    records = [
+        Request(1, 0, "GET", "/feed"),
+        Response(1, 0, 200, {"content-type": "text/event-stream"}),
+        Data(1, 0, "".join(f"data: {data}\n\n" for data in sent)),
+        Seen(1, "end", "shown", {"events": [form(data) for data in sent]}),
+    ]
+    scrubbed = list(scrub(records))
+    judgement = Judge().judge(Judge().read(scrubbed))
+    assert "Private" not in repr(scrubbed)
+    assert not judgement.violations and not judgement.unsure

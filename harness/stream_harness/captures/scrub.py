@@ -72,9 +72,11 @@ class _Pass:
         return records
 
     def _record(self, record: Record) -> Record:
-        if isinstance(record, Request):
-            body = record.body and self._document(record.body, "requests")
+        if isinstance(record, Request | Response):
             headers = {name: self._url(value) for name, value in record.headers.items()}
+            if isinstance(record, Response):
+                return replace(record, headers=headers)
+            body = record.body and self._document(record.body, "requests")
             return replace(record, url=self._url(record.url), headers=headers, body=body)
         if isinstance(record, Message):
             reader = record.conn, record.side == "client"
@@ -87,20 +89,33 @@ class _Pass:
             return replace(
                 record, arguments=record.arguments | self._value(dict(sorted(said.items())), "call")
             )
+        if isinstance(record, Seen) and record.view == "shown" and isinstance(record.value, dict):
+            report = {key: self._shown(part, key) for key, part in record.value.items()}
+            return replace(record, value=report)
         if isinstance(record, Seen):
             return replace(record, value=self._item(record.value, record.view))
         return record
+
+    def _shown(self, value: Any, part: str, is_event: bool = False) -> Any:
+        """An application may list events as their data's text, parsed, or paired with a name."""
+        if isinstance(value, list):
+            return [self._shown(one, part, is_event=True) for one in value]
+        # A number in quotes is more likely a piece of the answer than an event's whole data.
+        if is_event and isinstance(value, str) and not isinstance(parse(value), int | float):
+            return self._document(value, part)
+        return self._item(value, part)
 
     def _item(self, value: Any, view: str) -> Any:
         """An SSE client reports an event's data as text, which must match the stream's."""
         if not (isinstance(value, dict) and value.keys() <= {"event", "id", "data", "json"}):
             return self._value(value, view)
-        id = str(value.get("id") or "")
-        if isinstance(value.get("data"), str):
-            return value | {"data": self._document(value["data"], view, id)}
-        return value | {
-            key: self._value(value[key], view, id) for key in ("data", "json") if key in value
-        }
+        id, item = str(value.get("id") or ""), dict(value)
+        if "data" in item:
+            scrubbed = self._document if isinstance(item["data"], str) else self._value
+            item["data"] = scrubbed(item["data"], view, id)
+        if "json" in item:
+            item["json"] = self._value(item["json"], (view, "json"), id)
+        return item
 
     def _value(self, value: Any, reader: Hashable, id: str | None = None) -> Any:
         return json.loads(self._on_json(json.dumps(value, default=str), reader, id, self._serial()))
@@ -108,7 +123,7 @@ class _Pass:
     def _url(self, url: str) -> str:
         def change(found: re.Match[str]) -> str:
             name, value = found.groups()
-            kept = is_structure(name, "") or _SETTING.fullmatch(value)
+            kept = is_structure(name, value) or _SETTING.fullmatch(value)
             return found[0] if kept else f"{name}={self._on_text(value)}"
 
         return _PARAMETER.sub(change, url)

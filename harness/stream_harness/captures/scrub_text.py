@@ -10,15 +10,17 @@ from stream_harness.captures.json_text import Container, Leaf, leaves, rewritten
 from stream_harness.captures.palette import Palette
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 
+# Under these keys any string is kept, since other places repeat it as a key or an SSE field.
 _ADDRESS = re.compile(
-    r"(.*_)?(ids?|ns|at)|.*[a-z]Ids?|namespaces?|path|nodes?|next|triggers|channels|views|events"
+    r"(.*_)?(ids?|ns)|.*[a-z]Ids?|namespaces?|path|nodes?|triggers|channels"
     r"|(graph|tool|node)_name|langgraph_\w+|stream_modes?|cursor|since|starting_after"
 )
+# Under these, only a word is. Outside ASCII, a whole sentence may have no space.
 _KEYWORD = re.compile(
-    r"(.*_)?(type|version|mode|strategy|timestamp)|event|method|role|status|object|jsonrpc|model"
-    r"|\w+_reason|code|source|chunk_position|ts|on_\w+|if_\w+|thread|run|assistant"
+    r"(.*_)?(type|version|mode|strategy|timestamp|at)|event|method|role|status|object|jsonrpc|model"
+    r"|\w+_reason|code|source|chunk_position|ts|on_\w+|if_\w+|thread|run|assistant|next"
 )
-_WORD = re.compile(r"[\w.:/|+-]{0,80}")
+_WORD = re.compile(r"[\w.:/|+-]{0,80}", re.ASCII)
 # With one of these beside it, a `name` names a tool, a task or a channel, not a person.
 _NAMED_THING = frozenset({"type", "args", "arguments", "payload", "triggers", "result", "path"})
 _ARGUMENTS = ("args", "arguments", "partial_json")
