@@ -13,6 +13,7 @@ from stream_harness.faults.pipeline import Pipeline
 from stream_harness.faults.registry import FAULTS, register_fault
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.errors import UsageError
+from stream_harness.profiles.declared.load import load_profile
 from stream_harness.profiles.sse import PlainSse
 from stream_harness.strategies import schedules
 from stream_harness.wire.sse import SseParser, encode_event
@@ -126,6 +127,14 @@ def test_multiline_keeps_the_json_equal(value, indent):
 
 def test_multiline_leaves_other_text_alone():
     assert shown(pipeline("multiline").feed(encode_event(b"a, b"))) == encode_event(b"a, b")
+
+
+def test_renumbering_leaves_an_end_marker_alone(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(
+        "{name: mine, events: {order: data.n, terminal: {data: '[DONE]'}}}"
+    )
+    faulty, done = pipeline("renumber", surface=load_profile(path).surfaces[0]), b"data: [DONE]\n\n"
+    assert shown(faulty.feed(b'data: {"n":7}\n\n' + done)) == b'data: {"n":1}\n\n' + done
 
 
 def test_a_fault_of_ones_own():

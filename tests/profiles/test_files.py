@@ -45,6 +45,8 @@ def gate(tmp_path):
         ("{query: after}", "{body: after}", "a GET has no body"),
         ("/chats/{stream}/events", "/events", "go together"),
         ("path: /chats\n", "path: http://127.0.0.1/chats\n", "no host"),
+        ("path: /chats\n", "path: /{stream}/{stream}\n", "request.path.*only a resume"),
+        ("order: data.n", "kind: ''", "events.kind"),
         ("name: my-chat", "name: sse", "built-in"),
         ("name: my-chat", "name: a\nlevels: {dedupe: off}", "did you mean 'dedup'"),
     ],

@@ -48,10 +48,12 @@ def _problems(description: Description) -> Iterator[Problem]:
     if not _TOKEN.fullmatch(description.name):
         yield "name", "a name is made of ASCII letters, digits, dots and dashes"
     yield from _call("request", description.request)
+    if STREAM in description.request.path:
+        yield "request.path", f"only a resume's path can hold {STREAM}"
     yield from _when("request.when", description.request.when, _OF_REQUEST)
     if description.resume:
         yield from _resume(description.resume, description.request)
-    yield from _field("events.kind", events.kind, ("event", "data"))
+    yield from _field("events.kind", events.kind or "-", ("event", "data"))
     yield from _field("events.order", events.order, ("id", "data"))
     yield from _field("events.key", events.key, ("id", "data"))
     for name in ("recognise", "first", "last_content", "terminal", "failure", "ignore", "hidden"):

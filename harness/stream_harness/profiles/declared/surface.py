@@ -265,7 +265,9 @@ class Declared(Surface):
         root, *steps = self.description.events.order.split(".")
         if root != "data":
             return super().renumber(block, order)
-        data = dump(with_value(parse_object(block.data), steps, order)).encode()
+        if not (fields := parse_object(block.data)):
+            return block
+        data = dump(with_value(fields, steps, order)).encode()
         return Block(block.raw, data, block.name, block.id, block.retry)
 
     def bad_cursors(self, events: Sequence[Event]) -> list[str]:

@@ -164,7 +164,8 @@ class EventStream(Surface):
             return Event(kind, data, data, flaw="unreadable")
         key, scope = message.get("event_id"), tuple(map(str, as_list(params.get("namespace"))))
         content = dump(params["data"]).encode()
-        return Event(kind, data, content, key and str(key), scope=scope, flaw="wrong-type")
+        key = None if key is None else str(key)
+        return Event(kind, data, content, key, scope=scope, flaw="wrong-type")
 
     def refusal(self, block: Block) -> str | None:
         message = parse_object(block.data)

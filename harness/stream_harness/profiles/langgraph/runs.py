@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import parse_qs, urlencode
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, parse, parse_object
 from stream_harness.model.trace import Request, Response
@@ -38,10 +38,17 @@ def _run_source(request: Request, response: Response | None) -> str:
     return found[0] if found else request.url and f"{request.url}#{request.conn}"
 
 
-def _modes_in(url: str) -> tuple[str, ...]:
-    asked = parse_qs(urlsplit(url).query).get("stream_mode", [])
+def _query(url: str, name: str) -> list[str]:
+    return parse_qs(url.partition("?")[2]).get(name, [])
+
+
+def _modes(asked: list[str]) -> tuple[str, ...]:
     modes = (mode for one in asked for mode in as_list(parse(one)) or one.split(","))
     return tuple(sorted({str(mode).removesuffix("-tuple") for mode in modes}))
+
+
+def _modes_in(url: str) -> tuple[str, ...]:
+    return _modes(_query(url, "stream_mode"))
 
 
 class RunStream(IdSurface):
@@ -88,9 +95,8 @@ class RunStream(IdSurface):
         return event.kind == "error"
 
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
-        joins_some = "run" in arguments and arguments.get("stream_mode")
-        modes = (mode.removesuffix("-tuple") for mode in joins_some or ())
-        return View(Filter(tuple(sorted(modes))))
+        asked = ("run" in arguments and arguments.get("stream_mode")) or []
+        return View(Filter(_modes([asked] if isinstance(asked, str) else asked)))
 
     def matches(self, wanted: Filter, event: Event) -> bool:
         mode = event.kind.partition("/")[0]
@@ -168,9 +174,9 @@ class RunResult(RunStream):
     start_cursor = None
 
     def claims(self, request: Request) -> bool:
-        action = _action(request)
-        waits = parse_qs(urlsplit(request.url).query).get("wait", [""])[0].lower() in ("1", "true")
-        return action in ("wait", "join") or (action == "cancel" and waits)
+        if (action := _action(request)) == "cancel":
+            return any(wait.lower() in ("1", "true") for wait in _query(request.url, "wait")[:1])
+        return action in ("wait", "join")
 
     def recognises(self, first: Block) -> bool:
         return False

@@ -92,7 +92,7 @@ def _messages(events: Sequence[Event]) -> list[dict[str, Any]]:
         elif step.get("event") == "content-block-delta":
             delta = as_object(step.get("delta") or step.get("content"))
             for field in ("text", "reasoning"):
-                messages[-1][field] += str(delta.get(field, ""))
+                messages[-1][field] += str(delta.get(field) or "")
         elif step.get("event") == "content-block-finish":
             if (block := as_object(step.get("content"))).get("type") == "tool_call":
                 call = {field: block.get(field) for field in ("id", "name", "args")}
