@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
 from stream_harness.profiles.base import Event
+from stream_harness.rules.client.application import meaning
 
 Rank = tuple[int, int]
 START: Rank = (-1, 0)
@@ -65,9 +65,5 @@ def _first_after(columns: list[Column], after: Rank | None) -> Column | None:
 
 
 def _names(event: Event) -> tuple[object, object, object]:
-    content = event.content
-    # A fault may have spread the same JSON over several lines.
-    if b"\n" in content and (value := parse(content)) is not UNREADABLE:
-        content = dump(value).encode()
-    kind = event.kind, event.scope
+    kind, content = (event.kind, event.scope), meaning(event)
     return (event.key, kind, content), ("key", event.key, kind), (kind, content)

@@ -9,7 +9,7 @@ from stream_harness.model.jsonvalue import as_object, dump
 from stream_harness.profiles.base import Event
 from stream_harness.report.columns import START, Column, Columns, Rank
 from stream_harness.report.scene import Scene
-from stream_harness.rules.client.application import ViewStory
+from stream_harness.rules.client.application import ViewStory, views_of
 from stream_harness.rules.client.chains import chains_in, ending, fired
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.replay import asked_filter
@@ -199,7 +199,7 @@ def _applications(scene: Scene, columns: Columns, lanes: list[Lane]) -> Iterator
         end += " " + shorten(str(last.value).partition(":")[0], 60)
     if warnings := sum(one.what == "warning" for one in evidence.seen):
         end += f", after {plural(warnings, 'warning')}"
-    for name in call.arguments.get("views") or [call.arguments.get("view", "events")]:
+    for name in views_of(call):
         story = ViewStory(evidence, call, name, chains[0].surface, chains)
         lane = Lane("Application", " · ".join(filter(None, (call.call, call.variant))), end)
         if story.view.project:

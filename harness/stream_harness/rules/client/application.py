@@ -21,6 +21,23 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
 
 
+def canonical(value: Any) -> bytes:
+    """The same for values that clients in any language would call equal."""
+    encoded = _encode_sorted(value)
+    return _WHOLE_FLOAT.sub(b"", encoded) if b".0" in encoded else encoded
+
+
+def meaning(event: Event) -> bytes:
+    """The content, whichever way a fault has spread it over lines."""
+    content = event.content
+    is_spread = b"\n" in content and parse(content) is not UNREADABLE
+    return content.replace(b"\n", b"") if is_spread else content
+
+
+def views_of(call: Call) -> list[str]:
+    return call.arguments.get("views") or [call.arguments.get("view", "events")]
+
+
 class ViewStory:
     unparsable = False
 
@@ -76,8 +93,7 @@ class ViewStory:
         return self.surface.item(Event("", b"", b""))
 
     def signature(self, item: Any) -> bytes:
-        encoded = _encode_sorted(self.surface.gist(as_object(item), self.field))
-        return _WHOLE_FLOAT.sub(b"", encoded) if b".0" in encoded else encoded
+        return canonical(self.surface.gist(as_object(item), self.field))
 
     @cached_property
     def shown(self) -> list[bytes]:
@@ -125,18 +141,11 @@ class ViewStory:
         everything = [event for stream in self.streams for event in stream.delivered.events]
         fresh = []
         for event in sorted(everything, key=lambda event: event.t):
-            identity = (event.key, event.kind, self.meaning(event))
+            identity = (event.key, event.kind, meaning(event))
             if event.key is None or identity not in seen:
                 seen.add(identity)
                 fresh.append(event)
         return list(filter(self._is_for_view, self._until_done(fresh)))
-
-    def meaning(self, event: Event) -> bytes:
-        """The content, whichever way a fault has spread it over lines."""
-        content = event.content
-        if b"\n" in content and (value := parse(content)) is not UNREADABLE:
-            return msgspec.json.encode(value)
-        return content
 
     def _wanted(self, events: Iterable[Event]) -> list[Event]:
         shown = (event for event in events if not self.view.hides(event))
@@ -171,10 +180,10 @@ class ViewStory:
 
     def lacking(self, events: Sequence[Event]) -> list[Event]:
         """What the run sent that is not among `events`, whose ids a fault may have changed."""
-        have = Counter((event.kind, event.scope, self.meaning(event)) for event in events)
+        have = Counter((event.kind, event.scope, meaning(event)) for event in events)
         lacking = []
         for event in self.truth or ():
-            have[identity := (event.kind, event.scope, self.meaning(event))] -= 1
+            have[identity := (event.kind, event.scope, meaning(event))] -= 1
             if have[identity] < 0:
                 lacking.append(event)
         return lacking

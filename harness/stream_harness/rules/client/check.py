@@ -7,8 +7,8 @@ from math import inf
 from stream_harness.model.trace import Call
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
 from stream_harness.profiles.base import Event
-from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
+from stream_harness.rules.client.application import ViewStory, views_of
+from stream_harness.rules.client.chains import REPEATING_FAULTS, Chain, chains_in, fired, is_stalled
 from stream_harness.rules.client.cursors import Harm, check_cursors
 from stream_harness.rules.client.fidelity import check_items, check_projection, read_until
 from stream_harness.rules.client.outcome import (
@@ -37,9 +37,8 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
     observations = list(check_single_run(evidence, chains))
     harm = Harm()
     if call:
-        names = call.arguments.get("views") or [call.arguments.get("view", "events")]
         surface = chains[0].surface
-        stories = [ViewStory(evidence, call, name, surface, chains) for name in names]
+        stories = [ViewStory(evidence, call, name, surface, chains) for name in views_of(call)]
         if _was_starved(call, chains):
             yield Unsure("the machine was too busy to answer within the client's time-out")
             return
@@ -121,8 +120,8 @@ def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
         return Harm(False, False, max(map(read_until, stories)))
     finished = any(one.what == "end" for one in stories[0].evidence.seen)
     # A fault that repeats events itself would repeat them under any cursor.
-    replaying = {"duplicate", "replay", "rewind", "odd-id", "renumber", "reorder"}
-    injected = any(f.fault["fault"] in replaying for one in stories[0].streams for f in one.fired)
+    replaying = REPEATING_FAULTS | {"odd-id", "renumber", "reorder"}
+    injected = any(fired(one) & replaying for one in stories[0].streams)
     return Harm(
         "dedup" in rules and not injected,
         lost and finished and not stories[0].lossy,

@@ -9,7 +9,7 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.profiles.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import fired
+from stream_harness.rules.client.chains import fired, stall_seconds
 from stream_harness.rules.wording import accuse, contrast, describe, quote
 from stream_harness.wire.sse import SseParser
 
@@ -24,9 +24,9 @@ _MISREADINGS = ("made-up", "raised")
 
 def _condition(fault: FaultSpec) -> str | None:
     name: str = fault["fault"]
-    if name in ("fragment", "throttle") or (name == "stall" and fault.get("seconds", 1) < 1):
+    if name in ("fragment", "throttle") or (name == "stall" and stall_seconds(fault) < 1):
         return "split"
-    return (f"{name}-{fault['style']}" if "style" in fault else name) if name in _LEGAL else None
+    return (f"{name}-{fault['style']}" if fault.get("style") else name) if name in _LEGAL else None
 
 
 def under_framing(story: ViewStory, symptom: str) -> str:

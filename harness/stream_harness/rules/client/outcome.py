@@ -136,10 +136,7 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
             )
             yield _accuse(chain, "no-silent-end", f"partial-after-{failed}", message, **more)
             return
-    cursorless = story.surface.cursor_kind == "id" and any(
-        again.subscription.cursor is None for chain in story.chains for _, again in chain.reconnects
-    )
-    if broken or story.lossy or cursorless:
+    if broken or story.lossy or any(map(_may_have_a_gap, story.chains)):
         return
     chain = story.chains[-1]
     if story.truth and lacking[-1] is story.truth[-1] and not _skipped_by_cursor(story, lacking):

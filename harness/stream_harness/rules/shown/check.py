@@ -8,6 +8,7 @@ from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.verdict import Blame, Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.chains import (
     LOSSY_FAULTS,
+    REPEATING_FAULTS,
     Chain,
     chains_in,
     ending,
@@ -16,7 +17,7 @@ from stream_harness.rules.client.chains import (
 )
 from stream_harness.rules.client.outcome import is_broken
 from stream_harness.rules.evidence import Evidence
-from stream_harness.rules.shown.deliveries import REPEATING_FAULTS, Arrival, arrivals
+from stream_harness.rules.shown.deliveries import Arrival, arrivals
 from stream_harness.rules.shown.diagnosis import (
     Fit,
     diagnose,
@@ -63,10 +64,12 @@ class _Case:
 
     @classmethod
     def of(cls, chain: Chain, report: dict[str, Any]) -> "_Case":
-        text, events = report.get("text"), report.get("events")
-        shown = text if text is not None else events or []
+        text, events, expected = (report.get(key) for key in ("text", "events", "expected"))
+        # An application that only failed showed none of what was expected, be it text or events.
+        nothing: Any = "" if events is None and isinstance(expected, str) else []
+        shown = text if text is not None else events or nothing
         found = diagnose(chain.streams, shown)
-        return cls(chain, shown, report.get("error"), report.get("expected"), *found)
+        return cls(chain, shown, report.get("error"), expected, *found)
 
     @property
     def noun(self) -> str:

@@ -7,13 +7,12 @@ from typing import Any, Literal
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.profiles.base import Event
-from stream_harness.rules.client.chains import fired
+from stream_harness.rules.client.chains import REPEATING_FAULTS, fired
 from stream_harness.rules.exchange import Exchange
 
 # "either" is an event that a right application may show or leave out.
 Standing = Literal["new", "repeat", "either"]
 
-REPEATING_FAULTS = frozenset({"duplicate", "replay", "rewind"})
 _ENDING = re.compile(r"(?:.*[._-])?(?:done|end|eof|completed?|finish(?:ed)?|stop|closed?)", re.I)
 _MARKER = re.compile(r"[\[<_]+(?i:done|end|eof)[\]>_]+|DONE|END|EOF")
 

@@ -10,9 +10,8 @@ from heapq import nlargest
 from itertools import pairwise
 from typing import Any
 
-import msgspec
-
 from stream_harness.model.errors import LimitError
+from stream_harness.rules.client.application import canonical
 from stream_harness.rules.shown.deliveries import Arrival, value_of
 
 Path = tuple[str | int, ...]
@@ -24,7 +23,6 @@ _PATHS = 200
 _BEAM = 32
 _SAMPLES = 4
 _DISTINCT_ITEMS = 1_000_000
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ def _item_lenses(arrivals: Sequence[Arrival], items: list[Any]) -> Iterator[Lens
     def code(value: Any) -> str:
         if len(codes) > _DISTINCT_ITEMS:
             raise LimitError(f"over {_DISTINCT_ITEMS:,} distinct events cannot be compared")
-        return codes.setdefault(_encode_sorted(_parsed(value)), chr(len(codes)))
+        return codes.setdefault(canonical([_parsed(value)]), chr(len(codes)))
 
     shown = "".join(map(code, items))
     present, samples = set(shown), items[:_SAMPLES] + items[-_SAMPLES:]

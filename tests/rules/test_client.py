@@ -1,0 +1,79 @@
+"""Client rules on small traces, where a wrong verdict is easy to reach."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from profiles.describing import connection as exchange
+from report.report_kit import CALL, application, connection, event, events, witness
+from stream_harness.model.trace import Call, Data, Fired, Reader, Seen
+from stream_harness.rules.judge import Judge
+
+
+def judged(records):
+    judge = Judge()
+    judgement = judge.judge(judge.read(records), server=False)
+    assert not judgement.unsure
+    return judgement
+
+
+def symptoms(records):
+    return [one.symptom for one in judged(records).violations]
+
+
+def test_json_with_spaces_is_the_same_event_when_spread_over_lines():
+    whole, spread = event(1, '{"a": 1, "b": 2}'), '{\n"a": 1,\n "b": 2}'
+    request, response, _, end = connection(1, "")
+    judgement = judged(
+        [
+            *(CALL, request, response, Fired(1, 1, 0, {"fault": "multiline"})),
+            Data(1, 1, whole, side="sent"),
+            Data(1, 1, event(1, spread.replace("\n", "\r\ndata: ")), side="delivered"),
+            *(end, *application(spread), *witness(whole)),
+        ]
+    )
+    assert not judgement.violations and judgement.delivery.delivered
+
+
+@pytest.mark.parametrize(
+    ("fault", "symptom"),
+    [
+        ({"fault": "stall", "seconds": None}, "misread"),
+        ({"fault": "odd-id", "style": None}, "misread@odd-id"),
+    ],
+)
+def test_a_null_in_a_fault_is_a_key_left_out(fault, symptom):
+    *stream, end = connection(1, events(1, 2))
+    records = [CALL, *stream, Fired(1, 1, 0, fault), end, *application("word 2")]
+    assert symptoms(records) == [symptom]
+
+
+@pytest.mark.parametrize("modes", ["values", ["values"]])
+def test_a_join_that_quits_early_is_caught_however_its_modes_are_written(modes):
+    url, asked = "/threads/t/runs/r/stream", {"run": "r", "stream_mode": modes}
+    parts = [event(number, "{}", "values") for number in (1, 2)]
+    request, *rest = exchange(9, "GET", url, None, sent="".join(parts))
+    records = [
+        Call("mini", "runs.join_stream", "langgraph-runs", arguments=asked),
+        *exchange(1, "GET", url, None, sent=parts[0], how="open"),
+        *application("{}", name="values"),
+        Reader("witness", "witness"),
+        *(replace(request, reader="witness"), *rest),
+    ]
+    assert symptoms(records) == ["quit-early"]
+
+
+def test_an_application_that_reports_only_its_error_has_lost_no_text():
+    report = Seen(2, "error", "shown", {"error": "dropped", "expected": "word 1 word 2"})
+    assert not symptoms([*connection(1, event(1), how="fin", rest=event(2)), report])
+
+
+def test_an_application_in_javascript_may_show_a_whole_float_as_an_integer():
+    sent = [event(n, json.dumps({"done": n / 4})) for n in (1, 2, 3, 4)]
+    records = [
+        *connection(1, sent[0], how="fin", rest=sent[1]),
+        *connection(2, "".join(sent[1:]), cursor="1"),
+        Seen(3, "end", "shown", {"events": [{"done": part} for part in (0.25, 0.5, 0.75, 1)]}),
+    ]
+    assert not symptoms(records)
