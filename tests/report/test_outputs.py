@@ -1,5 +1,6 @@
 """What every format must hold, and must never hold."""
 
+import io
 import json
 import re
 import subprocess
@@ -28,8 +29,10 @@ from report.report_kit import (
     violation,
 )
 from stream_harness.engine.tally import Trial
+from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data
 from stream_harness.model.verdict import Unsure
+from stream_harness.report.files import write_reports
 from stream_harness.report.junit import junit_xml
 from stream_harness.report.markdown import result_markdown
 from stream_harness.report.schema import result_schema
@@ -124,6 +127,19 @@ def test_mentions_and_addresses_are_code_in_markdown():
     tally = tally_of()
     tally.notes["ask @team at http://a.example about #1"] = None
     assert "`@team` at `http://a.example` about `#1`" in result_markdown(conclude(tally).result)
+
+
+@pytest.mark.parametrize("word", ["@team", "http://a.example", "#1"])
+def test_a_mention_that_touches_a_code_span_is_code_too(word):
+    tally = tally_of()
+    tally.notes[f"`a b`{word}"] = None
+    assert f"`a b` `{word}`" in result_markdown(conclude(tally).result)
+
+
+def test_a_report_on_standard_output_is_utf8_whatever_the_locale(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    write_reports(conclude(tally_of(phantom_trace())), Settings(markdown="-"))
+    assert written.getvalue().decode().startswith("## ❌ FAIL")
 
 
 @pytest.mark.parametrize("padding", [0, 60, 400])

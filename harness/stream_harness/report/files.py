@@ -2,6 +2,7 @@
 
 import json
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 
 import msgspec
@@ -50,7 +51,13 @@ def json_text(value: object) -> str:
 
 def write(name: str, text: str) -> None:
     if name == "-":
-        sys.stdout.write(text)
+        if isinstance(sys.stdout, TextIOWrapper):
+            # A file's encoding must not depend on the locale of the shell that redirects it.
+            sys.stdout.flush()
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
+        else:
+            sys.stdout.write(text)
         return
     try:
         Path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ _LISTED = 30
 _LINE = 1000
 _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 # What is code already, and words that GitHub would turn into a link, a mention or an emoji.
-_LITERAL = re.compile(r"(`[^`]+`|(?<!\S)\S*(?:@|://|www\.|#\d|:\w+:)\S*)")
+_LITERAL = re.compile(r"(`[^`]+`|(?<![^\s`])\S*(?:@|://|www\.|#\d|:\w+:)\S*)")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>&|~$#!]|^[-+=]|(?<=\d)[.)](?= )")
 
 

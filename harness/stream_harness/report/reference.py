@@ -83,4 +83,5 @@ def keys_of(fault: type) -> Iterator[tuple[str, str]]:
         words = [str(word) for one in options for word in one.get("enum", ())]
         meaning += f": {', '.join(words)}" if len(words) > 1 else ""
         default = rules.get("default")
-        yield key, meaning + ("" if default in (None, False) else f" (default {default})")
+        is_unset = default is None or default is False
+        yield key, meaning + ("" if is_unset else f" (default {default})")
