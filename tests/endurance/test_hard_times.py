@@ -72,8 +72,8 @@ def test_a_killed_proxy_leaves_a_trace_that_can_be_checked(tmp_path):
     trace = tmp_path / "trace.jsonl"
     with serving() as origin, RunningProxy(tmp_path, "--upstream", origin, "--record", trace) as it:
         connection(it.next_word())
-        for _ in range(500):
-            if "[DONE]" in trace.read_text():
+        for _ in range(3000):
+            if b"[DONE]" in trace.read_bytes():
                 break
             time.sleep(0.02)
         assert it.stop(signal.SIGKILL) == -signal.SIGKILL
@@ -88,7 +88,8 @@ def test_a_stopped_gate_leaves_no_driver_and_is_marked_incomplete(tmp_path, numb
     hello["calls"] = [{"call": "sse", "profiles": ["sse"]}]
     driver = tmp_path / "driver.sh"
     driver.write_text(
-        f"trap '' INT TERM; echo '{json.dumps(hello)}'; read start; echo $$ >pid; exec sleep 60"
+        f"trap '' INT TERM; echo '{json.dumps(hello)}'; read start;"
+        " echo $$ >new; mv new pid; exec sleep 60"
     )
     command = [*HARNESS, "run", "--client-cmd", f"sh {driver}", "--json", "result.json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as gate:

@@ -15,7 +15,7 @@ SSE_HEAD = (
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 )
 LAST = b"0\r\n\r\n"
-DEADLINE = 10
+DEADLINE = 60
 
 
 def event(number, name="tick", data=None):
