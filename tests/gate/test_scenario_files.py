@@ -47,6 +47,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, content):
         ("stream: agnet", "did you mean 'agent'"),
         ("needs: [reconect]", "did you mean 'reconnect'"),
         ("arguments: {pace: fast}", "Expected `float`, got `str` - at `arguments.pace`"),
+        ("arguments: {join: nope}", "'nope' - at `arguments.join`"),
         ("format: 9", "newer"),
         ("trace: ../elsewhere.har", "own folder"),
         (b"\x00\xff\x00", "not YAML text"),

@@ -12,8 +12,6 @@ from releases import ROOT, WORKLOAD, langgraph_dev, python_client
 pytestmark = pytest.mark.peers
 
 ALWAYS = {
-    "id-unique/langgraph-runs/run-stream/shared-id",
-    "id-unique/langgraph-runs/thread-stream/shared-id",
     "replay-stable/langgraph-events/events/content-changed:lifecycle",
     "replay-stable/langgraph-events/events/id-changed:lifecycle",
     "replay-stable/langgraph-ws/websocket/content-changed:lifecycle",
@@ -23,11 +21,11 @@ ALWAYS = {
     "resume-complete/langgraph-runs/thread-stream/not-replayed:error",
     "resume-complete/langgraph-ws/websocket/not-replayed:custom",
 }
-LIKELY_RACES = {
+RACES = {
+    "id-unique/langgraph-runs/run-stream/shared-id",
+    "id-unique/langgraph-runs/thread-stream/shared-id",
     "no-repeat/langgraph-runs/run-stream/repeated",
     "resume-complete/langgraph-events/events/lost-during-run",
-}
-OTHER_RACES = {
     "resume-complete/langgraph-runs/thread-stream/lost-during-run",
     "resume-complete/langgraph-ws/websocket/lost-during-run",
     "resume-exclusive/langgraph-ws/websocket/covered-resent",
@@ -59,7 +57,10 @@ def test_pytest_finds_the_real_defects_and_no_others(server, tmp_path):
     result = json.loads((tmp_path / "result.json").read_text())
     found = {finding["id"] for finding in result["findings"] if finding["level"] == "error"}
     assert run.returncode == 1
-    assert ALWAYS | LIKELY_RACES <= found <= ALWAYS | LIKELY_RACES | OTHER_RACES
+    assert ALWAYS <= found <= ALWAYS | RACES
+    # Which of them show is up to the machine. They must be marked, or a known one would go stale.
+    assert len(found & RACES) >= 2
+    assert all(one["race"] for one in result["findings"] if one["id"] in RACES)
     assert result["counts"]["resumes"] >= 500
     assert result["counts"]["runs"] <= 20
     assert result["inconclusive"] == []

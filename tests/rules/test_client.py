@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from profiles.describing import connection as exchange
-from report.report_kit import CALL, application, connection, event, events, witness
+from report.report_kit import CALL, application, connection, event, events, refusal, witness
 from stream_harness.model.trace import Call, Data, Fired, Reader, Seen
 from stream_harness.rules.judge import Judge
 
@@ -77,3 +77,17 @@ def test_an_application_in_javascript_may_show_a_whole_float_as_an_integer():
         Seen(3, "end", "shown", {"events": [{"done": part} for part in (0.25, 0.5, 0.75, 1)]}),
     ]
     assert not symptoms(records)
+
+
+@pytest.mark.parametrize(
+    ("retry", "found"),
+    [
+        ("retry: 10\n", []),
+        ("retry: 3000\n", ["absent-when-refused"]),
+        ("", ["absent-when-refused"]),
+    ],
+)
+def test_a_client_may_come_back_as_soon_as_the_server_says(retry, found):
+    refusals = [one for n in range(1, 7) for one in refusal(1 + n, 1 + n / 100)]
+    records = [*connection(1, retry + event(1), how="fin"), *refusals]
+    assert [one.symptom for one in judged(records).violations if one.rule == "backoff"] == found

@@ -1,25 +1,27 @@
 """The types of a call's arguments, as far as the harness reads them. Others are the driver's."""
 
-from typing import Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 
+_Seconds = Annotated[float, msgspec.Meta(ge=0)]
+
 
 class _Known(TypedDict, total=False):
-    after: int
+    after: Annotated[int, msgspec.Meta(ge=1)]
     channels: list[str] | None
-    delay: float | None
+    delay: _Seconds | None
     depth: int | None
     headers: dict[str, str] | None
-    join: str
+    join: Literal["running", "finished"]
     last_event_id: str | None
     namespaces: list[list[str]] | None
-    pace: float
-    pause: float | None
-    speed: float
+    pace: _Seconds
+    pause: _Seconds | None
+    speed: Annotated[float, msgspec.Meta(gt=0)]
     stop_at: str | None
     stream_mode: list[str] | str | None
-    timeout: float | None
+    timeout: _Seconds | None
     view: str
     views: list[str]
 

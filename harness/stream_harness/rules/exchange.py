@@ -41,6 +41,8 @@ class Reading:
         # Complete blocks that are no event but set a name or an id, after so many events.
         self.bare: list[tuple[int, Block]] = []
         self.refusals: list[str] = []
+        # The last `retry:`, in milliseconds.
+        self.retry: int | None = None
 
     def fork(self) -> "Reading":
         other = copy(self)
@@ -68,6 +70,8 @@ class Reading:
         decode, last_order, fresh = surface.decode, self.last_order, []
         index = len(self.prints)
         for block, t in zip(blocks, times, strict=True):
+            if block.retry is not None:
+                self.retry = block.retry
             event = decode(block)
             if event is None:
                 if refusal := surface.refusal(block):

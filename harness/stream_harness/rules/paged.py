@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter
@@ -40,9 +41,11 @@ class Pager:
         return file
 
     def store(self, events: list[Event]) -> Page:
-        if self.added_bytes <= _MEMORY_BYTES:
-            return events
-        return self._file.seek(0, 2), self._file.write(_encode(events))
+        if self.added_bytes > _MEMORY_BYTES:
+            # MessagePack has no integer beyond 64 bits.
+            with suppress(OverflowError):
+                return self._file.seek(0, 2), self._file.write(_encode(events))
+        return events
 
     def load(self, page: Page) -> list[Event]:
         if isinstance(page, list):

@@ -8,7 +8,7 @@ from stream_harness.engine.client.calls import THREAD_STREAM
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.preflight import DEFAULT_INPUT
 from stream_harness.engine.target import Target
-from stream_harness.model.errors import TargetError
+from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.scenario import Job
 from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.plain_routes import LAST_EVENT
@@ -79,7 +79,10 @@ class Staging:
             await self.target.finish_of_run(self.target.api, thread, 1)
         cursor = way.surface.start_cursor
         if arguments.get("after") and self.target.embedded:
-            cursor = self.target.embedded.thread(thread).parts.events[arguments["after"] - 1].cursor
+            events = self.target.embedded.thread(thread).parts.events
+            if arguments["after"] > len(events):
+                raise UsageError(f"{case.name}: `after` is past the stream's {len(events)} events")
+            cursor = events[arguments["after"] - 1].cursor
         return {"last_event_id": cursor} | known | arguments
 
     def _job_for(

@@ -48,10 +48,12 @@ def _backoff(chain: Chain) -> Iterator[Observation]:
     """A busy machine can only lengthen a wait, so a short one is proof and a long one is not."""
     if any("retry" in fired(stream) for stream in chain.streams):
         return
+    told = [retry / 1000 for one in chain.streams if (retry := one.delivered.retry) is not None]
     for streak in streaks(chain):
         waits = [wait for _, wait in streak]
         asked = any(one.response and "retry-after" in one.response.headers for one, _ in streak)
-        if len(waits) < _WAITS_TO_JUDGE or asked:
+        obeyed = told and min(waits) >= min(told) - _NO_WAIT
+        if len(waits) < _WAITS_TO_JUDGE or asked or obeyed:
             continue
         last = streak[-1][0]
         yield Held("backoff", chain.surface.profile)

@@ -1,5 +1,6 @@
 """What one connection shows by itself: its headers, its order, its ids and its repeats."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ _ENVELOPE_FLAWS = {
     "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
 }
 _SET_SIZE = 20_000
+
+_UNIX_TIME = re.compile(r"(?<!\d)[12]\d{9}")
 
 
 def check_connections(evidence: Evidence) -> Iterator[Observation]:
@@ -71,7 +74,9 @@ def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
     if clashes:
         message = "Different events share an id, so a resume or a dedup by that id loses one."
         events = describe(reading.events[index] for index in clashes[0])
-        yield accuse(stream, "id-unique", "shared-id", message, events=events, faults=[])
+        # Ids made from the clock clash only when the server is quick enough.
+        race = bool(_UNIX_TIME.search(reading.events[clashes[0][0]].key or ""))
+        yield accuse(stream, "id-unique", "shared-id", message, events=events, faults=[], race=race)
     if real := _true_repeats(source, stream, repeats, bool(clashes)):
         joined = source.witness is not None and stream is not source.witness
         message = "One connection got the same event twice."
