@@ -151,10 +151,11 @@ def test_without_our_options_pytest_is_unchanged(run, tmp_path):
     assert "1 passed" in run("pytest", "--target-url", "theirs").stdout
 
 
-def test_pytest_stops_at_an_unreachable_target(run):
-    refusal = run("pytest", "--target-url", "http://127.0.0.1:1")
+@pytest.mark.parametrize(("url", "words"), [("http://127.0.0.1:1", "cannot reach"), ("", "empty")])
+def test_pytest_stops_at_a_target_that_is_not_there(run, url, words):
+    refusal = run("pytest", f"--target-url={url}")
     assert refusal.returncode == 2
-    assert "cannot reach" in refusal.stderr + refusal.stdout
+    assert words in refusal.stderr + refusal.stdout
 
 
 def test_a_conftest_adds_a_rule_and_workers_find_what_one_process_does(run, tmp_path):

@@ -23,7 +23,7 @@ def settings_from(options: dict[str, Any]) -> Settings:
             raise UsageError(unknown("option", name, defaults))
         if name in ("input", "respond") and not isinstance(value, str | None):
             value = json.dumps(value)
-        elif defaults[name] == ():
+        elif defaults[name] == () and value is not None:
             value = [
                 fspath(one) for one in ([value] if isinstance(value, str | PathLike) else value)
             ]

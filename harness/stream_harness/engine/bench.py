@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from stream_harness.engine.client.runner import Runner
-from stream_harness.engine.configuration import judge_for, profiles_of
+from stream_harness.engine.configuration import judge_for, profiles_of, redacted_errors
 from stream_harness.engine.preflight import Survey, survey
 from stream_harness.engine.tally import Tally
 from stream_harness.engine.target import Target
@@ -73,6 +73,7 @@ async def open_bench(settings: Settings, stand_ins: StandIns | None = None) -> A
     judge, asked = judge_for(settings), profiles_of(settings)[1]
     driver = stand_ins.driver or driver_for(settings, judge.profiles)
     async with AsyncExitStack() as stack:
+        stack.enter_context(redacted_errors(settings))
         target = await stack.enter_async_context(
             Target(settings, judge.profiles, stand_ins.service)
         )

@@ -110,7 +110,8 @@ class Concluder:
             path.write_text(scenario_text(scenario, self.redactor), "utf-8")
             finding.minimal.scenario = str(path)
             only = ["--scenario", str(path), *["-k", trial.keyword] * bool(trial.keyword)]
-            finding.reproduce = command_for(self.settings, "run", *only, without=("scenario",))
+            without = ("scenario", "sweep")
+            finding.reproduce = command_for(self.settings, "run", *only, without=without)
 
 
 def _slug(name: str) -> str:

@@ -3,13 +3,15 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
-from stream_harness.model.errors import InputError, UsageError, unknown
+from stream_harness.model.errors import HarnessError, InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Request
 from stream_harness.model.verdict import Level
@@ -23,22 +25,16 @@ if TYPE_CHECKING:
 
 API_KEY_VARIABLE = "STREAM_HARNESS_API_KEY"
 _HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+)\s*:[ \t]*([^\0\r\n]*)", re.ASCII)
-_PATHS = ("client_dir", "workload", "golden", "ca_file", "known", "scenario", "traces", "out")
+_PATHS = (
+    *("client_dir", "workload", "golden", "ca_file", "scenario", "traces", "known", "write_known"),
+    *("json", "junit", "markdown", "html", "out"),
+)
+_SUBJECTS = ("target_url", "client", "client_cmd")
 # What a command needs in order to run the same cases on the same subject.
-_SUBJECT = (
-    *("target_url", "client", "client_cmd", "client_python", "client_dir", "profile", "assistant"),
-    *(
-        "input",
-        "respond",
-        "workload",
-        "golden",
-        "ca_file",
-        "max_runs",
-        "scenario",
-        "slow",
-        "traces",
-        "seed",
-    ),
+_REPRODUCING = (
+    *(*_SUBJECTS, "client_python", "client_dir", "profile", "assistant", "input", "respond"),
+    *("workload", "golden", "ca_file", "max_runs", "run_timeout", "scenario", "traces"),
+    *("slow", "sweep", "seed"),
 )
 
 
@@ -54,28 +50,39 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     file = next((path for path in candidates if path.is_file()), None)
     configured = _configured(file) if file else {}
     # Naming one subject must not drag a configured one in beside it.
-    if given.keys() & {"target_url", "client", "client_cmd"}:
-        configured = {
-            k: v for k, v in configured.items() if k not in ("target_url", "client", "client_cmd")
-        }
+    if given.keys() & _SUBJECTS:
+        configured = {name: value for name, value in configured.items() if name not in _SUBJECTS}
     try:
         settings = msgspec.convert(configured | given, Settings)
     except msgspec.ValidationError as error:
-        raise InputError(file, str(error).replace("$.", ""), "[tool.stream-harness]") from None
+        raise UsageError(str(error).replace("$.", "")) from None
+    for name in _SUBJECTS:
+        # An unset shell variable would otherwise test the embedded server, which passes.
+        if (value := getattr(settings, name)) is not None and not value.strip():
+            raise UsageError(f"{_flag(name)} is empty")
     if settings.client and settings.client_cmd:
         raise UsageError("give --client or --client-cmd, not both")
     if settings.max_runs < 1:
         raise UsageError("--max-runs must be at least 1")
+    if not settings.run_timeout > 0:
+        raise UsageError("--run-timeout must be above 0")
     return settings
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _configured(file: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("stream-harness", {})
+        tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise InputError(file, str(error)) from None
+    table = tools.get("stream-harness", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise InputError(file, "it must be a table", "[tool.stream-harness]")
     defaults = {option.name: option.default for option in fields(Settings)}
     configured = {}
     for key, value in table.items():
@@ -88,16 +95,27 @@ def _configured(file: Path) -> dict[str, Any]:
             value = msgspec.json.encode(value).decode()
         elif defaults[name] == () and isinstance(value, str):
             value = [value]
-        if name == "profile" and isinstance(value, list):
-            value = [_beside(file, one) if _is_file(str(one)) else one for one in value]
-        configured[name] = _beside(file, value) if name in _PATHS else value
+        configured[name] = _beside(file, name, value)
+    try:
+        msgspec.convert(configured, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(file, str(error).replace("$.", ""), "[tool.stream-harness]") from None
     return configured
 
 
-def _beside(file: Path, value: Any) -> Any:
+def _beside(file: Path, name: str, value: Any) -> Any:
+    """The option's value, with any path in it made to work from the current directory."""
     if isinstance(value, list):
-        return [_beside(file, item) for item in value]
-    is_path = isinstance(value, str) and value != "builtin"
+        return [_beside(file, name, item) for item in value]
+    if not isinstance(value, str) or value in ("", "-", "builtin"):
+        return value
+    if name in ("input", "respond") and value.startswith("@"):
+        return "@" + os.path.relpath(file.parent / value[1:])
+    if name == "client_python" and os.sep in value:
+        # Without a folder, it would be looked up on PATH.
+        path = os.path.relpath(file.parent / value)
+        return path if os.sep in path else os.path.join(os.curdir, path)
+    is_path = name in _PATHS or (name == "profile" and _is_file(value))
     return os.path.relpath(file.parent / value) if is_path else value
 
 
@@ -119,6 +137,16 @@ def redactor_for(settings: Settings) -> Redactor:
     redactor.learn_headers(headers)
     redactor.learn(Request(0, 0, "GET", settings.target_url or ""))
     return redactor
+
+
+@contextmanager
+def redacted_errors(settings: Settings) -> Iterator[None]:
+    """An error may quote the target, which may quote our credentials."""
+    try:
+        yield
+    except HarnessError as error:
+        error.args = (redactor_for(settings).text(str(error)),)
+        raise
 
 
 def _looks_opaque(value: str) -> bool:
@@ -166,8 +194,8 @@ def command_for(settings: Settings, command: str, *more: str, without: tuple[str
     words = ["stream-harness", command]
     for option in fields(Settings):
         value = getattr(settings, option.name)
-        if option.name in _SUBJECT and option.name not in without and value != option.default:
-            flag = "--" + option.name.replace("_", "-")
+        if option.name in _REPRODUCING and option.name not in without and value != option.default:
+            flag = _flag(option.name)
             for one in value if isinstance(value, tuple) else [value]:
                 words += [flag] if one is True else [flag, str(one)]
     return shlex.join([*words, *more])

@@ -50,7 +50,7 @@ def pytest_configure(config: pytest.Config) -> None:
     given = {
         name.removeprefix(_PREFIX): value for name, value in options if name.startswith(_PREFIX)
     }
-    if any(given.get(name) for name in _STARTING) and not config.option.help:
+    if any(given.get(name) not in (None, False) for name in _STARTING) and not config.option.help:
         from stream_harness.plugin.gate import GatePlugin
 
         known = {option.name for option in fields(Settings)}
