@@ -1,6 +1,7 @@
 """From a capture to a verdict, a replay and a regression test."""
 
 import json
+import shlex
 
 import aiohttp
 import pytest
@@ -13,6 +14,7 @@ from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.incidents.replay import Recording
 from stream_harness.engine.incidents.session import replay
 from stream_harness.engine.tally import Tally
+from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import embedded_server, listening
 from stream_harness.peers.reference.driver import ReferenceDriver
@@ -189,6 +191,19 @@ async def test_an_incident_that_passes_is_saved_whole(tmp_path, cleared):
     assert (await gate(follower=KeepsAClearedCursor, scenario=(str(saved),))).verdict == "fail"
 
 
+async def test_saving_never_writes_over_an_input(tmp_path, cleared):
+    source = cleared.rename(tmp_path / "cleared.trace.jsonl")
+    before = source.read_bytes()
+    with pytest.raises(UsageError, match="one of the inputs"):
+        await played(source, Follower, tmp_path / "cleared.yaml")
+    assert source.read_bytes() == before
+
+
+async def test_a_replay_is_reproduced_with_the_options_that_replay_has(cleared):
+    result = await played(cleared, KeepsAClearedCursor, golden="configured.jsonl", seed=3)
+    assert shlex.split(result.findings[0].reproduce) == ["stream-harness", "replay", str(cleared)]
+
+
 async def test_an_incidents_faults_are_applied_to_a_live_server(tmp_path):
     path = har(tmp_path, CUT, entry(2, part(3), "1700000000002-0"))
     async with embedded_server() as url:
@@ -209,3 +224,18 @@ async def test_a_folder_of_incidents_is_a_case_each(tmp_path):
     result = await gate(traces=(str(tmp_path),))
     outcomes = {case.name: case.outcome for case in result.cases}
     assert outcomes == {"incident/incident.har": "failed", "incident/pair": "passed"}
+
+
+async def test_an_incident_with_a_browsers_file_name_can_be_run_again(tmp_path):
+    har(tmp_path, CUT, entry(2, part(4))).rename(tmp_path / "example.test (1).har")
+    result = await gate(traces=(str(tmp_path),))
+    keyword = shlex.split(result.findings[0].reproduce)[-1]
+    assert ids(await gate(keyword, traces=(str(tmp_path),))) == ids(result)
+
+
+async def test_no_incident_hides_another_of_the_same_name(tmp_path):
+    folders = [tmp_path / team / "incidents" for team in ("web", "api")]
+    for folder, again in zip(folders, (part(4), part(3)), strict=True):
+        folder.mkdir(parents=True)
+        har(folder, CUT, entry(2, again))
+    assert (await gate(traces=tuple(map(str, folders)))).counts.cases == 2

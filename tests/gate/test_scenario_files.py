@@ -48,6 +48,8 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, content):
         ("needs: [reconect]", "did you mean 'reconnect'"),
         ("arguments: {pace: fast}", "Expected `float`, got `str` - at `arguments.pace`"),
         ("arguments: {join: nope}", "'nope' - at `arguments.join`"),
+        ("faults: ['{f}']\nvary: {f: [3]}", "got `int` - at `faults[0]`"),
+        ("stream: '{s}'\nvary: {s: [[1]]}", "got `int` - at `stream[0]`"),
         ("format: 9", "newer"),
         ("trace: ../elsewhere.har", "own folder"),
         (b"\x00\xff\x00", "not YAML text"),
@@ -60,6 +62,12 @@ async def test_a_bad_file_is_refused_by_name_and_cause(tmp_path, content, words)
     with pytest.raises(InputError, match=r"mine\.yaml") as refusal:
         await gate(client="reference", scenario=(saved(tmp_path, content),))
     assert words in str(refusal.value)
+
+
+def test_every_variation_has_a_name_of_its_own_that_k_can_choose(tmp_path):
+    content = "name: odd (very)\narguments: {x: '{x}'}\nvary: {x: [':', ';', a]}"
+    names = [one.name for one in load_variations([saved(tmp_path, content)])]
+    assert [list(filter(selection(name), names)) for name in names] == [[name] for name in names]
 
 
 async def test_a_fault_that_never_fires_is_inconclusive(tmp_path):

@@ -8,8 +8,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from stream_harness.engine.selection import as_word, unused
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.arguments import check_arguments
 from stream_harness.model.documents import convert, read_documents, to_yaml
@@ -67,7 +69,11 @@ def _files(name: str) -> list[Path]:
 
 def read_scenarios(file: Path) -> list[Scenario]:
     scenarios = [convert(one, Scenario, file, SCENARIO_FORMAT) for one in read_documents(file)]
-    return [replace(one, name=one.name or re.sub(r"[^\w.-]+", "-", file.stem)) for one in scenarios]
+    return [replace(one, name=as_word(one.name) or name_after(file)) for one in scenarios]
+
+
+def name_after(file: Path) -> str:
+    return re.sub(r"[^\w.-]+", "-", file.stem)
 
 
 def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Variation]:
@@ -75,21 +81,20 @@ def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Vari
         raise UsageError(unknown("subject", scenario.subject, _SUBJECTS))
     if not 0 < prod(map(len, scenario.vary.values())) <= MAX_VARIATIONS:
         raise UsageError(f"'vary' must give between 1 and {MAX_VARIATIONS:,} variations")
+    written = {key: getattr(scenario, key) for key in ("faults", "stream", "arguments")}
+    labels: set[str] = set()
     for values in product(*scenario.vary.values()):
         chosen = dict(zip(scenario.vary, values, strict=True))
-        faults = [_fault(one) for one in _filled(scenario.faults, chosen)]
         label = "-".join(re.sub(r"[^\w.+-]+", "_", str(value)) for value in values)
-        stream = (
-            _filled(scenario.stream, chosen)
-            if isinstance(scenario.stream, str)
-            else scenario.stream
-        )
-        arguments = _filled(scenario.arguments, chosen)
+        labels.add(label := unused(label, labels))
         try:
-            check_arguments(arguments)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
-        yield Variation(scenario, label, faults, arguments, stream, path)
+            # A value of `vary` can be of any type, whatever it stands for.
+            filled = msgspec.convert(_filled(written, chosen), Scenario)
+            check_arguments(filled.arguments)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise UsageError(str(error).replace("$.", "")) from None
+        faults = list(map(_fault, filled.faults))
+        yield Variation(scenario, label, faults, filled.arguments, filled.stream, path)
 
 
 def _fault(written: FaultSpec | str) -> FaultSpec:

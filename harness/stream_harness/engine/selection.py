@@ -1,7 +1,8 @@
 """`-k`: words joined by and, or, not and parentheses, each matched as part of a case's name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from itertools import chain, count
 
 from stream_harness.model.errors import UsageError
 
@@ -10,6 +11,17 @@ Select = Callable[[str], bool]
 
 def everything(name: str) -> bool:
     return True
+
+
+def as_word(name: str) -> str:
+    """A user's name for something, as `-k` can take it."""
+    return re.sub(r"[\s()]", "_", name)
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """Cases are kept by name, so of two with one name, one would be lost."""
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(one for one in chain([name], numbered) if one not in taken)
 
 
 def selection(expression: str | None) -> Select:

@@ -8,7 +8,7 @@ from stream_harness.engine.configuration import command_for
 from stream_harness.engine.incidents.check import check_files
 from stream_harness.engine.incidents.replay import Recording, play
 from stream_harness.engine.scenarios import Variation
-from stream_harness.engine.selection import Select
+from stream_harness.engine.selection import Select, as_word, unused
 from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import InputError
 
@@ -33,17 +33,19 @@ def _incidents(folder: Path) -> dict[str, list[Path]]:
 class IncidentPlan:
     def __init__(self, bench: Bench, variations: list[Variation]) -> None:
         self.bench = bench
-        incidents: dict[str, list[Path]] = {}
+        incidents: list[tuple[str, list[Path]]] = []
         for folder in map(Path, bench.settings.traces):
             prefix = f"{folder.name}/" * (len(bench.settings.traces) > 1)
-            incidents |= {prefix + name: files for name, files in _incidents(folder).items()}
+            incidents += [(prefix + name, files) for name, files in _incidents(folder).items()]
         for one in variations:
             if one.scenario.trace and one.path:
                 trace = one.path.parent / one.scenario.trace
                 if not trace.resolve().is_relative_to(one.path.parent.resolve()):
                     raise InputError(one.path, "it must be in the scenario's own folder", "trace")
-                incidents[one.name] = [trace]
-        self.incidents = {f"incident/{name.replace(' ', '_')}": f for name, f in incidents.items()}
+                incidents.append((one.name, [trace]))
+        self.incidents: dict[str, list[Path]] = {}
+        for name, files in incidents:
+            self.incidents[unused(f"incident/{as_word(name)}", self.incidents)] = files
 
     def case_names(self) -> list[str]:
         return list(self.incidents)

@@ -1,7 +1,6 @@
 """What `replay` does with an incident: plays it to a client, or tries its faults on a server."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from stream_harness.engine.configuration import command_for
 from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.replay import Recording, play
 from stream_harness.engine.incidents.story import tell
-from stream_harness.engine.scenarios import scenario_text, variations_of
+from stream_harness.engine.scenarios import name_after, scenario_text, variations_of
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.selection import everything
@@ -24,6 +23,8 @@ from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.settings import Settings
 from stream_harness.traces.files import write_trace
+
+_ONLY_FOR_RUN = ("golden", "scenario", "traces", "slow", "sweep", "seed")
 
 
 async def replay(
@@ -41,10 +42,10 @@ async def replay(
         if settings.target_url:
             scenario = await _on_a_server(bench, recording, tally)
         else:
-            reproduce = command_for(settings, "replay", *files)
+            reproduce = command_for(settings, "replay", *files, without=_ONLY_FOR_RUN)
             scenario = await _to_a_client(bench, recording, speed, bool(save), reproduce, tally)
         if save:
-            _save(scenario, save, recording, tally)
+            _save(scenario, save, files, recording, tally)
 
 
 async def _on_a_server(bench: Bench, recording: Recording, tally: Tally) -> Scenario:
@@ -95,13 +96,17 @@ async def _to_a_client(
     return None
 
 
-def _save(scenario: Scenario | None, path: Path, recording: Recording, tally: Tally) -> None:
+def _save(
+    scenario: Scenario | None, path: Path, files: Sequence[str], recording: Recording, tally: Tally
+) -> None:
     """An incident that no schedule of faults reproduces is saved whole, beside its scenario."""
     if scenario is None:
         trace = path.with_name(f"{path.stem}.trace.jsonl")
+        if trace.resolve() in (Path(name).resolve() for name in files):
+            raise UsageError(f"{trace} is one of the inputs, which are never changed")
         write_trace(trace, recording.records, tally.redactor)
         scenario = Scenario(about="A captured incident, played as it was.", trace=trace.name)
-    named = msgspec.structs.replace(scenario, name=re.sub(r"[^\w.-]+", "-", path.stem))
+    named = msgspec.structs.replace(scenario, name=name_after(path))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(scenario_text(named, tally.redactor), "utf-8")
