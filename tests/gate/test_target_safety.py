@@ -1,6 +1,7 @@
 """What a gate may and may not do on someone's server."""
 
 import asyncio
+import shlex
 import signal
 import sys
 from contextlib import asynccontextmanager
@@ -9,8 +10,10 @@ import pytest
 from aiohttp import web
 
 from gates import gate, ids
+from stream_harness import Rig
+from stream_harness.engine.server.episodes import WaitEpisode
 from stream_harness.engine.target import MAX_CONNECTIONS, Target
-from stream_harness.model.errors import TargetError, UsageError
+from stream_harness.model.errors import InputError, TargetError, UsageError
 from stream_harness.peers.embedded.event_routes import EventRoutes
 from stream_harness.peers.embedded.run_routes import RunRoutes
 from stream_harness.peers.embedded.server import listening
@@ -151,6 +154,60 @@ async def test_a_401_says_how_to_give_credentials():
     async with Deployment(lambda request: web.Response(status=401)).running() as url:
         with pytest.raises(TargetError, match="STREAM_HARNESS_API_KEY"):
             await gate(target_url=url)
+
+
+async def test_a_key_that_a_refusal_quotes_is_hidden():
+    def quoting(request):
+        return web.Response(status=500, text=f"who is {request.headers['x-tenant']}?")
+
+    async with Deployment(quoting).running() as url:
+        rig = Rig(target_url=url, header=f"x-tenant: {KEY}")
+        with pytest.raises(TargetError, match="who is") as refusal:
+            await asyncio.to_thread(rig.__enter__)
+    assert KEY not in str(refusal.value)
+
+
+async def test_a_golden_trace_that_nothing_is_compared_with_is_never_passed_over(tmp_path):
+    (tmp_path / "plain.sse").write_text("data: a\n\n")
+    async with Deployment().running() as url:
+        with pytest.raises(InputError, match="no stream that the target's can be compared with"):
+            await gate(target_url=url, golden=str(tmp_path / "plain.sse"))
+        result = await gate("langgraph-runs/agent/uncut", target_url=url, golden=str(tmp_path))
+    assert f"golden traces that {tmp_path} lacks: agent.jsonl" in result.not_covered
+
+
+async def test_a_jobs_name_never_breaks_the_command_that_reproduces_it(tmp_path):
+    class Repeating(Service):
+        def select(self, surface, wanted, events, replayed):
+            return events + events[-1:]
+
+    (tmp_path / "jobs.yaml").write_text("runs: [{assistant: agent, name: 'a (short) chat'}]")
+    jobs = str(tmp_path / "jobs.yaml")
+    result = await gate("langgraph-events/ and uncut", service=Repeating(), workload=jobs)
+    keyword = shlex.split(result.findings[0].reproduce)[-1]
+    assert (await gate(keyword, service=Repeating(), workload=jobs)).verdict == "fail"
+
+
+async def test_a_pause_that_the_stream_never_told_of_is_no_crash(monkeypatch):
+    class Mute(Service):
+        def select(self, surface, wanted, events, replayed):
+            return []
+
+    monkeypatch.setattr("stream_harness.engine.server.watch.PATIENCE", 0.1)
+    cases = "langgraph-events/approval/uncut"
+    result = await gate(cases, service=Mute(), assistant="approval", respond="true")
+    assert result.verdict != "pass"
+    assert "no input.requested event" in " ".join(result.inconclusive)
+
+
+async def test_our_crash_on_one_thread_is_inconclusive_and_spares_the_others(monkeypatch):
+    async def crash(episode, api):
+        raise KeyError("run_id")
+
+    monkeypatch.setattr(WaitEpisode, "play", crash)
+    result = await gate("langgraph-runs/agent/wait or langgraph-runs/agent/uncut")
+    assert (result.verdict, result.findings, result.counts.passed) == ("inconclusive", [], 1)
+    assert result.inconclusive == ["agent: the harness failed: KeyError('run_id')"]
 
 
 async def test_a_remote_assistant_needs_both_its_name_and_an_input(monkeypatch):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+from stream_harness.engine.selection import as_word
 from stream_harness.engine.server.probes import Audience, Probe, until
 from stream_harness.engine.server.watch import ASPECTS, Schedules, Watch
 from stream_harness.engine.target import Target
@@ -65,7 +66,7 @@ class Episode:
         self.runs = 0
 
     def prefix(self, profile: str) -> str:
-        return "/".join(filter(None, (profile, self.job.name, self.label)))
+        return "/".join(filter(None, (profile, as_word(self.job.name), self.label)))
 
     def aspects_of(self, surface: Surface) -> list[str]:
         idles = self.idles and surface.stays_open and surface.transport == "sse"
@@ -227,11 +228,10 @@ class EventsEpisode(ThreadEpisode):
             )
             return []
         events = self.watches[0].witness.events
-        begun = max(
-            at
-            for at, e in enumerate(events)
-            if at == 0 or (b'"running"' in e.content and e.kind == "lifecycle")
+        beginnings = (
+            at for at, e in enumerate(events) if e.kind == "lifecycle" and b'"running"' in e.content
         )
+        begun = max(beginnings, default=0)
         answers = [
             {
                 "interrupt_id": parse_object(event.content).get("interrupt_id"),

@@ -23,7 +23,7 @@ from stream_harness.engine.server.episodes import (
 from stream_harness.engine.server.watch import Schedules
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.engine.target import Target
-from stream_harness.model.errors import TargetError
+from stream_harness.model.errors import HarnessError, InputError, TargetError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.verdict import Unsure
 from stream_harness.profiles.base import Surface
@@ -74,6 +74,8 @@ class ServerGate:
             episode.idles = True
         goldens = {job.golden for job in survey.jobs if job.golden}
         self.goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
+        if not target.embedded:
+            self._check_goldens()
         self._reserved = 0
         self._ample = False
         self._repeated: set[str] = set()
@@ -95,6 +97,12 @@ class ServerGate:
         for name in spoken:
             if name not in LANGGRAPH:
                 yield from episodes_of(stage, profiles[name], jobs)
+
+    def _check_goldens(self) -> None:
+        surfaces = {surface for episode in self.episodes for surface in episode.surfaces}
+        for path, golden in self.goldens.items():
+            if not any(own.speaks_like(one.surface) for one in golden.sources for own in surfaces):
+                raise InputError(path, "it holds no stream that the target's can be compared with")
 
     def case_names(self) -> list[str]:
         return [name for episode in self.episodes for name in episode.case_names()]
@@ -149,6 +157,9 @@ class ServerGate:
                 gaps.append(
                     f"{unstarted} of {len(episodes)} planned threads: raise --max-runs, or the time"
                 )
+            lacking = [f"{job.name}.jsonl" for job in self.survey.jobs if not job.golden]
+            if (folder := self.target.settings.golden) and lacking:
+                gaps.append(f"golden traces that {folder} lacks: {', '.join(lacking)}")
             tally.not_covered = gaps
 
     def _by_worth(self, rest: list[Episode], done: list[Episode]) -> list[Episode]:
@@ -178,6 +189,10 @@ class ServerGate:
                         await episode.perform()
                     except TargetError as error:
                         self._failures[episode] = str(error)
+                    except HarnessError:
+                        raise
+                    except Exception as error:
+                        self._failures[episode] = f"the harness failed: {error!r}"
                     self._ended[episode] = monotonic()
                     tally.advance(len(episode.case_names()))
 
