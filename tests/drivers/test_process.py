@@ -59,7 +59,9 @@ async def test_the_documented_driver_works():
 )
 async def test_a_driver_that_never_gets_going(script, expected):
     with pytest.raises(DriverError, match=expected) as raised:
-        async with shell(script, patience=1, advice="Install it."):
+        async with shell(
+            script, patience=1 if "within" in expected else DEADLINE, advice="Install it."
+        ):
             pass
     assert str(raised.value).endswith("Install it.")
 
@@ -77,7 +79,9 @@ async def test_a_driver_that_never_gets_going(script, expected):
     ],
 )
 async def test_a_failure_breaks_open_and_later_cases(script, expected):
-    async with shell(f"{HELLO}; {script}", patience=1) as driver:
+    async with shell(f"{HELLO}; {script}") as driver:
+        if "did not read" in expected:
+            driver.patience = 1
         first = await run_case(driver, headers={"Authorization": "Bearer secret"})
         later = await run_case(driver)
     assert re.search(expected, str(driver.failure))
@@ -92,6 +96,12 @@ async def test_a_cancelled_case_reports_nothing_more():
         cancelled.cancel()
         assert (await run_case(driver)).outcome == "end"
     assert cancelled.reports == []
+
+
+async def test_half_of_a_surrogate_pair_is_shown_as_garbled_and_kills_nothing():
+    line = r'{"type":"error","case":"1","message":"\ud83c, \udf0d, \ud83c\udf0d, \\ud83c"}'
+    async with shell(f"{HELLO}; read _; printf '%s\\n' '{line}'; read _") as driver:
+        assert (await run_case(driver)).outcome == "error: \ufffd, \ufffd, 🌍, \\ud83c"
 
 
 def test_one_driver_follows_another_under_uvloop():

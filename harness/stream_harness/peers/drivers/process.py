@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -30,6 +31,8 @@ INHERITED = (
 # Leads the driver's process group, and ends the group when its stdin closes. That happens
 # however we die, so nothing depends on the driver's good manners.
 GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
+# An escaped backslash or a whole pair, which are kept, or else half of a pair.
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
 
 class _Item(Struct, tag="item"):
@@ -74,7 +77,7 @@ class ProcessDriver(Driver):
     ) -> None:
         self.command = list(command)
         self.cwd = cwd
-        self._patience = patience
+        self.patience = patience
         self._advice = advice
         self._cleanup = ExitStack()
         self._greeted = False
@@ -196,7 +199,7 @@ class ProcessDriver(Driver):
             if not line:
                 return await self._exit_status(within=1) or "closed its stdout"
             try:
-                message = decoder.decode(line)
+                message = decoder.decode(_without_lone_surrogates(line))
             except (ValueError, RecursionError) as error:
                 shown = self._redact(line.decode(errors="replace").rstrip())[:200]
                 return f"printed a line that is not a driver message ({error}): {shown}"
@@ -232,15 +235,15 @@ class ProcessDriver(Driver):
 
     async def _watch(self) -> str:
         """Returns when the driver has hung, or has died while a child holds its stdout open."""
-        consumed, deadline = 0, time.monotonic() + self._patience
+        consumed, heard = 0, time.monotonic()
         while not (status := await self._exit_status(within=0.1)):
             if self._greeted:
                 before, consumed = consumed, self._stdin.consumed()
                 if consumed > before or consumed == self._stdin.sent:
-                    deadline = time.monotonic() + self._patience
-            if time.monotonic() > deadline:
+                    heard = time.monotonic()
+            if time.monotonic() - heard > self.patience:
                 failed_to = "read its stdin for" if self._greeted else "say hello within"
-                return f"did not {failed_to} {self._patience:g} s"
+                return f"did not {failed_to} {self.patience:g} s"
         # Its last words may still be in the pipe.
         await asyncio.sleep(1)
         return status
@@ -268,6 +271,13 @@ class ProcessDriver(Driver):
             if len(value) >= 8:
                 text = text.replace(value, "[redacted]")
         return text
+
+
+def _without_lone_surrogates(line: bytes) -> bytes:
+    """A client that cuts a string in two can leave half of a pair, which msgspec refuses."""
+    if b"\\ud" not in line and b"\\uD" not in line:
+        return line
+    return _SURROGATES.sub(lambda found: found[1] or rb"\ufffd", line)
 
 
 def _printable(line: str) -> str:
