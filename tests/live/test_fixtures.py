@@ -81,6 +81,7 @@ def test_chaos_is_survivable_and_repeats_with_its_seed(origin):
         (lambda start: start(strikt=True), "did you mean 'strict'"),
         (lambda start: start(chaos=2), "at most 1"),
         (lambda start: start().showed(), "give the 'text'"),
+        (lambda start: start().showed(text=["a"]), "'text' must be a string"),
         (lambda start: start().showed(text="a", expected=["a"]), "must be a string"),
         (lambda start: start().showed(events=[object()]), "an event's data"),
         (lambda start: ChaosProxy().url, "`with` block"),

@@ -26,6 +26,8 @@ class Shown(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     expected: str | list[Any] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.text, str | bytes | None):
+            raise UsageError("'text' must be a string; hand over a list as 'events'")
         if self.text is not None and self.events is not None:
             raise UsageError("give 'text' or 'events', not both")
         if self.text is None and self.events is None and self.error is None:
