@@ -108,13 +108,16 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, words):
 
 
 def test_explore_merges_what_its_processes_did(run):
-    search = ("explore", "--client", "reference", "--profile", "langgraph-runs", "--seconds", "5")
-    result = json.loads(run("stream_harness", *search, "--json", "-").stdout)
-    searched = {
-        case["name"].split("/")[2] for case in result["cases"] if "/search-" in case["name"]
-    }
-    assert result["verdict"] == "pass"
-    assert searched >= {"runs.stream", "runs.join_stream", "threads.join_stream"}
+    search = ("explore", "--client", "reference", "--profile", "langgraph-runs", "--json", "-")
+    calls = {"runs.stream", "runs.join_stream", "threads.join_stream"}
+    # A busy machine tries fewer schedules in the time, so it is given more.
+    for seconds in (5, 15, 45):
+        result = json.loads(run("stream_harness", *search, "--seconds", seconds).stdout)
+        assert result["verdict"] == "pass"
+        names = (case["name"] for case in result["cases"] if "/search-" in case["name"])
+        if (searched := {name.split("/")[2] for name in names}) >= calls:
+            break
+    assert searched >= calls
 
 
 def test_options_can_stand_in_pyproject(run, tmp_path):

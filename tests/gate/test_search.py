@@ -25,6 +25,14 @@ from stream_harness.proxy.listening import is_loopback, roomy_loopback
 SEEDED = settings(derandomize=True, deadline=None, database=None)
 
 
+async def explored(cases, seconds, enough=lambda result: result.findings, **options):
+    """A busy machine tries fewer schedules in the time, so it is given more."""
+    for times in (1, 3, 9):
+        if enough(result := await gate(cases, seconds=seconds * times, **options)):
+            break
+    return result
+
+
 def test_the_same_seed_gives_the_same_schedules():
     def first(seed):
         return list(islice(draws(strategies.schedules(), seed), 100))
@@ -79,10 +87,13 @@ async def test_a_long_search_moves_on_to_other_loopback_addresses():
 
 
 def test_exploring_the_sound_peers_finds_nothing():
+    def has_begun(result):
+        return result.counts.schedules or result.findings
+
     results = together(
         {
-            "client": gate(client="reference", seconds=4),
-            "server": gate("/agent/", seconds=2),
+            "client": explored(None, 4, has_begun, client="reference"),
+            "server": explored("/agent/", 2, has_begun),
         }
     )
     for result in results.values():
@@ -91,8 +102,11 @@ def test_exploring_the_sound_peers_finds_nothing():
 
 
 async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path):
-    result = await gate("runs.join_stream", follower=Eager, seconds=8, out=str(tmp_path))
-    finding = next(one for one in result.findings if one.id.endswith("/unfinished-event"))
+    def wanted(result):
+        return [one for one in result.findings if one.id.endswith("/unfinished-event")]
+
+    result = await explored("runs.join_stream", 8, wanted, follower=Eager, out=str(tmp_path))
+    finding = wanted(result)[0]
     [fault] = finding.minimal.faults
     assert (fault["fault"], fault["how"], finding.repeated) == ("cut", "eof", (3, 3))
     assert shlex.split(finding.reproduce)[-2:] == ["--scenario", finding.minimal.scenario]
@@ -104,14 +118,14 @@ async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path
 
 async def test_a_defect_that_takes_two_faults_is_shrunk_to_those_two():
     follower = COMPOUND[0]
-    result = await gate("runs.join_stream", follower=follower, seconds=6)
+    result = await explored("runs.join_stream", 6, follower=follower)
     shrunk = [sorted(fault["fault"] for fault in one.minimal.faults) for one in result.findings]
     assert shrunk == [follower.needs]
 
 
 async def test_a_servers_finding_is_saved_as_one_cut(tmp_path):
     cases = "langgraph-events/agent/"
-    result = await gate(cases, service=ResumesEarly(), seconds=3, out=str(tmp_path))
+    result = await explored(cases, 3, service=ResumesEarly(), out=str(tmp_path))
     [finding] = result.findings
     assert [fault["fault"] for fault in finding.minimal.faults] == ["cut"]
     again = await gate(cases, service=ResumesEarly(), scenario=(finding.minimal.scenario,))

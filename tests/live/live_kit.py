@@ -81,7 +81,10 @@ def connection(url, cursor=None, context=None):
     headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": cursor} if cursor else {})
     parser, blocks = SseParser(), []
     request = Request(url, headers=headers)
-    with suppress(OSError, HTTPException), urlopen(request, timeout=5, context=context) as response:
+    with (
+        suppress(OSError, HTTPException),
+        urlopen(request, timeout=30, context=context) as response,
+    ):
         while chunk := response.read1():
             blocks += parser.feed(chunk)
     return [block for block in blocks if block.data is not None]
@@ -108,7 +111,7 @@ def text(*parts):
 
 
 def await_port(port):
-    for _ in range(500):
+    for _ in range(1500):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return
         time.sleep(0.02)

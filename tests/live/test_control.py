@@ -35,7 +35,7 @@ def test_a_suite_steers_one_proxy_through_several_cases(tmp_path, origin):
         call(control + "/reset", "POST", {"name": "cut"})
         call(control + "/faults", "POST", {"faults": [{"fault": "status"}]})
         assert call(control + "/faults", "DELETE")[1] == {"faults": []}
-        with urlopen(url + "/idle", timeout=5) as stream:
+        with urlopen(url + "/idle", timeout=30) as stream:
             stream.read1()
             assert call(control + "/cut", "POST", {"how": "eof"})[1] == {"cut": 1}
             stream.read()

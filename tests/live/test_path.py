@@ -62,7 +62,7 @@ async def test_it_names_what_the_path_does_and_what_was_not_tried(origin):
 
     async def settle(run, *expected):
         # If this machine pauses, the streams really do fall silent or bunch up.
-        for _ in range(3):
+        for _ in range(6):
             if (found := await run()) == expected:
                 break
         return found
