@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import stream_harness
+from live.live_kit import call
 from stream_harness.model.shipped import shipped
 
 OWN_TEST = "def test_mine():\n    pass\n"
@@ -207,3 +208,8 @@ def test_the_api_runs_one_schedule_on_a_server(served):
         assert outcome.result.counts.resumes
         with pytest.raises(AssertionError, match="--max-runs"):
             rig.run(["cut:event=4"]).assert_ok()
+
+
+def test_the_embedded_server_refuses_a_stream_mode_that_is_no_name(served):
+    status, answer = call(f"{served}/runs", "POST", {"assistant_id": "agent", "stream_mode": 5})
+    assert status == 422 and "stream_mode" in answer["detail"]

@@ -2,7 +2,11 @@ import pytest
 
 from flawed.clients import Eager, IgnoresRetryAfter, TrustsACleanEnd
 from gates import gate, ids
+from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.known import write_known
 from stream_harness.model.errors import InputError
+from stream_harness.model.settings import Settings
+from stream_harness.model.verdict import CaseResult
 from stream_harness.peers.reference.follower import Follower
 
 CASES = "runs.stream/resume-after-cut and eof"
@@ -49,6 +53,25 @@ async def test_writing_again_keeps_the_reasons(known):
     result = await gate(CASES, follower=Eager, write_known=str(known))
     assert {finding.known for finding in result.findings} == {"Mended in 2.0"}
     assert "Mended in 2.0" in known.read_text()
+
+
+async def test_writing_again_keeps_a_variant_until_it_has_run_without_the_finding(tmp_path):
+    path, result = tmp_path / "known.yaml", await gate(CASES, follower=Eager)
+    del result.findings[1:]
+    result.findings[0].variants = ["async", "sync"]
+    write_known(path, result)
+    result.findings[0].variants = ["async"]
+    assert write_known(path, result)[0].variants == ["async", "sync"]
+    result.cases.append(CaseResult("langgraph-runs/runs.stream/sync/control", "passed"))
+    assert write_known(path, result)[0].variants == ["async"]
+
+
+async def test_a_file_to_write_is_refused_before_any_run_unless_it_is_empty(tmp_path):
+    (path := tmp_path / "known.yaml").write_text("known: [")
+    with pytest.raises(InputError, match=r"known\.yaml"):
+        Concluder(Settings(write_known=str(path)))
+    path.write_text("")
+    assert (await gate(CASES, follower=Eager, write_known=str(path))).verdict == "pass"
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,7 @@ async def test_a_key_goes_to_the_target_and_into_no_file(tmp_path, monkeypatch):
     [
         ({"assistant": "agnet"}, UsageError, "did you mean 'agent'"),
         ({"input": "{oops"}, UsageError, "--input is not JSON"),
+        ({"input": r'"\ud800"'}, UsageError, "--input is not JSON"),
         ({"header": ("no colon",)}, UsageError, "NAME: VALUE"),
         ({"profile": ("langgraph-event",)}, UsageError, "did you mean 'langgraph-events'"),
     ],

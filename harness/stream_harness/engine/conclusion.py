@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 import msgspec
 
 from stream_harness.engine.configuration import command_for, redactor_for
-from stream_harness.engine.known import Entry, read_known, settle, write_known
+from stream_harness.engine.known import Entry, already_written, read_known, settle, write_known
 from stream_harness.engine.tally import Cause, Tally
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
@@ -38,6 +38,8 @@ class Concluder:
         self.redactor = redactor_for(settings)
         wanted = settings.known and settings.known != settings.write_known
         self.known: list[Entry] = read_known(Path(settings.known or "")) if wanted else []
+        if settings.write_known:
+            already_written(Path(settings.write_known))
         self._keeps_files = keeps_files
         self._folder: Path | None = None
         self._traces: dict[int, str] = {}

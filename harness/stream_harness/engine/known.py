@@ -34,17 +34,23 @@ def read_known(path: Path) -> list[Entry]:
     return read_document(path, KnownFile, KNOWN_FORMAT).known or []
 
 
+def already_written(path: Path) -> list[Entry]:
+    return read_known(path) if path.is_file() and path.stat().st_size else []
+
+
 def write_known(path: Path, result: Result) -> list[Entry]:
-    """Keeps the reasons already written, and the entries that this run could not have shown."""
+    """Keeps the reasons already written, and whatever this run could not have shown."""
     from stream_harness.model.documents import to_yaml
 
-    old = {entry.id: entry for entry in read_known(path)} if path.exists() else {}
+    old = {entry.id: entry for entry in already_written(path)}
     entries = {id: entry for id, entry in old.items() if not _is_stale(entry, result)}
+    ran = (case.name for case in result.cases if case.outcome in ("passed", "failed"))
+    tried = {part for name in ran for part in name.split("/")}
     for finding in result.findings:
         before = old.get(finding.id, Entry(finding.id, ""))
         race = finding.race or before.race
-        case = finding.minimal.case
-        entries[finding.id] = Entry(finding.id, before.reason, case, finding.variants, race)
+        variants = sorted({*finding.variants, *(set(before.variants) - tried)})
+        entries[finding.id] = Entry(finding.id, before.reason, finding.minimal.case, variants, race)
     known = sorted(entries.values(), key=lambda entry: entry.id)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

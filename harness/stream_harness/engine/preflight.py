@@ -144,7 +144,10 @@ def _json_option(flag: str, text: str | None) -> Any:
         return None
     content = read_bytes(Path(text[1:])) if text.startswith("@") else text
     try:
-        return json.loads(content)
+        value = json.loads(content)
+        # Half of a surrogate pair parses, but cannot be sent.
+        dump(value)
+        return value
     except (ValueError, RecursionError) as error:
         if text.startswith("@"):
             raise InputError(text[1:], f"it is not JSON: {error}") from None

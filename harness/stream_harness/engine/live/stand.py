@@ -68,7 +68,7 @@ class Stand:
         # A bad level or file is refused now, rather than hours later.
         if settings.level:
             judge_for(settings)
-        if settings.known:
+        if settings.known or settings.write_known:
             from stream_harness.engine.conclusion import Concluder
 
             Concluder(settings)

@@ -73,6 +73,8 @@ class RunRoutes:
     async def _start(self, request: web.Request) -> tuple[Thread, Run]:
         asked = parse_object(await request.read())
         script = self.service.script(asked.get("assistant_id"))
+        if not isinstance(asked.get("stream_mode"), str | list | None):
+            raise refuse(web.HTTPUnprocessableEntity, "stream_mode must be a name or a list")
         thread = self.service.thread(request.match_info.get("thread") or str(uuid4()))
         run = thread.start_parts(script, asked)
         if "thread" not in request.match_info:
