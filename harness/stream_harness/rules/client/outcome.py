@@ -10,6 +10,7 @@ from stream_harness.profiles.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import Chain, ending, is_stalled
 from stream_harness.rules.client.fidelity import under_framing
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe, plural, shorten
 
 _PHRASES = {
@@ -58,11 +59,17 @@ def check_error(story: ViewStory, chains: list[Chain], error: Seen) -> Iterator[
         return
     seen = shorten(str(error.value))
     broken = [chain for chain in chains if is_broken(chain)]
-    if not broken and not any(map(_may_have_a_gap, chains)):
+    if not broken and not any(map(_may_have_a_gap, chains)) and not any(map(_nameless, streams)):
         message = "The client raised on a stream that was legal and whole."
         yield _accuse(chains[0], "delivery", under_framing(story, "raised"), message, seen=seen)
     elif broken and "reconnect" in story.call.abilities and all(map(_owes_a_retry, broken)):
         yield _gave_up(broken[0], seen=seen)
+
+
+def _nameless(stream: Exchange) -> bool:
+    """A failed handshake names no subscription, so what follows may not be its retry."""
+    on_socket = stream.surface is not None and stream.surface.transport == "websocket"
+    return on_socket and not stream.accepted and bool(ending(stream))
 
 
 def _may_have_a_gap(chain: Chain) -> bool:
