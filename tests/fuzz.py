@@ -19,7 +19,8 @@ if __name__ == "__main__":
     import atheris
 
 with atheris.instrument_imports(["stream_harness"]) if __name__ == "__main__" else nullcontext():
-    import stream_harness.captures.cassette  # noqa: F401
+    import stream_harness.captures.cassette
+    import stream_harness.captures.har  # noqa: F401
     from stream_harness.engine.incidents.check import check_incident
     from stream_harness.faults.schedule import format_fault, parse_fault
     from stream_harness.model.errors import HarnessError, LimitError, UsageError

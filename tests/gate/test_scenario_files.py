@@ -97,7 +97,7 @@ def test_cases_are_chosen_by_expression(expression, chosen):
     assert list(filter(selection(expression), ["a/x", "b/x", "b/y[1]"])) == chosen
 
 
-@pytest.mark.parametrize("expression", ["a b", "(a", "a and", ")"])
+@pytest.mark.parametrize("expression", ["a b", "(a", "a and", ")", "(" * 2000])
 def test_a_bad_expression_is_refused(expression):
     with pytest.raises(UsageError):
         selection(expression)

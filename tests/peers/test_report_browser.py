@@ -17,8 +17,8 @@ from report.report_kit import (
 )
 from stream_harness.engine.compare import compare
 from stream_harness.profiles.registry import Profiles
+from stream_harness.report.escaping import visible
 from stream_harness.report.html import comparison_page, result_page
-from stream_harness.report.text import visible
 
 pytestmark = pytest.mark.peers
 

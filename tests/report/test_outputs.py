@@ -32,11 +32,11 @@ from stream_harness.engine.tally import Trial
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data
 from stream_harness.model.verdict import Unsure
+from stream_harness.report.escaping import visible
 from stream_harness.report.files import write_reports
 from stream_harness.report.junit import junit_xml
 from stream_harness.report.markdown import result_markdown
 from stream_harness.report.schema import result_schema
-from stream_harness.report.text import visible
 from stream_harness.rules.judge import Judgement
 
 SCHEMA = Path(__file__).parents[2] / "docs" / "result.schema.json"

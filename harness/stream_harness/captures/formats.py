@@ -2,24 +2,29 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from stream_harness.captures import bare, curl_text, curl_trace
 from stream_harness.captures.curl_wire import CHUNK_SIZE, STAMP
 from stream_harness.captures.exchange import Exchange
 from stream_harness.captures.flows import read_flows
-from stream_harness.captures.har import read_har
 from stream_harness.captures.source import Source
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(Struct, frozen=True):
     """`start` matches where the content begins. A trace has no `read`: it is records already."""
 
     name: str
     start: bytes
     read: Callable[[Source], Iterator[Exchange]] | None
     timed: Callable[[Source], bool] = lambda source: False
+
+
+def _read_har(source: Source) -> Iterator[Exchange]:
+    from stream_harness.captures.har import read_har
+
+    return read_har(source)
 
 
 def _read_cassette(source: Source) -> Iterator[Exchange]:
@@ -35,7 +40,7 @@ _EVENT_KEY = rb'"(?:type|method|event|jsonrpc|object|choices|data|seq|id)"\s*:'
 # The format that starts first wins, and of two that start together, the one listed first.
 _FORMATS = [
     Format("mitmproxy", rb"\A\d{1,12}:\d{1,3}:\w+;", read_flows, lambda source: True),
-    Format("har", _OBJECT + rb'"log"\s*:\s*\{', read_har, lambda source: True),
+    Format("har", _OBJECT + rb'"log"\s*:\s*\{', _read_har, lambda source: True),
     Format("vcrpy", _OBJECT + rb'"interactions"\s*:', _read_cassette),
     Format("vcrpy", rb"^(?:version: \d+\s+)?interactions:", _read_cassette),
     Format("trace", rb'^\{(?=.*"type": ?"(?:trace"|request", ?"conn"))', None),

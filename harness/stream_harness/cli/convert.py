@@ -5,7 +5,7 @@ import click
 from stream_harness.captures.read import read_incident
 from stream_harness.captures.scrub import scrub
 from stream_harness.model.errors import UsageError
-from stream_harness.report.text import visible
+from stream_harness.report.escaping import visible
 from stream_harness.traces.files import write_trace
 
 

@@ -58,7 +58,7 @@ def main() -> None:
     except Stopped as stopped:
         sys.exit(stopped.exit_status)
     except HarnessError as error:
-        from stream_harness.report.text import visible
+        from stream_harness.report.escaping import visible
         from stream_harness.traces.redaction import Redactor
 
         lines = Redactor().text(str(error)).splitlines()

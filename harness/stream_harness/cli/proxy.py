@@ -12,7 +12,7 @@ from stream_harness.engine.live.stand import CONTROL_VARIABLE, URL_VARIABLE, Sta
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.listening import server_context
-from stream_harness.report.text import visible
+from stream_harness.report.escaping import visible
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -10,7 +10,7 @@ from stream_harness.engine.configuration import load_settings, redactor_for
 from stream_harness.engine.record import record_jobs
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
-from stream_harness.report.text import visible
+from stream_harness.report.escaping import visible
 from stream_harness.traces.files import write_trace
 
 

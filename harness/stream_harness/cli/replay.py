@@ -17,7 +17,7 @@ from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import Stopped, UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import listening
-from stream_harness.report.text import visible
+from stream_harness.report.escaping import visible
 
 
 @click.command("replay")

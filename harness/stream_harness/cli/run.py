@@ -9,7 +9,7 @@ from stream_harness.engine.configuration import load_settings, redactor_for
 from stream_harness.engine.gate import open_plans, run_gate
 from stream_harness.engine.selection import Select, selection
 from stream_harness.model.settings import Settings
-from stream_harness.report.text import visible
+from stream_harness.report.escaping import visible
 
 
 @click.command("run")

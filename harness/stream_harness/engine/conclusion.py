@@ -1,7 +1,6 @@
 """From a tally to a result: evidence saved, known failures set aside, credentials hidden."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -20,8 +19,7 @@ from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
 
 
-@dataclass
-class Conclusion:
+class Conclusion(msgspec.Struct):
     """`causes` holds, by finding id, the trace of the smallest case. It is not yet redacted."""
 
     result: Result

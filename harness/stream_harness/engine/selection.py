@@ -7,6 +7,7 @@ from itertools import chain, count
 from stream_harness.model.errors import UsageError
 
 Select = Callable[[str], bool]
+_MOST_NESTED = 100
 
 
 def everything(name: str) -> bool:
@@ -28,6 +29,8 @@ def selection(expression: str | None) -> Select:
     tokens = re.findall(r"[()]|[^\s()]+", expression or "")[::-1]
     if not tokens:
         return everything
+    if tokens.count("(") + tokens.count("not") > _MOST_NESTED:
+        raise UsageError(f"-k has over {_MOST_NESTED} of `(` and `not`")
 
     def take(word: str) -> bool:
         return tokens[-1:] == [word] and bool(tokens.pop())

@@ -1,7 +1,6 @@
 """Errors that are the user's to mend. A target's violation is a finding, never an exception."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class HarnessError(Exception):
@@ -40,6 +39,8 @@ class Stopped(BaseException):
 
 def unknown(what: str, word: str, valid: Iterable[str]) -> str:
     """Says that `word` is no valid `what`, and what is."""
+    from difflib import get_close_matches
+
     choices = sorted(valid)
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"unknown {what} {word!r}; did you mean {nearest[0]!r}?"

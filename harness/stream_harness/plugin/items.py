@@ -10,8 +10,8 @@ from click import unstyle
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.engine.known import fails
 from stream_harness.model.verdict import CaseResult
+from stream_harness.report.escaping import visible
 from stream_harness.report.terminal import finding_lines
-from stream_harness.report.text import visible
 
 ROOT = "stream-harness"
 

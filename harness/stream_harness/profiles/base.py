@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -269,13 +268,12 @@ class Surface(ABC):
         return without_ids_and_times({"event": event.kind, "scope": event.scope, "data": content})
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     """`levels` overrides the level of a rule, or of one symptom as "rule/symptom"."""
 
     name: str
     summary: str
     surfaces: Sequence[Surface]
-    levels: Mapping[str, Level] = field(default_factory=dict)
+    levels: Mapping[str, Level] = {}
     # Paths of calls that belong to the protocol but are no streams.
     side_paths: re.Pattern[str] | None = None

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -85,6 +84,8 @@ async def mitm_front(
         raise UsageError("--mitm needs stream-harness[mitm], on Python 3.12 or later") from None
     master = import_module("mitmproxy.master").Master(options)
     diversion = _Diversion(upstream, relay_url)
+    from tempfile import TemporaryDirectory
+
     with TemporaryDirectory(prefix="stream-harness-") as folder:
         options.update(confdir=folder, listen_host=host, listen_port=port)
         for module, name in _ADDONS.items():

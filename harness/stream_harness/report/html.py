@@ -15,6 +15,7 @@ from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.profiles.registry import Profiles
 from stream_harness.report import text
+from stream_harness.report.escaping import visible
 from stream_harness.report.excerpts import Excerpt, excerpts_of
 from stream_harness.report.plots import Waits, sweep_of, waits_of
 from stream_harness.report.scene import scene_of
@@ -94,7 +95,7 @@ def _breaches(result: Result) -> dict[tuple[str, str], str]:
 
 def _defused(value: object) -> object:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return text.visible(str(value)) if is_text else value
+    return visible(str(value)) if is_text else value
 
 
 def _render(template: str, **values: Any) -> str:

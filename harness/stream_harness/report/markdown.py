@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from stream_harness.engine.compare import Comparison
 from stream_harness.model.verdict import Finding, Result
+from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
     alike,
     changes_in,
@@ -16,7 +17,6 @@ from stream_harness.report.text import (
     subjects_of,
     summary_of,
     verdict_of,
-    visible,
 )
 
 # GitHub refuses a comment of more than 65,536 characters.

@@ -6,6 +6,7 @@ from click import style
 
 from stream_harness.engine.compare import Comparison
 from stream_harness.model.verdict import Finding, Result
+from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
     alike,
     changes_in,
@@ -17,7 +18,6 @@ from stream_harness.report.text import (
     subjects_of,
     summary_of,
     verdict_of,
-    visible,
 )
 
 _COLOURS = {

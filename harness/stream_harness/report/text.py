@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from stream_harness.model.verdict import Finding, Result
+from stream_harness.report.escaping import visible
 from stream_harness.rules.catalogue import RULES
 from stream_harness.rules.wording import plural
 
 if TYPE_CHECKING:
     from stream_harness.engine.compare import Change, Comparison, Kind
 
-# Control characters, line separators, direction overrides, and what XML cannot hold.
-_UNSAFE = re.compile(
-    "[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 _CHANGES: dict[Kind, str] = {
     "broken": "Newly broken",
     "found": "Newly found, in cases that the old run did not judge",
@@ -26,10 +22,6 @@ _CHANGES: dict[Kind, str] = {
     "unseen": "Races that did not show this time",
     "unchanged": "Unchanged",
 }
-
-
-def visible(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def verdict_of(outcome: Result | Comparison) -> str:

@@ -1,13 +1,13 @@
 """Every rule: what it holds, why that matters, and how a breach is usually mended."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from stream_harness.model.verdict import Level
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     name: str
     side: Literal["server", "client", "both"]
     holds: str

@@ -6,7 +6,8 @@ the origin gave the path for that very request, or else `origin`, a direct reade
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.chains import fired
@@ -28,8 +29,7 @@ _RHYTHM = 10
 _PLAY = "Use --play-origin or --listen to try it."
 
 
-@dataclass(frozen=True)
-class _Pair:
+class _Pair(Struct, frozen=True):
     public: Exchange
     origin: Exchange
 

@@ -1,7 +1,6 @@
 """A proxy that its user steers while their application runs. Call it on the proxy's own loop."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -37,14 +36,13 @@ class Shown(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise UsageError("'expected' must be a string beside 'text', or a list beside 'events'")
 
 
-@dataclass
-class Stretch:
+class Stretch(msgspec.Struct):
     """A part of the trace that is judged by itself, as one case."""
 
     name: str
     start: int
     end: int = 0
-    unfired: list[FaultSpec] = field(default_factory=list)
+    unfired: list[FaultSpec] = []
 
 
 class Session:

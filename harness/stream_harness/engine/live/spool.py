@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Protocol
 
 import msgspec
@@ -72,6 +71,8 @@ def spool(
         raise InputError(path, "the trace is read back for the verdict, so it must be a plain file")
     with ExitStack() as stack:
         if path is None:
+            from tempfile import TemporaryDirectory
+
             folder = stack.enter_context(TemporaryDirectory(prefix="stream-harness-"))
             path = Path(folder, "trace.jsonl")
         yield stack.enter_context(Spool(path, redactor, HEADER, on_failure))

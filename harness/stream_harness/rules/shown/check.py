@@ -1,8 +1,9 @@
 """Holds each report of an application against the streams that it read since its last one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.verdict import Blame, Held, Observation, Remark, Unsure, Violation
@@ -53,8 +54,7 @@ def check_shown(evidence: Evidence) -> Iterator[Observation]:
         yield from min(cases, key=lambda case: case.fit).judge()
 
 
-@dataclass
-class _Case:
+class _Case(Struct):
     chain: Chain
     shown: Any
     error: str | None

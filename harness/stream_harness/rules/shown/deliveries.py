@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.profiles.base import Event
@@ -17,8 +18,7 @@ _ENDING = re.compile(r"(?:.*[._-])?(?:done|end|eof|completed?|finish(?:ed)?|stop
 _MARKER = re.compile(r"[\[<_]+(?i:done|end|eof)[\]>_]+|DONE|END|EOF")
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     event: Event
     stream: Exchange
     value: Any

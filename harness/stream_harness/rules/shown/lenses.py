@@ -5,10 +5,11 @@ a list becomes one character. One way of fitting then serves both.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
 from typing import Any
+
+from msgspec import Struct
 
 from stream_harness.model.errors import LimitError
 from stream_harness.rules.client.application import canonical
@@ -25,15 +26,13 @@ _SAMPLES = 4
 _DISTINCT_ITEMS = 1_000_000
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(Struct, frozen=True):
     arrival: Arrival
     value: Any
     code: str
 
 
-@dataclass(frozen=True)
-class Lens:
+class Lens(Struct, frozen=True):
     """One guess at what the application shows. `shown` is coded as the pieces are."""
 
     path: Path
