@@ -170,3 +170,17 @@ def test_agree_forgives_only_filler():
     assert agree({"a": ["sk-***"]}, {"a": ["sk-abc"]})
     assert not agree("sk-***", "sk-abcd")
     assert not agree("sk-***", "pk-abc")
+
+
+@pytest.mark.parametrize(
+    ("url", "body"),
+    [
+        ("/login", "password=opensesame!&user=bob"),
+        ("/feed;jsessionid=opensesame?user=bob", ""),
+        ("/login?next=%2Ffeed%3Ftoken%3Dopensesame42&user=bob", ""),
+    ],
+)
+def test_a_credential_is_hidden_in_a_form_a_path_and_a_nested_url(url, body):
+    [request] = Redactor().records([Request(1, 0, "POST", url, {}, body)])
+    hidden = request.url + request.body
+    assert "sesame" not in hidden and hidden.endswith("user=bob") and len(hidden) == len(url + body)

@@ -30,6 +30,7 @@ from stream_harness.model.trace import (
 from stream_harness.traces.filler import fill
 from stream_harness.traces.secrets import (
     LONGEST,
+    SESSION_COOKIE,
     KnownSecrets,
     Span,
     labelled,
@@ -45,7 +46,8 @@ _BLOCK_ENDS = ("\r\n\r\n", "\n\n")
 _CONTEXT = LONGEST + 512
 _SCHEME = re.compile(r"(?:(?:bearer|basic|token|digest|apikey) +)?", re.IGNORECASE)
 _PARAMETER = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
-_SESSION_COOKIE = re.compile(r"sess|sid|auth|token|jwt|key|secret|[cx]srf", re.IGNORECASE)
+_PATH_PARAMETER = re.compile(r"(?<=;)(\w+)=([^;/?&#]*)")
+_FORM = re.compile(r"[\w.%\[\]-]+=\S*")
 # The fields that can hold a user's or a peer's text, other than headers, URLs and payloads.
 _FREE_FIELDS: dict[type, tuple[str, ...]] = {
     Header: ("about",),
@@ -87,6 +89,8 @@ class Redactor:
             self.learn_headers(record.headers)
             self._learn_url(record.url)
             self._learn_labelled(record.body or "")
+            if record.body and _FORM.fullmatch(record.body):
+                self._learn_url(f"?{record.body}")
         elif isinstance(record, Response):
             self.learn_headers(record.headers)
         elif isinstance(record, Message) and record.side == "client":
@@ -139,7 +143,7 @@ class Redactor:
                 record,
                 url=self._url(record.url),
                 headers=self._headers(record.headers),
-                body=record.body and self.text(record.body),
+                body=record.body and self._body(record.body),
             )
         if isinstance(record, Response):
             return replace(record, headers=self._headers(record.headers))
@@ -171,12 +175,16 @@ class Redactor:
             hidden[name] = value
         return hidden
 
+    def _body(self, body: str) -> str:
+        """A form is a query without its question mark."""
+        return self._url(f"?{body}")[1:] if _FORM.fullmatch(body) else self.text(body)
+
     def _url(self, url: str) -> str:
         def hide(found: re.Match[str]) -> str:
             secret = names_credential(unquote(found[1]), "transport")
             return f"{found[1]}={_fill_text(found[2])}" if secret else found[0]
 
-        return self.text(_PARAMETER.sub(hide, url))
+        return self.text(_PARAMETER.sub(hide, _PATH_PARAMETER.sub(hide, url)))
 
     def _learn_credential(self, value: str) -> None:
         scheme, secret = _split_scheme(value.strip())
@@ -191,12 +199,15 @@ class Redactor:
             name, _, value = pair.partition("=")
             value = value.strip(' "')
             opaque = len(value) >= 16 and any(map(str.isdigit, value)) and not names_cursor(name)
-            if opaque or _SESSION_COOKIE.search(name):
+            if opaque or SESSION_COOKIE.search(name):
                 self._known.add(value)
                 self._known.add(unquote(value))
 
     def _learn_url(self, url: str) -> None:
-        for name, value in _PARAMETER.findall(url):
+        # A parameter can hold the URL to go on to, with credentials of its own.
+        parameters = _PARAMETER.findall(url)
+        nested = [pair for _, value in parameters for pair in _PARAMETER.findall(unquote(value))]
+        for name, value in parameters + nested:
             if names_credential(unquote(name), "transport"):
                 self._known.add(value)
                 self._known.add(unquote(value))
@@ -338,7 +349,7 @@ def _split_scheme(value: str) -> tuple[str, str]:
 
 def _protocol_credentials(offers: str) -> list[str]:
     """A browser cannot set headers on a WebSocket, so keys travel as subprotocols."""
-    if not _SESSION_COOKIE.search(offers) and "bearer" not in offers.lower():
+    if not SESSION_COOKIE.search(offers) and "bearer" not in offers.lower():
         return []
     return [offer.strip() for offer in offers.split(",") if len(offer.strip()) >= 20]
 

@@ -31,6 +31,7 @@ _CURSOR = re.compile(
     r"(idempoten|dedup|cursor|resum|page|next|continuation|thread|run|event|since|cache|partition)"
 )
 _TRANSPORT = re.compile(r"(token|key|auth|authentication|jwt|signature|^sig|sessionid|assertion)$")
+SESSION_COOKIE = re.compile(r"sess|sid|auth|token|jwt|key|secret|[cx]srf", re.IGNORECASE)
 _ID_BEFORE = re.compile(
     rb"(?:(?<![a-z])id|eventid|cursor|since|(?:resum[a-z]*|page|next|continuation)[_-]?token)"
     rb"""[\\"':= ]{1,8}\Z"""
