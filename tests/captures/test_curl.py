@@ -123,3 +123,16 @@ def test_a_pasted_log_reads_the_same(curl, saved, options):
     lines = [line.rstrip() for line in log.read_bytes().splitlines()]
     pasted = saved(b"\xef\xbb\xbfTicket 12\n\n$ curl -N localhost\n" + b"\n".join(lines) + b"\n")
     assert read(pasted)[0].body.splitlines() == read(log)[0].body.splitlines()
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "HTTP/2 200\r\ncontent-type: text/event-stream\r\n\r\n",
+        "> GET / HTTP/2\r\n>\r\n< HTTP/2 200\r\n< content-type: text/event-stream\r\n<\r\n",
+    ],
+)
+def test_an_event_that_quotes_http_starts_no_exchange(tmp_path, head):
+    body = "data: > GET / HTTP/1.1\ndata: HTTP/1.1 200 OK\n\ndata: HTTP/1.1 404 No\nid: 2\n\n"
+    (tmp_path / "log").write_bytes((head + body).encode())
+    assert [one.body for one in read(tmp_path / "log")] == [body.encode()]

@@ -24,10 +24,16 @@ from stream_harness.captures.source import Source
 REQUEST_LINE = rb"> [A-Z]+ \S+ HTTP/[\d.]+[ \t\r]*\n"
 STATUS_LINE = rb"HTTP/[\d.]+ \d{3}\b[^\r\n\"]*\r*\n"
 
-_REQUEST = re.compile(REQUEST_LINE)
+# A head can follow a cut body in mid-line. After a quoted one, the event goes on.
+_NOT_QUOTED = rb"(?!(?:data|event|id|retry):|\r*\n)"
+_REQUEST = re.compile(REQUEST_LINE + _NOT_QUOTED)
 _SENT = re.compile(rb"^%s> ?(?P<line>.*\n)" % STAMP, re.MULTILINE)
 _RECEIVED = re.compile(rb"^%s<(?: |(?=\r*\n))(?P<line>.*\n)" % STAMP, re.MULTILINE)
-_HEAD = re.compile(STATUS_LINE + rb"(?:[\w-]+:.*\n)*+(?:\r*\n|[^\n]*\Z)")
+_HEAD = re.compile(
+    STATUS_LINE
+    + rb"(?:%s|(?<=\r\n)(?=\r\n))" % _NOT_QUOTED
+    + rb"(?:[\w-]+:.*\n)*+(?:\r*\n|[^\n]*\Z)"
+)
 # The progress meter, and the bold type of headers on a terminal.
 _DECORATION = re.compile(
     rb"\r *\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]?(?: +[\d.]+[kMGT]?){2}"
