@@ -90,8 +90,8 @@ class Exchange:
     def wants_body(self) -> bool:
         """Whether the response has a body that could matter: an image cannot."""
         return (
-            self.status not in (None, 101, 204, 304)
-            and self.method != "HEAD"
+            self.status not in (None, 101, 204, *range(300, 400))
+            and self.method not in ("HEAD", "OPTIONS")
             and not _ASSET.match(self.headers.get("content-type", "").lower())
         )
 

@@ -49,11 +49,14 @@ def read_har(source: Source) -> Iterator[Exchange]:
     for number, raw in enumerate(log.entries, 1):
         with _reading(source, number):
             starts.append((_seconds(msgspec.json.decode(raw, type=Start)), number))
+    endings: set[int] = set()
     for started, number in sorted(starts):
         with _reading(source, number):
             entry = msgspec.json.decode(log.entries[number - 1], type=Entry)
             if not entry.request.url.startswith(("data:", "blob:")):
-                yield _exchange(entry, started, tool, source, number)
+                yield _exchange(entry, started, tool, source, number, endings)
+                if har_body.has_own_ids(last := (entry.events or [])[-2:]):
+                    endings.add(har_body.fingerprint(last[1]))
 
 
 def _parse(source: Source) -> Har:
@@ -86,7 +89,9 @@ def _seconds(start: Start) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _exchange(entry: Entry, started: float, tool: str, source: Source, number: int) -> Exchange:
+def _exchange(
+    entry: Entry, started: float, tool: str, source: Source, number: int, endings: set[int]
+) -> Exchange:
     response = entry.response or HarResponse()
     content = response.content or Content()
     receiving = max(0, (entry.timings or {}).get("receive") or 0) / 1000
@@ -122,7 +127,7 @@ def _exchange(entry: Entry, started: float, tool: str, source: Source, number: i
             elif entry.events and not has_text:
                 native = entry.resource_type == "eventsource"
                 inherited = exchange.request_headers.get("last-event-id", "") if native else ""
-                yield from har_body.rebuilt(exchange, entry.events, inherited)
+                yield from har_body.rebuilt(exchange, entry.events, inherited, endings)
             elif entry.events:
                 chunks = har_body.inspected(exchange, chunks, content, tool)
                 yield from har_body.timed_by_events(chunks, entry.events)

@@ -6,6 +6,7 @@ from base64 import b64decode
 from codecs import getincrementaldecoder
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from stream_harness.captures.addon_notes import USE_ADDON
 from stream_harness.captures.exchange import USE_PROXY, Chunk, Exchange, pieces
@@ -116,8 +117,27 @@ def timed_by_events(chunks: Iterable[Chunk], events: list[ParsedEvent]) -> Itera
     yield t, parser.pending
 
 
-def rebuilt(exchange: Exchange, events: list[ParsedEvent], inherited: str) -> Iterator[Chunk]:
-    """A body from Chrome's parsed events, each of which repeats the last id that was set."""
+def fingerprint(event: ParsedEvent) -> int:
+    return hash((event.event_id, event.event_name, bytes(event.data)))
+
+
+def has_own_ids(events: list[ParsedEvent]) -> bool:
+    """Whether the id changes with every event that is not a copy of the one before it."""
+    pairs = [(one, other) for one, other in pairwise(events) if one.event_id == other.event_id]
+    return len(pairs) < len(events) - 1 and all(
+        one.event_id and fingerprint(one) == fingerprint(other) for one, other in pairs
+    )
+
+
+def rebuilt(
+    exchange: Exchange, events: list[ParsedEvent], inherited: str, endings: set[int]
+) -> Iterator[Chunk]:
+    """A body from Chrome's parsed events, each of which repeats the last id that was set.
+
+    `endings` holds the fingerprints of events that had an id of their own and ended a connection.
+    """
+    inherited = "" if fingerprint(events[0]) in endings else inherited
+    numbered = has_own_ids(events)
     exchange.lose("framing", "Chrome kept the parsed events, but not the stream's bytes")
     for event in events:
         if not is_string(event.data):
@@ -127,6 +147,8 @@ def rebuilt(exchange: Exchange, events: list[ParsedEvent], inherited: str) -> It
                 'in the settings of DevTools, allow a HAR "with sensitive data", and export that',
             )
         name = "" if event.event_name == "message" else event.event_name
-        changed = None if event.event_id == inherited else event.event_id
+        # Where no other event inherits its id, a copy was sent with it too.
+        own = event.event_id != inherited or (numbered and event is not events[0])
         inherited = event.event_id
+        changed = inherited if own else None
         yield event.time, encode_event(text_of(event.data).encode(), name, changed, b"\n")
