@@ -19,7 +19,7 @@ def violations(records):
 
 @pytest.mark.parametrize(("id", "race"), [("7", False), ("1798000000123-0", True)])
 def test_ids_from_the_clock_clash_only_by_a_race(id, race):
-    [found] = violations(connection(1, event(1, id=id) + event(2, id=id)))
+    [found] = violations(connection(1, event(1, id=id) + event(2, id=id) + event(3)))
     assert (found.symptom, found.race) == ("shared-id", race)
 
 

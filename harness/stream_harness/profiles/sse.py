@@ -1,6 +1,8 @@
 """Plain server-sent events: the id is the cursor, and it travels in Last-Event-ID."""
 
+import re
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -10,6 +12,21 @@ from stream_harness.wire.sse import Block
 
 EVENT_STREAM = "text/event-stream"
 LAST_EVENT_ID = "last-event-id"
+# Whatever id these carry, nobody is owed one, or harmed by getting one twice.
+_PINGS = frozenset({"ping", "heartbeat", "keepalive", "keep-alive"})
+_CURSOR_PARAMETER = re.compile(r"last[_-]?event[_-]?id=(.*)", re.IGNORECASE)
+
+
+def with_query_cursor(asked: Subscription) -> Subscription:
+    """A page cannot give a new EventSource the header, so it puts the id in the query."""
+    path, _, query = asked.source.partition("?")
+    pairs = query.split("&")
+    found = next(filter(None, map(_CURSOR_PARAMETER.fullmatch, pairs)), None)
+    if found is None:
+        return asked
+    rest = "&".join(pair for pair in pairs if pair != found[0])
+    cursor = asked.cursor or unquote(found[1]) or None
+    return replace(asked, source=f"{path}?{rest}" if rest else path, cursor=cursor)
 
 
 class IdSurface(Surface):
@@ -35,11 +52,6 @@ class IdSurface(Surface):
             headers[LAST_EVENT_ID] = self.start_cursor
         return replace(request, headers=headers)
 
-    def decode(self, block: Block) -> Event | None:
-        if (data := block.data) is None:
-            return None
-        return Event(block.name or "message", data, data, block.id or None, None, block.id)
-
 
 class PlainSse(IdSurface):
     name = "stream"
@@ -48,6 +60,12 @@ class PlainSse(IdSurface):
     known_by_url = True
     # The standard fails a connection for good on any status but 200.
     retried_statuses = frozenset()
+
+    def decode(self, block: Block) -> Event | None:
+        if (data := block.data) is None:
+            return None
+        name, id = block.name or "message", block.id
+        return Event(name, data, data, id if id and name not in _PINGS else None, None, id)
 
     def count(self, blocks: list[Block]) -> int:
         return len([block for block in blocks if block.data is not None])

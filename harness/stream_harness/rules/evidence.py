@@ -1,5 +1,6 @@
 """A trace, read once into the connections and events that rules look at."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from stream_harness.model.trace import (
 )
 from stream_harness.profiles.base import Surface
 from stream_harness.profiles.registry import Profiles
+from stream_harness.profiles.sse import PlainSse, with_query_cursor
 from stream_harness.rules.asides import asides_in
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.paged import Pager
@@ -53,6 +55,12 @@ def _batched(records: Iterable[Record]) -> Iterator[Any]:
                 yield batch
             yield record
     yield from waiting.values()
+
+
+def _asks_for_page(request: Request) -> bool:
+    if destination := request.headers.get("sec-fetch-dest"):
+        return destination == "document"
+    return request.headers.get("accept", "").startswith("text/html,application/xhtml")
 
 
 class Evidence:
@@ -104,6 +112,9 @@ class Evidence:
         for reader, last in {one.reader: one for one in self.streams}.items():
             # A fault of ours may be why nothing more came.
             last.settled = reader in settled and not last.fired
+        for stream in self.streams if not (self.call or self.readers) else ():
+            if isinstance(stream.surface, PlainSse):
+                stream.subscription = with_query_cursor(stream.subscription)
         self._follow_cursors()
         self._set_asides()
 
@@ -145,6 +156,14 @@ class Evidence:
     def role(self, exchange: Exchange) -> str:
         reader = self.readers.get(exchange.reader)
         return reader.role if reader else ""
+
+    def page_loaded(self, start: float, end: float) -> bool:
+        """Whether a browser asked for a page meanwhile, whose script knows nothing of the last."""
+        return bisect_right(self._page_loads, start) < bisect_right(self._page_loads, end)
+
+    @cached_property
+    def _page_loads(self) -> list[float]:
+        return sorted(one.request.t for one in self.exchanges if _asks_for_page(one.request))
 
     @property
     def event_count(self) -> int:

@@ -161,7 +161,9 @@ class Exchange:
 
     def respond(self, response: Response) -> None:
         self.response = response
-        self.surface = self._profiles.surface_for(self.request, response)
+        # A route can put a stream's headers on its answer to a preflight too.
+        probe = self.request.method in ("HEAD", "OPTIONS")
+        self.surface = None if probe else self._profiles.surface_for(self.request, response)
 
     def receive(self, records: list[Data] | list[Message]) -> None:
         """Takes records of one kind and one side."""

@@ -1,8 +1,9 @@
 """A client's connections, strung together by subscription."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
 
@@ -11,10 +12,12 @@ from stream_harness.profiles.base import Filter, Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import Index
+from stream_harness.rules.lineage import lineages
 
 # After one of these, the events may be wrong in ways that no client can notice.
 LOSSY_FAULTS = frozenset({"drop", "reorder", "renumber", "corrupt"})
 REPEATING_FAULTS = frozenset({"duplicate", "replay", "rewind"})
+_PROMPT_SECONDS = 10
 
 
 def fired(stream: Exchange) -> set[str]:
@@ -49,6 +52,24 @@ def ending(stream: Exchange) -> str:
     return "drop"
 
 
+def is_prompt(lost: Exchange, again: Exchange) -> bool:
+    """Whether a request came soon enough after a loss to be a program's doing, not a person's."""
+    ended = lost.end.t if lost.end else lost.request.t
+    return again.request.t - ended <= _PROMPT_SECONDS + (lost.delivered.retry or 0) / 1000
+
+
+def _starts_afresh(evidence: Evidence, earlier: Exchange, later: Exchange) -> bool:
+    if later.is_resume:
+        return False
+    assert later.surface
+    asks = not later.surface.shared and later.request.method == "POST"
+    if asks and earlier.accepted and ending(earlier) in ("", "clean-end") and not earlier.fired:
+        return True
+    # A page is asked for just before the old one's connections are closed.
+    ended = earlier.end.t if earlier.end else inf
+    return evidence.page_loaded(max(earlier.request.t, ended - _PROMPT_SECONDS), later.request.t)
+
+
 @dataclass
 class Chain:
     surface: Surface
@@ -78,6 +99,23 @@ class Chain:
             and (ending(lost) or lost.end.by != "proxy")
             and lost.end.t <= again.request.t
         ]
+
+    def readers(self, evidence: Evidence) -> list["Chain"]:
+        """One call is one reader. A capture can hold several tabs, users, pages and questions."""
+        if evidence.call:
+            return [self]
+        # A redirect is no failed attempt, and the request that follows it is judged.
+        streams = [one for one in self.streams if not ending(one).startswith("3")]
+        lines = (Chain(self.surface, lineage) for lineage in lineages(streams))
+        return [one for line in lines for one in line.split(partial(_starts_afresh, evidence))]
+
+    def split(self, between: Callable[[Exchange, Exchange], bool]) -> list["Chain"]:
+        parts = [Chain(self.surface, self.streams[:1])]
+        for earlier, later in pairwise(self.streams):
+            if between(earlier, later):
+                parts.append(Chain(self.surface))
+            parts[-1].streams.append(later)
+        return parts
 
     @property
     def fruitless(self) -> int:

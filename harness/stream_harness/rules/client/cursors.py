@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from heapq import merge
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.rules.client.chains import Chain, ending, fired
+from stream_harness.rules.asides import replaces_history
+from stream_harness.rules.client.chains import Chain, ending, fired, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
@@ -24,10 +25,11 @@ class Harm:
 def check_cursors(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
     if not all(stream.knows_request for stream in chain.streams):
         return
-    if chain.surface.cursor_kind == "id":
-        yield from _ids(evidence, chain, harm)
-    elif chain.surface.cursor_kind == "order":
-        yield from _orders(evidence, chain)
+    for reader in chain.readers(evidence):
+        if chain.surface.cursor_kind == "id":
+            yield from _ids(evidence, reader, harm)
+        elif chain.surface.cursor_kind == "order":
+            yield from _orders(evidence, chain, reader)
 
 
 def _wrong(stream: Exchange, symptom: str, message: str, right: object, **more: str) -> Violation:
@@ -52,11 +54,13 @@ def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
     allowed = {own, surface.start_cursor}
     cleared_knowingly = False
     whole = True
+    last_read = chain.streams[0]
     for stream in chain.streams:
         sent, lost = stream.subscription.cursor, reconnects.get(stream)
         if lost and whole and not stream.subscription.starts_run and _judged(evidence, lost):
             yield Held("cursor-tracks", surface.profile)
-            yield from _subscription_kept(chain, stream)
+            if evidence.call or (stream.is_resume and ending(lost)):
+                yield from _subscription_kept(chain, stream)
             if right is None and cleared_knowingly:
                 yield Held("cursor-reset", surface.profile)
                 if sent is not None:
@@ -65,11 +69,16 @@ def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
                         f"An empty id cleared the cursor, but the client sent its {whose} one."
                     )
                     yield _wrong(stream, f"{whose}-cursor-kept", message, None, rule="cursor-reset")
-            elif sent != right and (right or "").isascii():
+            elif sent is None and right is not None and right.isascii():
+                yield from _dropped(stream, lost, last_read, right, harm)
+                if not evidence.call and _may_be_new_reader(stream, lost):
+                    right = None
+            elif sent is not None and sent != right and (right or "").isascii():
                 yield from _other_id(stream, lost, right, sent in allowed, harm)
-            if sent is None and right is None and any(one.accepted for one in chain.streams):
+            if sent is None and right is None and evidence.call:
                 yield from _cursorless(evidence, chain, stream)
         whole &= not stream.missing.keys() & {"body", "tail", "framing"}
+        last_read = stream if stream.delivered.prints else last_read
         events = stream.delivered.events if stream is not chain.streams[-1] else ()
         for at, cursor in _settings(stream) if stream is not chain.streams[-1] else ():
             # HTTP drops the spaces around a header's value.
@@ -86,22 +95,56 @@ def _judged(evidence: Evidence, lost: Exchange) -> bool:
     return bool(evidence.call) or ending(lost) not in ("clean-end", "204") or bool(lost.fired)
 
 
+def _dropped(
+    stream: Exchange, lost: Exchange, last_read: Exchange, right: str, harm: Harm
+) -> Iterator[Violation]:
+    if harm.repeated or harm.lost or harm.lost is None:
+        message = "The client had an id to resume from, but reconnected without it."
+        excused = harm.lost is None and (
+            _may_be_new_reader(stream, lost) or _may_be_harmless(stream, last_read, right)
+        )
+        symptom, level = ("cursor-absent", "warning") if excused else ("cursor-dropped", "error")
+        yield _wrong(stream, symptom, message, right, level=level)
+
+
+def _may_be_new_reader(stream: Exchange, lost: Exchange) -> bool:
+    """A reload, or the same question asked again, looks just like a reconnect with no cursor."""
+    assert stream.surface
+    asks = not stream.surface.shared and stream.request.method == "POST"
+    # Its failed attempt shows that the old reader did know to send its cursor.
+    gave_up = lost.is_resume and not lost.accepted
+    return not ending(lost) or (not lost.fired and (asks or gave_up or not is_prompt(lost, stream)))
+
+
+def _may_be_harmless(stream: Exchange, last_read: Exchange, right: str) -> bool:
+    """The wire cannot show dedup, and ids that go straight on show that nothing was missed."""
+    reading = stream.delivered
+    if not reading.prints:
+        return not stream.accepted
+    first, earlier = reading.events[0].cursor or "", last_read.delivered
+    goes_on = right.isdecimal() and len(right) < 20 and first == str(int(right) + 1)
+    return (
+        goes_on or replaces_history(reading) or not set(reading.prints).isdisjoint(earlier.prints)
+    )
+
+
+def _was_unfinished(lost: Exchange, cursor: str) -> bool:
+    assert lost.surface
+    pending = lost.delivered.parser.pending
+    if not lost.surface.cursor_in_id:
+        return cursor.encode() in pending
+    ids = (line[3:].strip() for line in pending.splitlines() if line.startswith(b"id:"))
+    return cursor.encode() in ids
+
+
 def _other_id(
     stream: Exchange, lost: Exchange, right: str | None, allowed: bool, harm: Harm
 ) -> Iterator[Violation]:
-    sent = stream.subscription.cursor
-    if sent is None:
-        if harm.repeated or harm.lost or harm.lost is None:
-            message = "The client had an id to resume from, but reconnected without it."
-            # From the wire alone, a replay may have been deduplicated.
-            replayed = bool(set(stream.delivered.prints) & set(lost.delivered.prints))
-            level = "warning" if harm.lost is None and (replayed or not ending(lost)) else "error"
-            yield _wrong(stream, "cursor-dropped", message, right, level=level)
-    elif allowed:
+    if allowed:
         if harm.repeated:
             message = "The client resumed from an earlier id than the last that it had passed on."
             yield _wrong(stream, "cursor-behind", message, right)
-    elif sent.encode() in lost.delivered.parser.pending:
+    elif _was_unfinished(lost, stream.subscription.cursor or ""):
         message = "The client resumed from the id of an event that it never got whole."
         yield _wrong(stream, "cursor-ahead", message, right)
     elif harm.lost is not None:
@@ -128,15 +171,15 @@ def _cursorless(evidence: Evidence, chain: Chain, stream: Exchange) -> Iterator[
     # A stream that replays from its start has lost nothing if nothing had arrived.
     earlier = chain.streams[: chain.streams.index(stream)]
     at_stake = chain.surface.start_cursor or any(one.delivered.prints for one in earlier)
-    if evidence.call and at_stake and any(one.accepted for one in earlier):
+    if at_stake and any(one.accepted for one in earlier):
         yield Held("cursorless-warning", chain.surface.profile)
         if not any(one.what in ("warning", "error") for one in evidence.seen):
             message = "The client reconnected with no cursor, and did not tell the application."
             yield accuse(stream, "cursorless-warning", "silent", message, "client")
 
 
-def _orders(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
-    for lost, again in chain.reconnects:
+def _orders(evidence: Evidence, chain: Chain, reader: Chain) -> Iterator[Observation]:
+    for lost, again in reader.reconnects:
         cursor, reading = again.subscription.cursor, lost.delivered
         yield Held("cursor-tracks", chain.surface.profile)
         last = reading.last_order
@@ -147,7 +190,11 @@ def _orders(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
             yield _wrong(again, "stale-after-renumber", message, str(last), level="warning")
         elif not evidence.call and _skips(chain, lost, last, int(cursor)):
             message = "The client resumed from beyond the last event that it got whole."
-            yield _wrong(again, "cursor-ahead", message, str(last))
+            if is_prompt(lost, again):
+                yield _wrong(again, "cursor-ahead", message, str(last))
+            else:
+                # By now it may have been told where a new run begins.
+                yield _wrong(again, "cursor-jumped", message, str(last), level="warning")
 
 
 def _skips(chain: Chain, lost: Exchange, last: int, cursor: int) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import inf
 
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.rules.client.chains import Chain, ending, fired
+from stream_harness.rules.client.chains import Chain, ending, fired, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
@@ -18,14 +19,23 @@ _GROWTH = 2
 # A wait this long needs no growth to spare a server.
 _LONG_WAIT = 10
 _CLOCK_SLACK = 0.1
+_LASTING = 2
 
 
 def check_retries(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
     real_time = not evidence.call or evidence.call.arguments.get("speed", 1) == 1
-    if evidence.header.timed and real_time:
-        yield from _backoff(chain)
-        yield from _retry_after(chain)
-    yield from _limit(evidence, chain)
+    for reader in chain.readers(evidence):
+        for attempts in [reader] if evidence.call else reader.split(_lasted):
+            if evidence.header.timed and real_time:
+                yield from _backoff(attempts)
+                yield from _retry_after(attempts)
+            yield from _limit(evidence, attempts)
+
+
+def _lasted(stream: Exchange, again: Exchange) -> bool:
+    """An idle stream that a server closes now and then is no failed attempt."""
+    response, end = stream.response, stream.end
+    return bool(stream.accepted and response and end and end.t - response.t >= _LASTING)
 
 
 def streaks(chain: Chain) -> list[list[tuple[Exchange, float]]]:
@@ -115,6 +125,8 @@ def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
 
 def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observation]:
     """A request that the proxy or the server turned down started nothing."""
+    joins = (one for one in evidence.streams if one.accepted and not one.subscription.starts_run)
+    rejoined = {one.subscription.source: one.request.t for one in reversed(list(joins))}
     for surface, example in {chain.surface: chain.streams[0] for chain in chains}.items():
         unanswered: dict[tuple[str, str | None], Exchange] = {}
         for one in evidence.exchanges:
@@ -122,16 +134,35 @@ def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observ
                 continue
             asked = one.request.url, one.request.body
             earlier = unanswered.pop(asked, None)
-            if earlier and (evidence.call or one.request.body) and not _refused(one):
-                message = "The client sent the request that starts the run again, so it ran twice."
-                seen = f"{one.request.method} {one.request.url}, twice"
-                yield accuse(example, "single-run", "run-restarted", message, "client", seen=seen)
+            if (
+                earlier
+                and not _refused(one)
+                and (evidence.call or _is_retry(earlier, one, rejoined))
+            ):
+                yield _restart(example, one, bool(evidence.call) or is_prompt(earlier, one))
             cut = ending(one) == "drop" or "cut" in fired(one)
             if cut and not _refused(one):
                 yield Held("single-run", surface.profile)
                 unanswered[asked] = one
             elif earlier and _refused(one):
                 unanswered[asked] = earlier
+
+
+def _restart(example: Exchange, again: Exchange, automatic: bool) -> Observation:
+    message = "The client sent the request that starts the run again, so it ran twice."
+    seen = f"{again.request.method} {again.request.url}, twice"
+    if automatic:
+        return accuse(example, "single-run", "run-restarted", message, "client", seen=seen)
+    message += " After so long a wait, a person may have asked for that."
+    return accuse(
+        example, "single-run", "run-repeated", message, "client", level="warning", seen=seen
+    )
+
+
+def _is_retry(earlier: Exchange, again: Exchange, rejoined: dict[str, float]) -> bool:
+    """A client that had found its way back to the first run means to start another."""
+    recovered = rejoined.get(earlier.subscription.source, inf) if earlier.surface else inf
+    return bool(again.request.body) and again.request.t < recovered
 
 
 def _refused(exchange: Exchange) -> bool:

@@ -9,6 +9,7 @@ from stream_harness.model.verdict import Held, Observation
 from stream_harness.profiles.sse import EVENT_STREAM
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.server.feeds import why_no_witness
 from stream_harness.rules.wording import accuse, describe
 
 _ENVELOPE_FLAWS = {
@@ -71,13 +72,19 @@ def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
     if any(reading.keys):
         yield Held("id-unique", profile, stream.reader)
         yield Held("no-repeat", profile, stream.reader)
+    grouped = bool(clashes) and _ids_name_groups(source, stream, clashes)
     if clashes:
         message = "Different events share an id, so a resume or a dedup by that id loses one."
         events = describe(reading.events[index] for index in clashes[0])
         # Ids made from the clock clash only when the server is quick enough.
         race = bool(_UNIX_TIME.search(reading.events[clashes[0][0]].key or ""))
-        yield accuse(stream, "id-unique", "shared-id", message, events=events, faults=[], race=race)
-    if real := _true_repeats(source, stream, repeats, bool(clashes)):
+        found = accuse(
+            stream, "id-unique", "shared-id", message, events=events, faults=[], race=race
+        )
+        if grouped:
+            found.symptom, found.level = "grouped-ids", "warning"
+        yield found
+    if real := _true_repeats(source, stream, repeats, bool(clashes), grouped):
         joined = source.witness is not None and stream is not source.witness
         message = "One connection got the same event twice."
         events = describe(reading.events[index] for index in real[0])
@@ -98,19 +105,37 @@ def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
         )
 
 
+def _ids_name_groups(source: Source, stream: Exchange, clashes: list[tuple[int, int]]) -> bool:
+    """Plain SSE lets an id stand for a batch or a message. A rare clash is an accident."""
+    if source.surface.shared or (
+        source.witness and not why_no_witness(source.witness, source.twin)
+    ):
+        return False
+    if len(clashes) == 1 and stream.sent.events[clashes[0][1]].content == b"[DONE]":
+        return True
+    keys = stream.sent.keys
+    groups = {keys[first] for first, _ in clashes}
+    members, keyed = sum(key in groups for key in keys), len(keys) - keys.count(0)
+    return members == keyed or (len(groups) > 1 and 2 * members >= keyed)
+
+
 def _true_repeats(
-    source: Source, stream: Exchange, repeats: list[tuple[int, int]], shares_ids: bool
+    source: Source,
+    stream: Exchange,
+    repeats: list[tuple[int, int]],
+    shares_ids: bool,
+    grouped: bool,
 ) -> list[tuple[int, int]]:
     """Where ids are shared, two equal tokens in one instant look just like a repeat."""
     if not repeats:
         return repeats
     prints, witness = stream.sent.prints, source.witness
-    if witness and witness is not stream:
+    if witness and witness is not stream and not grouped:
         rightful, got = Counter(witness.sent.prints), Counter(prints)
         return [
             pair for pair in repeats if got[prints[pair[1]]] > max(1, rightful[prints[pair[1]]])
         ]
-    if shares_ids and (stream is witness or stream.subscription.starts_run):
+    if shares_ids and (grouped or stream is witness or stream.subscription.starts_run):
         keys = stream.sent.keys
         return [(first, again) for first, again in repeats if keys[again - 1] != keys[first]]
     return repeats

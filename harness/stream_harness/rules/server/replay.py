@@ -10,6 +10,7 @@ from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.profiles.base import Event, Filter
+from stream_harness.rules.asides import replaces_history
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
@@ -198,6 +199,12 @@ class Comparison:
         text = f"{reader} never got {plural(len(lost), 'event')} that another reader got."
         if self._shifted(one):
             text += " Its seq has no gap, so no client can notice."
+        got = one.stream.sent
+        at_start = opened != "before" and (not one.matched or lost[-1] < min(one.matched)[0])
+        replaced = at_start and not self.surface.shared and replaces_history(got)
+        if replaced:
+            symptom, race = "snapshot-instead", False
+            text += " Its first event may be a snapshot that stands for them."
         following = next((index for at, index in one.matched if at > lost[0]), None)
         return self._accuse(
             one,
@@ -205,9 +212,10 @@ class Comparison:
             symptom,
             text,
             expected=label(events[lost[0]]),
-            seen="nothing more" if following is None else label(one.stream.sent.events[following]),
+            seen="nothing more" if following is None else label(got.events[following]),
             events=describe(events[at] for at in lost),
             race=race,
+            level="warning" if replaced else None,
         )
 
     def _shifted(self, one: Alignment) -> tuple[Event, Event] | None:

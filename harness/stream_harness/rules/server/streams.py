@@ -6,6 +6,7 @@ from stream_harness.model.verdict import Held, Observation, Remark, Violation
 from stream_harness.profiles.base import Filter, Flaw, Passage
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.lineage import lineages
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.feeds import check_feed, why_no_witness
@@ -13,6 +14,7 @@ from stream_harness.rules.server.golden import compare_with_golden, same_run_in
 from stream_harness.rules.server.refusals import check_refusals
 from stream_harness.rules.server.replay import Comparison, asked_filter
 from stream_harness.rules.server.state import check_final_state
+from stream_harness.rules.server.unwitnessed import check_across, ids_reused, reuses_ids
 from stream_harness.rules.server.witness import mended
 from stream_harness.rules.wording import accuse, contrast, describe, plural
 
@@ -26,7 +28,10 @@ def check_streams(evidence: Evidence) -> Iterator[Observation]:
         reference = same_run_in(evidence.golden, source)
         if reference:
             yield from _compare(Baseline(source.surface, reference.sent), streams, None).judge()
-        for chain in _chains(source, streams):
+        chains = _chains(source, streams)
+        if not (reference or source.surface.shared):
+            yield from check_across(source.surface, chains)
+        for chain in chains:
             for observation in _unwitnessed(evidence, source, chain, compare=not reference):
                 # Against a reference the loss itself is shown, and the wrong sum follows from it.
                 if not (reference and _is_wrong_sum(observation) and len(chain) > 1):
@@ -82,16 +87,18 @@ def _starts_a_run(evidence: Evidence, exchange: Exchange) -> bool:
 def _chains(source: Source, streams: list[Exchange]) -> list[list[Exchange]]:
     """Each subscription's connections. Where streams are not shared, no cursor means a new one."""
     chains: list[list[Exchange]] = []
-    latest: dict[Filter, list[Exchange]] = {}
-    for stream in streams:
-        if not stream.sent.prints:
-            continue
-        wanted = stream.subscription.filter
-        fresh = not source.surface.shared and stream.upstream_cursor is None
-        if wanted not in latest or (fresh and (stream.knows_request or not any(stream.sent.keys))):
-            chains.append([])
-            latest[wanted] = chains[-1]
-        latest[wanted].append(stream)
+    shared = source.surface.shared
+    streams = [one for one in streams if one.sent.prints]
+    is_traceable = not shared and all(one.knows_request for one in streams)
+    for lineage in lineages(streams) if is_traceable else [streams]:
+        latest: dict[Filter, list[Exchange]] = {}
+        for stream in lineage:
+            wanted = stream.subscription.filter
+            fresh = not shared if stream.knows_request else not any(stream.sent.keys)
+            if wanted not in latest or (fresh and stream.upstream_cursor is None):
+                chains.append([])
+                latest[wanted] = chains[-1]
+            latest[wanted].append(stream)
     return chains
 
 
@@ -109,12 +116,20 @@ def _unwitnessed(
         if stream is first:
             continue
         comparison = comparisons[-1]
-        alignment = comparison.add(stream)
-        if not stream.knows_request and not surface.promises_dedup and alignment.matched:
-            yield _overlap(stream, alignment)
-        if _continues(comparison.baseline, alignment, previous):
+        is_tied = surface.shared and stream.knows_request
+        alignment = None
+        if is_tied or not reuses_ids(comparison.baseline, stream):
+            alignment = comparison.add(stream)
+        elif not surface.shared and surface.resumable:
+            yield ids_reused(stream)
+        if alignment and _continues(comparison.baseline, alignment, previous):
+            if not stream.knows_request and not surface.promises_dedup and alignment.matched:
+                yield _overlap(stream, alignment)
             comparison.baseline.extend(stream.sent, alignment.beyond)
         else:
+            if alignment and not stream.knows_request:
+                # Nothing shows that it is the same stream at all.
+                comparison.alignments.pop()
             comparisons.append(Comparison(Baseline(surface, stream.sent), None))
             passages.append(stream)
         previous = stream
