@@ -184,3 +184,9 @@ def test_a_credential_is_hidden_in_a_form_a_path_and_a_nested_url(url, body):
     [request] = Redactor().records([Request(1, 0, "POST", url, {}, body)])
     hidden = request.url + request.body
     assert "sesame" not in hidden and hidden.endswith("user=bob") and len(hidden) == len(url + body)
+
+
+@pytest.mark.parametrize("name", ["ticket", "sse_ticket", "pwd"])
+def test_a_credential_in_place_of_the_header_that_eventsource_cannot_send_is_hidden(name):
+    [request] = Redactor().records([Request(1, 0, "GET", f"/feed?{name}=planted-0123456789")])
+    assert "planted" not in request.url

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_harness.captures.exchange import in_time_order
@@ -17,16 +17,14 @@ from stream_harness.model.trace import FORMAT, Data, End, Header, Missing, Recor
 from stream_harness.traces.files import parse_trace
 
 
-@dataclass(frozen=True)
-class Incident:
+class Incident(Struct, frozen=True):
     """`records` can be read once. `notes` is complete only after that."""
 
     records: Iterator[Record]
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Capture:
+class _Capture(Struct, frozen=True):
     """`clock` is shared by captures whose times can be compared. A trace has its own."""
 
     source: Source

@@ -64,8 +64,10 @@ class Cause:
         depth = sum(event for event in events if isinstance(event, int))
         settings = sum(map(len, self.faults))
         named = bool(self.trial.reproduce)
-        # A race is best reproduced by the case that hit it most often.
         return (
+            # A smaller case that only earns a warning must not hide the error.
+            self.violation.level != "error",
+            # A race is best reproduced by the case that hit it most often.
             -self.hits,
             len(self.faults),
             not named,

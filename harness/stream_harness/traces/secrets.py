@@ -30,7 +30,9 @@ _CREDENTIAL = re.compile(
 _CURSOR = re.compile(
     r"(idempoten|dedup|cursor|resum|page|next|continuation|thread|run|event|since|cache|partition)"
 )
-_TRANSPORT = re.compile(r"(token|key|auth|authentication|jwt|signature|^sig|sessionid|assertion)$")
+_TRANSPORT = re.compile(
+    r"(token|key|auth|authentication|jwt|signature|^sig|^pwd|ticket|sessionid|assertion)$"
+)
 SESSION_COOKIE = re.compile(r"sess|sid|auth|token|jwt|key|secret|[cx]srf", re.IGNORECASE)
 _ID_BEFORE = re.compile(
     rb"(?:(?<![a-z])id|eventid|cursor|since|(?:resum[a-z]*|page|next|continuation)[_-]?token)"

@@ -134,7 +134,8 @@ def _first_divergence(observations: list[Observation], call: Call | None) -> Ite
     causal = [one for one in violations if one.rule in _CAUSAL_ORDER and one.level != "warning"]
     first = min(causal, key=lambda one: _CAUSAL_ORDER.index(one.rule), default=None)
     told: set[str] = set()
-    for one in observations:
+    # Of two with one id, the error is told.
+    for one in sorted(observations, key=lambda one: getattr(one, "level", None) == "warning"):
         if not isinstance(one, Violation):
             yield one
         elif (one is first or one not in causal) and one.id not in told:
