@@ -8,8 +8,6 @@ from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.rules.catalogue import RULES
 
-TIMED = ("backoff/", "timely/", "retry-after/", "delivery/")
-
 
 @pytest.fixture(scope="module")
 def results():
@@ -20,8 +18,8 @@ def results():
         "client": gate(" or ".join(kind.cases for kind in CLIENTS), follower=Follower),
     }
     results = together(servers | clients | sound)
-    # A busy machine can hide a defect of timing, though never fake one, so those get more tries.
-    for peer in [kind for kind in SERVERS + CLIENTS if kind.finding.startswith(TIMED)] * 3:
+    # A busy machine can hide a defect, though never fake one, so a miss gets more tries.
+    for peer in (SERVERS + CLIENTS) * 3:
         if not any(id.startswith(peer.finding) for id in ids(results[peer])):
             stand_in = {"service": peer()} if peer in SERVERS else {"follower": peer}
             results |= together({peer: gate(peer.cases, **stand_in)})

@@ -15,6 +15,9 @@ from stream_harness.peers.reference.follower import Follower, Retries, StreamErr
 from stream_harness.profiles.base import Event, Subscription, Surface
 
 _TICK = 0.02
+_TURN = 0.1
+# A server gets so many times as long to answer as to send the next event.
+_SLOW_TO_ANSWER = 4
 
 
 @dataclass(eq=False)
@@ -100,8 +103,13 @@ class Audience:
         """Runs a reader until it is done, or silent for so long. False if it had to be stopped."""
         self.start(probe)
         try:
-            while not probe.task.done() and (left := patience - probe.silence) > 0:
-                await asyncio.wait([probe.task], timeout=left)
+            # Counted in turns of the loop, so that a pause of ours is not the server's silence.
+            left = patience
+            while not probe.task.done() and left > 0:
+                heard = probe.heard
+                await asyncio.wait([probe.task], timeout=_TURN)
+                spent = _TURN if probe.connected else _TURN / _SLOW_TO_ANSWER
+                left = left - spent if probe.heard == heard else patience
             done = probe.task.done()
             if not done and settles and probe.connected:
                 self.settle(probe)
