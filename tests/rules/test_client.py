@@ -91,3 +91,20 @@ def test_a_client_may_come_back_as_soon_as_the_server_says(retry, found):
     refusals = [one for n in range(1, 7) for one in refusal(1 + n, 1 + n / 100)]
     records = [*connection(1, retry + event(1), how="fin"), *refusals]
     assert [one.symptom for one in judged(records).violations if one.rule == "backoff"] == found
+
+
+@pytest.mark.parametrize(("fault", "found"), [("corrupt", []), ("latency", ["old-cursor-kept"])])
+def test_an_empty_id_need_not_be_read_where_the_data_is_corrupt(fault, found):
+    *first, end = connection(1, event(1) + "data: #\r\nid:\r\n\r\n")
+    records = [CALL, *first, Fired(1, 1, 0, {"fault": fault}), end]
+    records += connection(2, event(2), cursor="1")
+    assert [
+        one.symptom for one in judged(records).violations if one.rule == "cursor-reset"
+    ] == found
+
+
+def test_a_misread_copy_is_not_taken_for_the_unfinished_event():
+    *stream, end = connection(1, events(1, 1) + "data: wo", how="fin")
+    shown = [*application("word 1", name="message")[:1], *application("word 1")[:1]]
+    records = [CALL, *stream, Fired(1, 1, 0, {"fault": "bom"}), end, *shown]
+    assert symptoms(records) == ["misread@bom"]

@@ -87,6 +87,8 @@ def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
             # A reset can discard bytes that the client has not read yet.
             shown = at < len(events) and events[at].t <= harm.read_until
             read = shown or ending(stream).startswith("clean") or not evidence.call
+            # A client may leave a connection at data that it cannot parse.
+            read &= "corrupt" not in fired(stream)
             cleared_knowingly = right is None and (read or cleared_knowingly)
 
 

@@ -232,6 +232,11 @@ def _excused(story: ViewStory, item: Any) -> bool:
     return any("corrupt" in fired(stream) for stream in story.streams)
 
 
+def _has_delivered_data(story: ViewStory, item: Any) -> bool:
+    right = (story.surface.item(event).get(story.field) for event, _ in story.deliveries)
+    return as_object(item).get(story.field) in right
+
+
 def _odd_item(
     story: ViewStory,
     item: Any,
@@ -256,7 +261,7 @@ def _odd_item(
             message = "A block with no data, such as a heartbeat, reached the application."
             return _accuse(story, "phantom-event", "empty-event", message, seen=seen)
     one_too_many = not missing and len(story.items) > len(_once_each(story))
-    if sign in ghosts or (ghosts and one_too_many and sign not in delivered):
+    if sign in ghosts or (ghosts and one_too_many and not _has_delivered_data(story, item)):
         message = "The stream ended inside an event, and the application got it all the same."
         return _accuse(story, "phantom-event", "unfinished-event", message, seen=seen)
     if sign in delivered:
