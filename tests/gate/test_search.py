@@ -70,10 +70,12 @@ def test_the_shares_of_a_search_make_up_one_series():
 
     def cases(lanes):
         drawn = generated_cases(ways, 3, True, lanes)
-        return list(takewhile(lambda case: int(case.name.rpartition("-")[2]) < 60, drawn))
+        return list(takewhile(lambda case: int(case.name.split("-")[-2]) < 60, drawn))
 
     halves = cases(LANES[::2]), cases(LANES[1::2])
     assert all(halves)
+    others = islice(generated_cases(ways, 4, True), 60)
+    assert not {case.name for case in others} & {case.name for case in cases(LANES)}
     assert sorted(map(repr, halves[0] + halves[1])) == sorted(map(repr, cases(LANES)))
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from profiles.describing import connection as exchange
 from report.report_kit import CALL, application, connection, event, events, refusal, witness
 from stream_harness.model.trace import Call, Data, Fired, Reader, Seen
+from stream_harness.profiles.langgraph.events import CHANNELS
 from stream_harness.rules.judge import Judge
 
 
@@ -108,3 +109,26 @@ def test_a_misread_copy_is_not_taken_for_the_unfinished_event():
     shown = [*application("word 1", name="message")[:1], *application("word 1")[:1]]
     records = [CALL, *stream, Fired(1, 1, 0, {"fault": "bom"}), end, *shown]
     assert symptoms(records) == ["misread@bom"]
+
+
+@pytest.mark.parametrize(("shown", "found"), [(1, []), (2, ["made-up"])])
+def test_an_event_from_a_narrower_subscription_is_not_made_up(shown, found):
+    def envelope(seq):
+        params = {"namespace": [], "timestamp": 1, "data": {"n": seq}}
+        return {
+            "type": "event",
+            "event_id": str(seq),
+            "seq": seq,
+            "method": "values",
+            "params": params,
+        }
+
+    url, sent = "/threads/t/stream/events", f"data: {json.dumps(envelope(1))}\n\n"
+    arguments = {"views": ["subscribe"], "input": {}}
+    records = [
+        Call("mini", "threads.stream", "langgraph-events", arguments=arguments),
+        *exchange(1, "POST", url, {"channels": ["values"]}, sent=sent, how="open"),
+        *exchange(2, "POST", url, {"channels": list(CHANNELS)}, how="open"),
+        Seen(3, "item", "subscribe", envelope(shown)),
+    ]
+    assert symptoms(records) == found

@@ -155,7 +155,8 @@ class ScriptedRun:
             return None
         trial = await self.scheduler.settle(case)
         trial.reproduce = command_for(runner.target.settings, "run", "-k", case.name)
-        if not runner.job and _lasted(trial) < _SHORT_CASE_SECONDS / 2:
+        waited_out = any(type(one) is Seen and one.what == "timeout" for one in trial.records)
+        if not runner.job and not waited_out and _lasted(trial) < _SHORT_CASE_SECONDS:
             await self._mark_races(case, trial)
         self.tally.add(trial)
         return trial

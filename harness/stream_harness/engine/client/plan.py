@@ -96,12 +96,14 @@ class ClientPlan:
         async with asyncio.TaskGroup() as group:
             group.create_task(scripted.run())
             if searches:
-                ways = await sound_ways(scheduler, all_ways(self.bench), scripted)
+                ways = all_ways(self.bench)
+                sound = set(await sound_ways(scheduler, ways, scripted))
                 # The search uses the time in which the long scripted cases only wait.
                 await scheduler.until_calm()
-                cases = islice(generated_cases(ways, settings.seed, True), _SEARCHED_CASES)
-                search = Search(scheduler, tally, leaves=_SLOW_TO_SHOW)
-                await search.run(cases if ways else (), _SEARCH_SECONDS)
+                # Drawn for all ways, so that a release that mends one gets the same cases.
+                drawn = generated_cases(ways, settings.seed, True) if sound else ()
+                cases = islice((case for case in drawn if case.way in sound), _SEARCHED_CASES)
+                await Search(scheduler, tally, leaves=_SLOW_TO_SHOW).run(cases, _SEARCH_SECONDS)
 
 
 async def sound_ways(scheduler: Scheduler, ways: list[Way], scripted: ScriptedRun) -> list[Way]:

@@ -7,12 +7,14 @@ from functools import cache
 from itertools import accumulate, count
 from random import Random
 from time import monotonic
+from zlib import crc32
 
 from stream_harness.engine.client.calls import Way
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import SPEED, Scheduler
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.tally import Tally, Trial
+from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trace import FaultSpec
 from stream_harness.rules.judge import Judgement
 
@@ -56,13 +58,12 @@ def generated_cases(
         if lane in lanes:
             written = own_streams and way.default_stream == "agent" and writes < 0.5
             transport = "bytes" if way.surface.transport == "json" else way.surface.transport
-            yield Case(
-                way,
-                f"{SEARCH}-{number}",
-                next(schedules(lane, transport)),
-                next(streams[lane]) if written else way.default_stream,
-                {"pace": 0.01} if own_streams and paced < 0.15 else {},
-            )
+            faults = next(schedules(lane, transport))
+            stream = next(streams[lane]) if written else way.default_stream
+            arguments = {"pace": 0.01} if own_streams and paced < 0.15 else {}
+            # `compare` and known failures take cases of one name for the same case.
+            digest = crc32(dump([faults, stream, arguments]).encode()) & 0xFFFF
+            yield Case(way, f"{SEARCH}-{number}-{digest:04x}", faults, stream, arguments)
 
 
 class Search:

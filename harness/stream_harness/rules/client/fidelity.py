@@ -64,7 +64,8 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
     missing = _missing(story, shown, times_shown, finished)
     surplus = times_shown - times_delivered
     odd = [item for item, sign in zip(story.items, shown, strict=True) if sign in surplus]
-    odd = [item for item in odd if not _excused(story, item)]
+    elsewhere = _on_other_subscriptions(story) if odd else set()
+    odd = [one for one in odd if not _excused(story, one) and story.signature(one) not in elsewhere]
     if odd:
         yield _odd_item(story, odd[0], ghosts, missing, times_delivered)
     elif missing:
@@ -218,6 +219,15 @@ def _unfinished(story: ViewStory) -> list[bytes]:
             events = filter(None, map(story.surface.decode, blocks))
             ghosts += [story.sign(event) for event in events] or [b""]
     return ghosts
+
+
+def _on_other_subscriptions(story: ViewStory) -> set[bytes]:
+    """A client that shares its connections among views may pass on what a narrower one brought."""
+    others = set(story.evidence.streams).difference(story.streams)
+    own = (one for one in others if one.surface is story.surface and not story.evidence.role(one))
+    events = (event for one in own for event in one.delivered.events)
+    brought = {story.sign(one) for one in events if story.surface.matches(story.view.filter, one)}
+    return brought.difference(story.sign(event) for event, _ in story.deliveries)
 
 
 def _is_empty(story: ViewStory, item: Any) -> bool:
