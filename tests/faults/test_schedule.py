@@ -77,3 +77,9 @@ def test_every_fault_has_defaults_and_is_documented(name):
     page = (Path(__file__).parents[2] / "docs/faults.md").read_text()
     row = page.split(f"\n## {name}\n")[1].partition("\n## ")[0]
     assert all(f"`{key}`" in row for key in fault.__struct_fields__ if key not in AIM_KEYS)
+
+
+@pytest.mark.parametrize("key", ["event", "kind"])
+def test_half_a_surrogate_pair_is_refused(key):
+    with pytest.raises(UsageError, match="surrogate"):
+        parse_fault(f'cut:{key}="\\ud800"')

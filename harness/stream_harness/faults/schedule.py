@@ -77,7 +77,11 @@ def build_fault(spec: FaultSpec) -> Fault:
         if key not in fault.__struct_fields__:
             raise UsageError(f"fault {name}: {unknown('key', str(key), fault.__struct_fields__)}")
     try:
+        # What is not Unicode text could not be written to a trace.
+        json.dumps(settings, ensure_ascii=False, default=str, skipkeys=True).encode()
         return msgspec.convert(settings, fault)
+    except UnicodeError:
+        raise UsageError(f"fault {name}: a value holds half a surrogate pair") from None
     except msgspec.ValidationError as error:
         raise UsageError(f"fault {name}: {_explain(str(error), fault, settings)}") from None
 
