@@ -132,3 +132,8 @@ def test_an_event_from_a_narrower_subscription_is_not_made_up(shown, found):
         Seen(3, "item", "subscribe", envelope(shown)),
     ]
     assert symptoms(records) == found
+
+
+def test_an_item_whose_name_is_no_text_is_judged():
+    item = Seen(2, "item", "events", {"event": {}, "data": ""})
+    assert symptoms([CALL, *connection(1, "event: bare\n\n"), item]) == ["id-only-item"]

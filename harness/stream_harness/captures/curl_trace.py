@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+
+from msgspec import Struct, field
 
 from stream_harness.captures.curl_wire import (
     STAMP,
@@ -34,13 +35,12 @@ _JSON_OR_LINE_END = re.compile(
 _DAY = 86400
 
 
-@dataclass
-class _Transfer:
+class _Transfer(Struct):
     exchange: Exchange
     request: bytearray = field(default_factory=bytearray)
-    sent: list[Chunk] = field(default_factory=list)
+    sent: list[Chunk] = []
     response: bytearray = field(default_factory=bytearray)
-    received: list[Chunk] = field(default_factory=list)
+    received: list[Chunk] = []
 
 
 def is_timed(source: Source) -> bool:

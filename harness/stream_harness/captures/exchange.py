@@ -4,9 +4,10 @@ import heapq
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from stream_harness.captures.source import GZIP_MAGIC, TOO_LARGE
 from stream_harness.model.errors import LimitError
@@ -61,8 +62,7 @@ def failure(message: str) -> Outcome:
     return next(known, Outcome("unknown", "fin"))._replace(detail=message)
 
 
-@dataclass
-class Exchange:
+class Exchange(Struct):
     """Times are on the capture's own clock. A `status` of None had no response.
 
     `chunks` may be lazy, and may still add to `lost` or set `outcome` while it is read.
@@ -71,16 +71,16 @@ class Exchange:
     started: float = 0.0
     method: str = ""
     url: str = ""
-    request_headers: dict[str, str] = field(default_factory=dict)
+    request_headers: dict[str, str] = {}
     request_body: bytes | None = b""
     answered: float = 0.0
     status: int | None = None
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = {}
     chunks: Iterable[Chunk] = ()
     messages: Iterable[tuple[float, str | bytes, Literal["both", "client"]]] = ()
     ended: float = 0.0
     outcome: Outcome = UNKNOWN
-    lost: dict[Lost, tuple[str, str]] = field(default_factory=dict)
+    lost: dict[Lost, tuple[str, str]] = {}
 
     @property
     def is_stream(self) -> bool:

@@ -6,9 +6,10 @@ import sys
 import zlib
 from codecs import BOM_UTF8
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+
+from msgspec import Struct
 
 from stream_harness.model.errors import InputError
 from stream_harness.model.limits import MAX_DECOMPRESSED_BYTES
@@ -18,8 +19,7 @@ TOO_LARGE = f"decompressed data is over the limit of {MAX_DECOMPRESSED_BYTES >> 
 _HEAD_BYTES = 256 << 10
 
 
-@dataclass
-class Source:
+class Source(Struct):
     """`head` is the start of the content, without a BOM. `folder` is None for standard input."""
 
     name: str

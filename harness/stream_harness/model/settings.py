@@ -11,7 +11,8 @@ def _option(help: str, metavar: str = "", default: Any = None) -> Any:
     return field(default=default, metadata={"help": help, "metavar": metavar})
 
 
-@dataclass(frozen=True, kw_only=True)
+# With no repr, a traceback cannot show the headers.
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Settings:
     target_url: str | None = _option("The server to test.", "URL")
     client: str | None = _option("The client to test; see `list clients`.", "NAME")

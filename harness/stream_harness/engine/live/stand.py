@@ -34,7 +34,7 @@ URL_VARIABLE = "STREAM_HARNESS_URL"
 CONTROL_VARIABLE = "STREAM_HARNESS_CONTROL"
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Stand:
     """The upstream is the settings' target. `announce` gets the variables that a client needs."""
 

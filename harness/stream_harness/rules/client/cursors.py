@@ -1,8 +1,9 @@
 """The cursor that each reconnect carries, against the ones that the delivered bytes allow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from heapq import merge
+
+from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.rules.asides import replaces_history
@@ -12,8 +13,7 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
 
 
-@dataclass(frozen=True)
-class Harm:
+class Harm(Struct, frozen=True):
     """What the application is known to have suffered. None where no application reported."""
 
     repeated: bool | None = None

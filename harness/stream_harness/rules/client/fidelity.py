@@ -236,7 +236,7 @@ def _is_empty(story: ViewStory, item: Any) -> bool:
 
 def _excused(story: ViewStory, item: Any) -> bool:
     """SDKs pass on a named block with no data, and may make anything of corrupt data."""
-    named = {block.name for one in story.streams for _, block in one.delivered.bare if block.name}
+    named = [block.name for one in story.streams for _, block in one.delivered.bare if block.name]
     if _is_empty(story, item) and as_object(item).get("event") in named:
         return True
     return any("corrupt" in fired(stream) for stream in story.streams)

@@ -3,9 +3,10 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import MutableSequence, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from math import inf
+
+from msgspec import Struct, field
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.profiles.base import Event, Filter
@@ -16,27 +17,26 @@ from stream_harness.traces.filler import agree
 _NEARBY = 8
 
 
-@dataclass
-class Alignment:
+class Alignment(Struct):
     """Positions are the baseline's, and indexes are the connection's."""
 
     stream: Exchange
     wanted: Filter
     # The last position that the cursor covers; -1 is the very start. None where it is not known.
     anchor: int | None = None
-    matched: list[tuple[int, int]] = field(default_factory=list)
-    altered: list[tuple[int, int]] = field(default_factory=list)
-    renamed: list[tuple[int, int]] = field(default_factory=list)
+    matched: list[tuple[int, int]] = []
+    altered: list[tuple[int, int]] = []
+    renamed: list[tuple[int, int]] = []
     # The same content under another id. These are among the matched.
-    rekeyed: list[tuple[int, int]] = field(default_factory=list)
-    reordered: list[int] = field(default_factory=list)
-    unasked: list[int] = field(default_factory=list)
-    extra: list[int] = field(default_factory=list)
+    rekeyed: list[tuple[int, int]] = []
+    reordered: list[int] = []
+    unasked: list[int] = []
+    extra: list[int] = []
     beyond: MutableSequence[int] = field(default_factory=lambda: array("i"))
     # What is absent before the first event that came, between events, and after the last.
-    missing_head: list[int] = field(default_factory=list)
-    missing_within: list[int] = field(default_factory=list)
-    missing_tail: list[int] = field(default_factory=list)
+    missing_head: list[int] = []
+    missing_within: list[int] = []
+    missing_tail: list[int] = []
 
     @property
     def missing(self) -> list[int]:
