@@ -2,6 +2,7 @@ import pytest
 
 from flawed.clients import Eager, IgnoresRetryAfter, TrustsACleanEnd
 from gates import gate, ids
+from report.report_kit import conclude, tally_of, trial, violation
 from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.known import write_known
 from stream_harness.model.errors import InputError
@@ -94,3 +95,13 @@ async def test_a_bad_file_is_refused(tmp_path, text, words):
     (tmp_path / "known.yaml").write_text(text)
     with pytest.raises(InputError, match=words):
         await gate(known=str(tmp_path / "known.yaml"))
+
+
+def test_what_a_busy_machine_can_hide_is_written_as_a_race(tmp_path):
+    tally = tally_of()
+    tally.add(trial("case", violation("absent", "backoff"), violation("lost", "delivery")))
+    entries = write_known(tmp_path / "known.yaml", conclude(tally).result)
+    assert [(entry.id.partition("/")[0], entry.race) for entry in entries] == [
+        ("backoff", True),
+        ("delivery", False),
+    ]

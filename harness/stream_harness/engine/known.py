@@ -48,7 +48,8 @@ def write_known(path: Path, result: Result) -> list[Entry]:
     tried = {part for name in ran for part in name.split("/")}
     for finding in result.findings:
         before = old.get(finding.id, Entry(finding.id, ""))
-        race = finding.race or before.race
+        # A busy machine lengthens a client's waits, and so can hide that it has none.
+        race = finding.race or before.race or finding.rule == "backoff"
         variants = sorted({*finding.variants, *(set(before.variants) - tried)})
         entries[finding.id] = Entry(finding.id, before.reason, finding.minimal.case, variants, race)
     known = sorted(entries.values(), key=lambda entry: entry.id)
