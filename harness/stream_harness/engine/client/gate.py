@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stream_harness.engine.client.calls import Way
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
+from stream_harness.engine.client.vigil import timed_out
 from stream_harness.engine.configuration import command_for
 from stream_harness.engine.tally import Tally, Trial
 from stream_harness.engine.target import MAX_CONNECTIONS
@@ -155,8 +156,7 @@ class ScriptedRun:
             return None
         trial = await self.scheduler.settle(case)
         trial.reproduce = command_for(runner.target.settings, "run", "-k", case.name)
-        waited_out = any(type(one) is Seen and one.what == "timeout" for one in trial.records)
-        if not runner.job and not waited_out and _lasted(trial) < _SHORT_CASE_SECONDS:
+        if not runner.job and not timed_out(trial.records) and _lasted(trial) < _SHORT_CASE_SECONDS:
             await self._mark_races(case, trial)
         self.tally.add(trial)
         return trial

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.staging import Staging
-from stream_harness.engine.client.vigil import Vigil
+from stream_harness.engine.client.vigil import Vigil, timed_out
 from stream_harness.engine.server.probes import until
 from stream_harness.engine.tally import Trial
 from stream_harness.engine.target import Target
@@ -167,7 +167,7 @@ class Runner:
             cancel()
             signal.cancel()
             await proxy.close()
-        if any(type(one) is Seen and one.what == "timeout" for one in vigil.records):
+        if timed_out(vigil.records):
             await self._hold_port(proxy)
         return proxy.unfired
 

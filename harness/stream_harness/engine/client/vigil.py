@@ -1,7 +1,7 @@
 """Watches one case's trace as it grows, and decides when to stop waiting for the client."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from stream_harness.model.trace import Data, End, Message, Record, Recorder, Request, Response, Seen
@@ -14,6 +14,11 @@ SLOW_DEADLINE = 400.0
 _IDLE = 6.0
 _IDLE_AFTER_A_LOSS = 10.0
 _IDLE_WHEN_BACKING_OFF = 20.0
+
+
+def timed_out(records: Iterable[Record]) -> bool:
+    """Whether we stopped waiting for the client."""
+    return any(type(one) is Seen and one.what == "timeout" for one in records)
 
 
 class Vigil:

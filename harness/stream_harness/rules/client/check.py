@@ -48,8 +48,9 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         harm = _harm(stories, of_views)
         observations += of_views
     for chain in chains:
-        observations += check_cursors(evidence, chain, harm)
-        observations += check_retries(evidence, chain)
+        readers = chain.readers(evidence)
+        observations += check_cursors(evidence, chain, readers, harm)
+        observations += check_retries(evidence, readers)
         observations += check_recovery(chain)
     yield from _first_divergence(observations, call)
 

@@ -22,10 +22,12 @@ class Harm(Struct, frozen=True):
     read_until: float = -1
 
 
-def check_cursors(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
+def check_cursors(
+    evidence: Evidence, chain: Chain, readers: list[Chain], harm: Harm
+) -> Iterator[Observation]:
     if not all(stream.knows_request for stream in chain.streams):
         return
-    for reader in chain.readers(evidence):
+    for reader in readers:
         if chain.surface.cursor_kind == "id":
             yield from _ids(evidence, reader, harm)
         elif chain.surface.cursor_kind == "order":

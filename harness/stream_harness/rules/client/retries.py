@@ -22,9 +22,9 @@ _CLOCK_SLACK = 0.1
 _LASTING = 2
 
 
-def check_retries(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
+def check_retries(evidence: Evidence, readers: list[Chain]) -> Iterator[Observation]:
     real_time = not evidence.call or evidence.call.arguments.get("speed", 1) == 1
-    for reader in chain.readers(evidence):
+    for reader in readers:
         for attempts in [reader] if evidence.call else reader.split(_lasted):
             if evidence.header.timed and real_time:
                 yield from _backoff(attempts)
