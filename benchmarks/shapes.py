@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from stream_harness.model.trace import FORMAT, Data, End, Header, Record, Request, Response
-from stream_harness.profiles.langgraph.events import CHANNELS
+from stream_harness.protocols.langgraph.events import CHANNELS
 
 _EVENT = (
     'event: %s\r\ndata: {"type":"event","event_id":"%d-0","seq":%d,"method":"%s","params":'

@@ -2,14 +2,14 @@
 
 import asyncio
 
-from stream_harness.engine.bench import StandIns
 from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.context import StandIns
 from stream_harness.engine.gate import run_gate
 from stream_harness.engine.search.explore import explore
 from stream_harness.engine.selection import selection
-from stream_harness.engine.tally import Tally
 from stream_harness.model.settings import Settings
 from stream_harness.peers.reference.driver import ReferenceDriver
+from stream_harness.results.tally import Tally
 
 
 async def gate(cases=None, *, service=None, follower=None, seconds=None, **options):

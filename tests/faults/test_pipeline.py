@@ -13,8 +13,8 @@ from stream_harness.faults.pipeline import Pipeline
 from stream_harness.faults.registry import FAULTS, register_fault
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.errors import UsageError
-from stream_harness.profiles.declared.load import load_profile
-from stream_harness.profiles.sse import PlainSse
+from stream_harness.protocols.sse.surface import PlainSse
+from stream_harness.protocols.yaml.load import load_profile
 from stream_harness.strategies import schedules
 from stream_harness.wire.sse import SseParser, encode_event
 

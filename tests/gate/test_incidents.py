@@ -9,16 +9,16 @@ import pytest
 from flawed.clients import KeepsAClearedCursor
 from gates import gate, ids
 from stream_harness import check
-from stream_harness.engine.bench import StandIns
 from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.context import StandIns
 from stream_harness.engine.incidents.replay import Recording
 from stream_harness.engine.incidents.session import replay
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import embedded_server, listening
 from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.peers.reference.follower import Follower
+from stream_harness.results.tally import Tally
 from stream_harness.rules import paged
 from stream_harness.rules.judge import Judge
 from stream_harness.traces.redaction import Redactor
@@ -134,7 +134,10 @@ async def test_a_replay_has_the_same_bytes_statuses_and_endings(tmp_path):
     path = har(tmp_path, CUT, entry(1, "", status=503), entry(2, part(3), "1700000000002-0"))
     recording = Recording("incident", [path], Judge(), Tally(Redactor()))
     got = []
-    async with listening(recording.tape(0).routes()) as url, aiohttp.ClientSession() as session:
+    async with (
+        listening(recording.replay_server(0).routes()) as url,
+        aiohttp.ClientSession() as session,
+    ):
         for _ in range(3):
             async with session.get(url + RUN, allow_redirects=False) as response:
                 received, whole = b"", True

@@ -4,11 +4,11 @@ from flawed.clients import Eager, IgnoresRetryAfter, TrustsACleanEnd
 from gates import gate, ids
 from report.report_kit import conclude, tally_of, trial, violation
 from stream_harness.engine.conclusion import Concluder
-from stream_harness.engine.known import write_known
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.verdict import CaseResult
 from stream_harness.peers.reference.follower import Follower
+from stream_harness.results.known import write_known
 
 CASES = "runs.stream/resume-after-cut and eof"
 

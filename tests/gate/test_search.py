@@ -12,14 +12,14 @@ from flawed.clients import COMPOUND, Eager
 from flawed.servers import ResumesEarly
 from gates import gate, ids, together
 from stream_harness import Rig, strategies
-from stream_harness.engine.client.calls import ways_of
+from stream_harness.engine.client.calls import api_calls_of
 from stream_harness.engine.search.client import LANES, generated_cases
 from stream_harness.engine.search.drawing import draws
 from stream_harness.engine.search.shrinking import flaws_in
 from stream_harness.engine.search.sweep import place_of
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import is_loopback, roomy_loopback
 
 SEEDED = settings(derandomize=True, deadline=None, database=None)
@@ -66,15 +66,15 @@ def test_the_sound_client_passes_under_any_schedule():
 
 def test_the_shares_of_a_search_make_up_one_series():
     offers = tuple(CallOffer(call, ("langgraph-runs",)) for call in ("runs.stream", "runs.wait"))
-    ways = list(ways_of(Hello(1, "some", "1", offers), Profiles(), ["*"]))
+    api_calls = list(api_calls_of(Hello(1, "some", "1", offers), Profiles(), ["*"]))
 
     def cases(lanes):
-        drawn = generated_cases(ways, 3, True, lanes)
+        drawn = generated_cases(api_calls, 3, True, lanes)
         return list(takewhile(lambda case: int(case.name.split("-")[-2]) < 60, drawn))
 
     halves = cases(LANES[::2]), cases(LANES[1::2])
     assert all(halves)
-    others = islice(generated_cases(ways, 4, True), 60)
+    others = islice(generated_cases(api_calls, 4, True), 60)
     assert not {case.name for case in others} & {case.name for case in cases(LANES)}
     assert sorted(map(repr, halves[0] + halves[1])) == sorted(map(repr, cases(LANES)))
 

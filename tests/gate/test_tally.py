@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from report.report_kit import violation
-from stream_harness.engine.tally import Tally, Trial
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.judge import Judgement
 from stream_harness.traces.redaction import Redactor
 

@@ -7,13 +7,13 @@ import pytest
 from ports import free_port
 from stream_harness import HarnessError
 from stream_harness.engine.live.path import Route, probe_path
-from stream_harness.engine.tally import Tally
 from stream_harness.faults.schedule import parse_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, End, Recorder, Request, Response
 from stream_harness.model.verdict import Violation
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.results.tally import Tally
 from stream_harness.rules.judge import Judge
 from stream_harness.rules.path import check_path
 from stream_harness.traces.redaction import Redactor

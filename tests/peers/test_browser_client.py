@@ -8,10 +8,10 @@ import pytest
 
 from drivers.driving import DEADLINE
 from stream_harness.engine.gate import run_gate
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import DriverError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.drivers.builtin import builtin_driver
+from stream_harness.results.tally import Tally
 from stream_harness.traces.redaction import Redactor
 
 pytestmark = pytest.mark.peers

@@ -155,10 +155,10 @@ async def read_views(client, server, views, **arguments):
     async with serving(server.handle) as url, installed(client) as driver:
         arguments |= {"call": "threads.stream", "url": url, "assistant": "a", "input": {}}
         cases = [
-            (view, Case(driver, **arguments, **way, views=[view], thread=str(uuid4())))
+            (view, Case(driver, **arguments, **api_call, views=[view], thread=str(uuid4())))
             for offer in driver.hello.calls
             if offer.call == "threads.stream"
-            for way in [{"variant": offer.variant, "profile": offer.profiles[0]}]
+            for api_call in [{"variant": offer.variant, "profile": offer.profiles[0]}]
             for view in views
             if view.partition(":")[0] in offer.views
         ]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from stream_harness.engine.gate import run_gate
-from stream_harness.engine.tally import Tally
 from stream_harness.model.settings import Settings
+from stream_harness.results.tally import Tally
 from stream_harness.traces.redaction import Redactor
 
 pytestmark = pytest.mark.peers

@@ -15,10 +15,10 @@ from report.report_kit import (
     phantom_trace,
     tally_of,
 )
-from stream_harness.engine.compare import compare
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.report.escaping import visible
 from stream_harness.report.html import comparison_page, result_page
+from stream_harness.results.compare import compare
 
 pytestmark = pytest.mark.peers
 

@@ -4,7 +4,6 @@ import json
 from html.parser import HTMLParser
 
 from stream_harness.engine.conclusion import Concluder
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import (
     Call,
@@ -20,6 +19,7 @@ from stream_harness.model.trace import (
 from stream_harness.model.verdict import Held, Violation
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.judge import Judge, Judgement
 from stream_harness.traces.redaction import Redactor
 

@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 from report.report_kit import HOSTILE, Page, conclude, tally_of, trial, violation
 from stream_harness.cli.compare import command
-from stream_harness.engine.compare import compare, read_result
 from stream_harness.model.errors import InputError
 from stream_harness.report.escaping import visible
 from stream_harness.report.files import json_text
+from stream_harness.results.compare import compare, read_result
 
 LOST = violation()
 WARNED = violation(level="warning")

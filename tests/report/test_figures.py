@@ -13,7 +13,7 @@ from report.report_kit import (
     witness,
 )
 from stream_harness.model.trace import Data, Reader, Settled
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.report.excerpts import excerpts_of, pieces
 from stream_harness.report.lanes import Lane
 from stream_harness.report.plots import sweep_of, waits_of

@@ -5,10 +5,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from profiles.describing import connection as exchange
+from protocols.describing import connection as exchange
 from report.report_kit import CALL, application, connection, event, events, refusal, witness
 from stream_harness.model.trace import Call, Data, Fired, Reader, Seen
-from stream_harness.profiles.langgraph.events import CHANNELS
+from stream_harness.protocols.langgraph.events import CHANNELS
 from stream_harness.rules.judge import Judge
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from profiles.describing import connection as exchange
+from protocols.describing import connection as exchange
 from report.report_kit import connection, event
 from stream_harness.rules import paged
 from stream_harness.rules.judge import Judge

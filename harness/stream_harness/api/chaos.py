@@ -16,7 +16,7 @@ from stream_harness.api.commands import settings_from
 from stream_harness.api.outcome import Outcome
 from stream_harness.engine.configuration import judge_for, redactor_for
 from stream_harness.engine.live.chaos import Chaos
-from stream_harness.engine.live.session import Session, Shown
+from stream_harness.engine.live.session import ProxySession, Shown
 from stream_harness.engine.live.spool import HEADER, Memory
 from stream_harness.engine.live.verdict import conclude
 from stream_harness.model.errors import UsageError
@@ -54,7 +54,7 @@ class ChaosProxy:
         self._profiles = judge_for(settings, True).profiles
         self._chaos = None if chaos is None else Chaos(chaos, settings.seed, harsh, self._profiles)
         self._background: Background | None = None
-        self._started: Session | None = None
+        self._started: ProxySession | None = None
 
     def __enter__(self) -> Self:
         self._background = background = Background()
@@ -76,20 +76,20 @@ class ChaosProxy:
     async def __aexit__(self, *exception: object) -> None:
         await asyncio.to_thread(self.__exit__)
 
-    async def _start(self, exits: AsyncExitStack) -> Session:
+    async def _start(self, exits: AsyncExitStack) -> ProxySession:
         url = self._upstream
         if url is None:
             from stream_harness.peers.embedded.server import embedded_server
 
             url = await exits.enter_async_context(embedded_server())
         upstream = Upstream(url, self._settings.ca_file)
-        session = Session(upstream, Memory(), self._profiles, self._chaos)
+        session = ProxySession(upstream, Memory(), self._profiles, self._chaos)
         session.arm(self._faults)
         await exits.enter_async_context(session.proxy)
         return session
 
     @property
-    def _session(self) -> Session:
+    def _session(self) -> ProxySession:
         if self._started is None:
             raise UsageError("a ChaosProxy starts when its `with` block is entered")
         return self._started

@@ -7,16 +7,16 @@ from typing import Any, Self
 from stream_harness.api.background import Background
 from stream_harness.api.commands import settings_from
 from stream_harness.api.outcome import Outcome
-from stream_harness.engine.bench import open_bench
 from stream_harness.engine.client.cases import CONTROL, plan_cases
 from stream_harness.engine.client.gate import Scheduler
 from stream_harness.engine.conclusion import Concluder
+from stream_harness.engine.context import open_context
 from stream_harness.engine.scenarios import Variation, variations_of
 from stream_harness.engine.search.server import server_gate
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import UsageError
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
+from stream_harness.results.tally import Tally
 
 
 class Rig:
@@ -30,7 +30,7 @@ class Rig:
         self._background = background = Background()
         try:
             self._bench = background.wait(
-                background.exits.enter_async_context(open_bench(self._settings))
+                background.exits.enter_async_context(open_context(self._settings))
             )
         except BaseException:
             background.close()
@@ -64,10 +64,10 @@ class Rig:
         return Outcome(self._concluder.conclude(tally).result)
 
     async def _on_the_client(self, variations: list[Variation], tally: Tally) -> None:
-        bench, runner = self._bench, self._bench.runner
+        context, runner = self._bench, self._bench.runner
         assert runner
         cases = plan_cases(
-            runner.driver.hello, bench.judge.profiles, variations, bench.asked_profiles
+            runner.driver.hello, context.judge.profiles, variations, context.asked_profiles
         )
         case = next((one for one in cases if one.title != CONTROL), None)
         if case is None:

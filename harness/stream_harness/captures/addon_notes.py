@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from stream_harness.captures.exchange import Chunk, Exchange, Outcome, pieces
+from stream_harness.captures.exchange import CapturedEnd, CapturedExchange, Chunk, pieces
 from stream_harness.model.trace import Ending
 
 ADDON_PATH = Path(__file__).with_name("mitm_addon.py")
@@ -35,12 +35,12 @@ class AddonNotes(msgspec.Struct):
         yield from pieces(started + self.ended, whole.read())
 
 
-def take_notes(exchange: Exchange) -> AddonNotes | None:
+def take_notes(exchange: CapturedExchange) -> AddonNotes | None:
     """Removes the addon's header, and applies the ending that it gives."""
     try:
         notes = msgspec.json.decode(exchange.headers.pop(_HEADER), type=AddonNotes)
     except (KeyError, msgspec.DecodeError):
         return None
     exchange.ended = exchange.started + notes.ended
-    exchange.outcome = Outcome(notes.by, notes.how, notes.code, notes.detail)
+    exchange.outcome = CapturedEnd(notes.by, notes.how, notes.code, notes.detail)
     return notes

@@ -8,19 +8,19 @@ from stream_harness.captures.exchange import (
     EVENT_STREAM,
     PIECE_BYTES,
     USE_PROXY,
+    CapturedExchange,
     Chunk,
-    Exchange,
     pieces,
 )
 from stream_harness.captures.last_event import with_last_blank_line
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 from stream_harness.model.errors import LimitError
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.limits import MAX_EVENT_BYTES
 
 
-def bare_exchange(content_type: str = EVENT_STREAM) -> Exchange:
-    exchange = Exchange(status=0, headers={"content-type": content_type})
+def bare_exchange(content_type: str = EVENT_STREAM) -> CapturedExchange:
+    exchange = CapturedExchange(status=0, headers={"content-type": content_type})
     exchange.lose_request_body(
         "the capture holds no request, so the cursor and the filter are unknown",
         f"capture with `curl -N --trace FILE --trace-time`, or {USE_PROXY}",
@@ -28,27 +28,27 @@ def bare_exchange(content_type: str = EVENT_STREAM) -> Exchange:
     return exchange
 
 
-def read_sse(source: Source) -> Iterator[Exchange]:
+def read_sse(source: CaptureFile) -> Iterator[CapturedExchange]:
     exchange = bare_exchange()
     exchange.chunks = with_last_blank_line(_whole_lines(source), source)
     yield exchange
 
 
-def _whole_lines(source: Source) -> Iterator[Chunk]:
+def _whole_lines(source: CaptureFile) -> Iterator[Chunk]:
     """Pieces that split no character, and so stay readable in a trace."""
     file = source.open()
     while piece := file.read(PIECE_BYTES):
         yield 0.0, piece + file.readline(PIECE_BYTES)
 
 
-def read_json_lines(source: Source) -> Iterator[Exchange]:
+def read_json_lines(source: CaptureFile) -> Iterator[CapturedExchange]:
     exchange = bare_exchange()
     exchange.chunks = _as_events(source)
     exchange.lose("framing", "JSON Lines hold parsed events, without SSE names, ids or comments")
     yield exchange
 
 
-def _as_events(source: Source) -> Iterator[Chunk]:
+def _as_events(source: CaptureFile) -> Iterator[Chunk]:
     file = source.open()
     for number, line in enumerate(iter(partial(file.readline, MAX_EVENT_BYTES), b""), 1):
         place = f"line {number}"
@@ -68,7 +68,7 @@ def _as_events(source: Source) -> Iterator[Chunk]:
             source.note(f"{place}, the last, is torn; read up to there")
 
 
-def read_state(source: Source) -> Iterator[Exchange]:
+def read_state(source: CaptureFile) -> Iterator[CapturedExchange]:
     body = bytes(source.read())
     if parse(body) is UNREADABLE:
         raise source.error("this JSON is cut short or malformed")

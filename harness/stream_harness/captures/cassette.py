@@ -6,8 +6,14 @@ from typing import Any
 
 import yaml
 
-from stream_harness.captures.exchange import COMPLETE, Exchange, decompressed, header_map, pieces
-from stream_harness.captures.source import Source
+from stream_harness.captures.exchange import (
+    COMPLETE,
+    CapturedExchange,
+    decompressed,
+    header_map,
+    pieces,
+)
+from stream_harness.captures.source import CaptureFile
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.limits import MAX_NESTING
 
@@ -22,7 +28,7 @@ _PLAIN_TAGS = {
 _WORDS = {"null": None, "~": None, "": None, "true": True, "false": False}
 
 
-def read_cassette(source: Source) -> Iterator[Exchange]:
+def read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
     content = bytes(source.read())
     cassette = parse(content) if content.lstrip().startswith(b"{") else _load(content, source)
     if cassette is UNREADABLE:
@@ -42,8 +48,8 @@ def read_cassette(source: Source) -> Iterator[Exchange]:
             raise source.error("not a request and a response", f"interaction {number}") from None
 
 
-def _exchange(request: dict[str, Any], response: dict[str, Any]) -> Exchange:
-    exchange = Exchange(
+def _exchange(request: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
+    exchange = CapturedExchange(
         method=str(request["method"]).upper(),
         url=str(request["uri"]),
         request_headers=_headers(request),
@@ -82,7 +88,7 @@ def _body(message: dict[str, Any]) -> bytes:
     return (body if isinstance(body, str) else "" if body is None else dump(body)).encode()
 
 
-def _load(content: bytes, source: Source) -> Any:
+def _load(content: bytes, source: CaptureFile) -> Any:
     """Builds plain data from the parser's events, so depth and growth are checked on the way."""
     anchors: dict[str, tuple[Any, int]] = {}
     # Each open collection: its opening event, its items, and the size when it opened.

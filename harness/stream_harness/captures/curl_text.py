@@ -17,9 +17,9 @@ from stream_harness.captures.curl_wire import (
     set_request,
     set_response,
 )
-from stream_harness.captures.exchange import UNKNOWN, Exchange, decompressed, pieces
+from stream_harness.captures.exchange import UNKNOWN, CapturedExchange, decompressed, pieces
 from stream_harness.captures.last_event import with_last_blank_line
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 
 REQUEST_LINE = rb"> [A-Z]+ \S+ HTTP/[\d.]+[ \t\r]*\n"
 STATUS_LINE = rb"HTTP/[\d.]+ \d{3}\b[^\r\n\"]*\r*\n"
@@ -53,11 +53,11 @@ _STAMP_BEFORE = re.compile(STAMP + rb"\Z")
 _NEXT_COMMAND = re.compile(rb"\n(?!data:|:)[^\n]{0,80}?[$#%>] curl ")
 
 
-def read_verbose(source: Source) -> Iterator[Exchange]:
+def read_verbose(source: CaptureFile) -> Iterator[CapturedExchange]:
     log = _DECORATION.sub(b"", source.read())
     starts = [request.start() for request in _REQUEST.finditer(log)] or [0]
     for start, end in pairwise([*starts, len(log)]):
-        exchange, part = Exchange(), log[start:end]
+        exchange, part = CapturedExchange(), log[start:end]
         head, position = _marked_head(_SENT, part, 0)
         set_request(exchange, head)
         if not exchange.method:
@@ -78,7 +78,7 @@ def read_verbose(source: Source) -> Iterator[Exchange]:
             yield _with_body(exchange, body, source)
 
 
-def read_included(source: Source) -> Iterator[Exchange]:
+def read_included(source: CaptureFile) -> Iterator[CapturedExchange]:
     log = _DECORATION.sub(b"", source.read())
     heads = list(_HEAD.finditer(log))
     if not heads:
@@ -90,7 +90,7 @@ def read_included(source: Source) -> Iterator[Exchange]:
             yield _with_body(exchange, _without_remarks(exchange, log[head.end() : end]), source)
 
 
-def read_raw(source: Source) -> Iterator[Exchange]:
+def read_raw(source: CaptureFile) -> Iterator[CapturedExchange]:
     exchange = bare_exchange()
     log = _DECORATION.sub(b"", source.read())
     yield _with_body(exchange, _without_remarks(exchange, log), source)
@@ -114,7 +114,7 @@ def _marked_head(marked: re.Pattern[bytes], log: bytes, position: int) -> tuple[
     return b"".join(lines), position
 
 
-def _without_remarks(exchange: Exchange, log: bytes) -> bytes:
+def _without_remarks(exchange: CapturedExchange, log: bytes) -> bytes:
     kept, position = [], 0
     for remark in _REMARK.finditer(log):
         text = log[position : remark.start()]
@@ -128,7 +128,7 @@ def _without_remarks(exchange: Exchange, log: bytes) -> bytes:
     return body[: command.start() + 1] if command else body
 
 
-def _with_body(exchange: Exchange, body: bytes, source: Source) -> Exchange:
+def _with_body(exchange: CapturedExchange, body: bytes, source: CaptureFile) -> CapturedExchange:
     if not exchange.wants_body:
         return exchange
     if "json" in exchange.headers.get("content-type", "") and body.lstrip()[:1] in (b"{", b"["):

@@ -14,8 +14,14 @@ from stream_harness.captures.curl_wire import (
     set_request,
     set_response,
 )
-from stream_harness.captures.exchange import UNKNOWN, USE_PROXY, Chunk, Exchange, decompressed
-from stream_harness.captures.source import Source
+from stream_harness.captures.exchange import (
+    UNKNOWN,
+    USE_PROXY,
+    CapturedExchange,
+    Chunk,
+    decompressed,
+)
+from stream_harness.captures.source import CaptureFile
 
 _ENTRY = re.compile(
     STAMP + rb"(?:(?:== Info:|(?:(?<![^\n])|(?<=[\d\]] ))\*) (?P<remark>[^\"\n]*$)"
@@ -36,25 +42,25 @@ _DAY = 86400
 
 
 class _Transfer(Struct):
-    exchange: Exchange
+    exchange: CapturedExchange
     request: bytearray = field(default_factory=bytearray)
     sent: list[Chunk] = []
     response: bytearray = field(default_factory=bytearray)
     received: list[Chunk] = []
 
 
-def is_timed(source: Source) -> bool:
+def is_timed(source: CaptureFile) -> bool:
     return bool(_TIMED.search(source.head))
 
 
-def read_dump(source: Source) -> Iterator[Exchange]:
+def read_dump(source: CaptureFile) -> Iterator[CapturedExchange]:
     in_hex = bool(_HEX_DUMP.search(source.head))
     transfer = None
     for t, kind, data in _entries(bytes(source.read()), in_hex):
         if kind == b"Send header" and (not transfer or b"\r\n\r\n" in transfer.request):
             if transfer and not transfer.request.startswith(b"CONNECT "):
                 yield _finished(transfer, in_hex)
-            earlier, transfer = transfer, _Transfer(Exchange(started=t))
+            earlier, transfer = transfer, _Transfer(CapturedExchange(started=t))
             if earlier and t:
                 cause = "each run of curl has a clock of its own, up to a second off"
                 transfer.exchange.lose("timing", cause, f"to judge waits, {USE_PROXY}")
@@ -114,11 +120,11 @@ def _from_ascii(row: bytes, span: int) -> bytes:
     return row.ljust(span - 2) + b"\r\n" if len(row) + 2 <= span <= 66 else row.ljust(span)
 
 
-def _finished(transfer: _Transfer, in_hex: bool) -> Exchange:
+def _finished(transfer: _Transfer, in_hex: bool) -> CapturedExchange:
     exchange = transfer.exchange
     head, _, body = bytes(transfer.request).partition(b"\r\n\r\n")
     set_request(exchange, head)
-    upload = Exchange(headers=exchange.request_headers)
+    upload = CapturedExchange(headers=exchange.request_headers)
     body += b"".join(data for _, data in dechunked(upload, transfer.sent))
     exchange.request_body = body if in_hex else _with_json_whitespace(body)
     if exchange.announces_request_body and not body:
@@ -143,7 +149,7 @@ def _with_json_whitespace(body: bytes) -> bytes:
     return re.sub(rb'("(?:[^"\\]|\\.)*+"?|\d\.\d)|\.', lambda found: found[1] or b"\n", body)
 
 
-def _undotted(exchange: Exchange, chunks: list[Chunk]) -> list[Chunk]:
+def _undotted(exchange: CapturedExchange, chunks: list[Chunk]) -> list[Chunk]:
     dotted = b"".join(data for _, data in chunks)
     if not exchange.is_stream:
         body = _with_json_whitespace(dotted)

@@ -9,9 +9,9 @@ from stream_harness.captures.exchange import (
     COMPLETE,
     UNKNOWN,
     USE_PROXY,
+    CapturedEnd,
+    CapturedExchange,
     Chunk,
-    Exchange,
-    Outcome,
     failure,
     header_map,
 )
@@ -32,14 +32,14 @@ FINISHED = rb"Connection #\d+ to |Closing connection|closing connection|shutting
 _ENDING = re.compile(rb"(?P<failed>%s)|%s" % (FAILED, FINISHED))
 
 
-def outcome_of(message: bytes, exchange: Exchange) -> Outcome:
+def outcome_of(message: bytes, exchange: CapturedExchange) -> CapturedEnd:
     if not (found := _ENDING.search(message)):
         return UNKNOWN
     if found["failed"]:
         return failure(message.decode(errors="replace").strip())
     # curl also closes a connection after failures that are not listed here.
     expected = not exchange.is_stream or exchange.headers.get("connection", "").lower() == "close"
-    return COMPLETE if expected or b"left intact" in message else Outcome("unknown", "fin")
+    return COMPLETE if expected or b"left intact" in message else CapturedEnd("unknown", "fin")
 
 
 def _head(head: bytes) -> tuple[list[str], dict[str, str]]:
@@ -48,18 +48,18 @@ def _head(head: bytes) -> tuple[list[str], dict[str, str]]:
     return first.split(), header_map((name, value) for name, colon, value in pairs if colon)
 
 
-def set_request(exchange: Exchange, head: bytes) -> None:
+def set_request(exchange: CapturedExchange, head: bytes) -> None:
     words, exchange.request_headers = _head(head)
     exchange.method, exchange.url = [*words, "", ""][:2]
 
 
-def set_response(exchange: Exchange, head: bytes) -> None:
+def set_response(exchange: CapturedExchange, head: bytes) -> None:
     words, headers = _head(head)
     if len(words) > 1 and re.fullmatch("[0-9]{3}", words[1]):
         exchange.status, exchange.headers = int(words[1]), headers
 
 
-def dechunked(exchange: Exchange, reads: list[Chunk]) -> list[Chunk]:
+def dechunked(exchange: CapturedExchange, reads: list[Chunk]) -> list[Chunk]:
     """Strips chunk sizes if the log kept them. Each chunk has the time of the read it came in."""
     wire = b"".join(read for _, read in reads)
     chunked = exchange.status == 0 or "chunked" in exchange.headers.get("transfer-encoding", "")
@@ -76,7 +76,7 @@ def dechunked(exchange: Exchange, reads: list[Chunk]) -> list[Chunk]:
     return chunks
 
 
-def _chunk_spans(exchange: Exchange, wire: bytes) -> Iterator[tuple[int, int]]:
+def _chunk_spans(exchange: CapturedExchange, wire: bytes) -> Iterator[tuple[int, int]]:
     size = _FIRST_SIZE.match(wire)
     while size:
         start = size.end()

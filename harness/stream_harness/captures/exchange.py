@@ -35,34 +35,40 @@ _URL = re.compile(r"(?:[a-zA-Z][\w+.-]*://(?:[^/?#]*@)?(?P<host>[^/?#]*))?(?P<ta
 _ASSET = re.compile(r"(image|video|audio|font)/|.*(css|javascript|font|wasm|pdf|zip)\b")
 
 
-class Outcome(NamedTuple):
+class CapturedEnd(NamedTuple):
     by: Literal["server", "client", "proxy", "unknown"] = "unknown"
     how: Ending = "open"
     code: int | None = None
     detail: str = ""
 
 
-COMPLETE = Outcome("server", "eof")
-UNKNOWN = Outcome()
+COMPLETE = CapturedEnd("server", "eof")
+UNKNOWN = CapturedEnd()
 
 # How browsers, curl and mitmproxy word an ending. The first that matches decides.
 _FAILURES = [
     (re.compile(words, re.IGNORECASE), outcome)
     for words, outcome in (
-        (r"by client|client disconnected", Outcome("client", "fin")),
-        (r"reset|not closed cleanly", Outcome("server", "rst")),
-        (r"abort|cancel|operation (timed out|too slow)|fail\w* writing", Outcome("client", "fin")),
-        (r"incomplete|mismatch|closed|empty.re|partial|bytes missing", Outcome("server", "fin")),
+        (r"by client|client disconnected", CapturedEnd("client", "fin")),
+        (r"reset|not closed cleanly", CapturedEnd("server", "rst")),
+        (
+            r"abort|cancel|operation (timed out|too slow)|fail\w* writing",
+            CapturedEnd("client", "fin"),
+        ),
+        (
+            r"incomplete|mismatch|closed|empty.re|partial|bytes missing",
+            CapturedEnd("server", "fin"),
+        ),
     )
 ]
 
 
-def failure(message: str) -> Outcome:
+def failure(message: str) -> CapturedEnd:
     known = (outcome for words, outcome in _FAILURES if words.search(message))
-    return next(known, Outcome("unknown", "fin"))._replace(detail=message)
+    return next(known, CapturedEnd("unknown", "fin"))._replace(detail=message)
 
 
-class Exchange(Struct):
+class CapturedExchange(Struct):
     """Times are on the capture's own clock. A `status` of None had no response.
 
     `chunks` may be lazy, and may still add to `lost` or set `outcome` while it is read.
@@ -79,7 +85,7 @@ class Exchange(Struct):
     chunks: Iterable[Chunk] = ()
     messages: Iterable[tuple[float, str | bytes, Literal["both", "client"]]] = ()
     ended: float = 0.0
-    outcome: Outcome = UNKNOWN
+    outcome: CapturedEnd = UNKNOWN
     lost: dict[Lost, tuple[str, str]] = {}
 
     @property
@@ -145,7 +151,7 @@ class Exchange(Struct):
         yield End(conn, max(t, self.ended), by, "error" if unanswered else how, code, detail)
 
 
-def in_time_order(exchanges: Iterable[Exchange]) -> Iterator[Record]:
+def in_time_order(exchanges: Iterable[CapturedExchange]) -> Iterator[Record]:
     """Interleaves exchanges, given by their start. Only those under way are held in memory."""
     under_way: list[tuple[float, int, Record, Iterator[Record]]] = []
     for conn, exchange in enumerate(chain(exchanges, [None]), 1):
@@ -177,7 +183,7 @@ def pieces(t: float, body: bytes | bytearray) -> Iterator[Chunk]:
         yield t, bytes(body[start : start + PIECE_BYTES])
 
 
-def decompressed(exchange: Exchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def decompressed(exchange: CapturedExchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """Tools keep Content-Encoding whether or not they undid it, so the bytes decide."""
     rest = (chunk for chunk in chunks if chunk[1])
     first = next(rest, (0.0, b""))
@@ -197,7 +203,7 @@ def decompressed(exchange: Exchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]
         yield from rest
 
 
-def _inflated(exchange: Exchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+def _inflated(exchange: CapturedExchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     inflater = zlib.decompressobj(wbits=47)
     total = 0
     for t, chunk in chunks:

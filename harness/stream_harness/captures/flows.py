@@ -6,17 +6,17 @@ from typing import Any
 from stream_harness.captures.addon_notes import USE_ADDON, take_notes
 from stream_harness.captures.exchange import (
     COMPLETE,
-    Exchange,
-    Outcome,
+    CapturedEnd,
+    CapturedExchange,
     decompressed,
     failure,
     header_map,
     pieces,
 )
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 
 
-def read_flows(source: Source) -> Iterator[Exchange]:
+def read_flows(source: CaptureFile) -> Iterator[CapturedExchange]:
     try:
         from mitmproxy import exceptions, io  # type: ignore[import-not-found, unused-ignore]
     except ImportError:
@@ -38,9 +38,9 @@ def read_flows(source: Source) -> Iterator[Exchange]:
     yield from sorted(exchanges, key=lambda exchange: exchange.started)
 
 
-def _exchange(flow: Any) -> Exchange:
+def _exchange(flow: Any) -> CapturedExchange:
     request, response = flow.request, flow.response
-    exchange = Exchange(
+    exchange = CapturedExchange(
         started=request.timestamp_start,
         method=request.method,
         url=request.pretty_url.encode(errors="replace").decode(),
@@ -75,7 +75,7 @@ def _exchange(flow: Any) -> Exchange:
     return exchange
 
 
-def _add_messages(exchange: Exchange, socket: Any) -> None:
+def _add_messages(exchange: CapturedExchange, socket: Any) -> None:
     exchange.messages = [
         (
             message.timestamp,
@@ -86,7 +86,7 @@ def _add_messages(exchange: Exchange, socket: Any) -> None:
         if not message.dropped
     ]
     if socket.timestamp_end:
-        closed = Outcome("client" if socket.closed_by_client else "server", "fin")
+        closed = CapturedEnd("client" if socket.closed_by_client else "server", "fin")
         if socket.close_code != 1006:
             closed = closed._replace(how="close", code=socket.close_code)
         exchange.ended, exchange.outcome = socket.timestamp_end, closed

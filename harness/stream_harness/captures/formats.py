@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from stream_harness.captures import bare, curl_text, curl_trace
 from stream_harness.captures.curl_wire import CHUNK_SIZE, STAMP
-from stream_harness.captures.exchange import Exchange
+from stream_harness.captures.exchange import CapturedExchange
 from stream_harness.captures.flows import read_flows
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 
 
 class Format(Struct, frozen=True):
@@ -17,17 +17,17 @@ class Format(Struct, frozen=True):
 
     name: str
     start: bytes
-    read: Callable[[Source], Iterator[Exchange]] | None
-    timed: Callable[[Source], bool] = lambda source: False
+    read: Callable[[CaptureFile], Iterator[CapturedExchange]] | None
+    timed: Callable[[CaptureFile], bool] = lambda source: False
 
 
-def _read_har(source: Source) -> Iterator[Exchange]:
+def _read_har(source: CaptureFile) -> Iterator[CapturedExchange]:
     from stream_harness.captures.har import read_har
 
     return read_har(source)
 
 
-def _read_cassette(source: Source) -> Iterator[Exchange]:
+def _read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
     from stream_harness.captures.cassette import read_cassette
 
     return read_cassette(source)
@@ -56,7 +56,7 @@ _PREAMBLE_BYTES = 1 << 15
 _NUMBERED = ("har", "vcrpy", "trace", "jsonl")
 
 
-def detect(source: Source) -> Format:
+def detect(source: CaptureFile) -> Format:
     """Leaves `source.head` at the start of the content."""
     head = source.head
     if not head.strip():

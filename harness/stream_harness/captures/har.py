@@ -13,17 +13,17 @@ from stream_harness.captures import har_body
 from stream_harness.captures.addon_notes import take_notes
 from stream_harness.captures.exchange import (
     COMPLETE,
+    CapturedEnd,
+    CapturedExchange,
     Chunk,
-    Exchange,
-    Outcome,
     decompressed,
     failure,
     header_map,
 )
 from stream_harness.captures.har_schema import (
     Content,
-    Entry,
     Har,
+    HarEntry,
     HarResponse,
     SocketMessage,
     Start,
@@ -32,7 +32,7 @@ from stream_harness.captures.har_schema import (
     parse_har,
     text_of,
 )
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 from stream_harness.model.limits import MAX_NESTING
 
 _TOOL = re.compile("mitmproxy|playwright|firefox|polly|webinspector|webkit")
@@ -41,7 +41,7 @@ _SAVE_AT_END = ("playwright", "polly", "webinspector", "webkit")
 _YEAR = 365 * 86400
 
 
-def read_har(source: Source) -> Iterator[Exchange]:
+def read_har(source: CaptureFile) -> Iterator[CapturedExchange]:
     log = _parse(source).log
     named = _TOOL.search(log.creator.name.lower() if log.creator else "")
     tool = named[0] if named else ""
@@ -52,14 +52,14 @@ def read_har(source: Source) -> Iterator[Exchange]:
     endings: set[int] = set()
     for started, number in sorted(starts):
         with _reading(source, number):
-            entry = msgspec.json.decode(log.entries[number - 1], type=Entry)
+            entry = msgspec.json.decode(log.entries[number - 1], type=HarEntry)
             if not entry.request.url.startswith(("data:", "blob:")):
                 yield _exchange(entry, started, tool, source, number, endings)
                 if har_body.has_own_ids(last := (entry.events or [])[-2:]):
                     endings.add(har_body.fingerprint(last[1]))
 
 
-def _parse(source: Source) -> Har:
+def _parse(source: CaptureFile) -> Har:
     content = source.read()
     try:
         return parse_har(content)
@@ -74,7 +74,7 @@ def _parse(source: Source) -> Har:
 
 
 @contextmanager
-def _reading(source: Source, number: int) -> Iterator[None]:
+def _reading(source: CaptureFile, number: int) -> Iterator[None]:
     try:
         yield
     except (msgspec.DecodeError, ValueError, TypeError, KeyError, RecursionError) as error:
@@ -90,13 +90,13 @@ def _seconds(start: Start) -> float:
 
 
 def _exchange(
-    entry: Entry, started: float, tool: str, source: Source, number: int, endings: set[int]
-) -> Exchange:
+    entry: HarEntry, started: float, tool: str, source: CaptureFile, number: int, endings: set[int]
+) -> CapturedExchange:
     response = entry.response or HarResponse()
     content = response.content or Content()
     receiving = max(0, (entry.timings or {}).get("receive") or 0) / 1000
     ended = started + max(0, entry.time or 0) / 1000
-    exchange = Exchange(
+    exchange = CapturedExchange(
         started=started,
         method=entry.request.method.upper(),
         url=entry.request.url,
@@ -143,7 +143,9 @@ def _exchange(
     return exchange
 
 
-def _add_request_body(exchange: Exchange, entry: Entry, tool: str, source: Source) -> None:
+def _add_request_body(
+    exchange: CapturedExchange, entry: HarEntry, tool: str, source: CaptureFile
+) -> None:
     request = entry.request
     exchange.request_body = b"".join(
         har_body.saved_bytes(request.post_data or Content(), tool, source)
@@ -156,7 +158,9 @@ def _add_request_body(exchange: Exchange, entry: Entry, tool: str, source: Sourc
         exchange.lose_request_body("the HAR holds no request body")
 
 
-def _add_messages(exchange: Exchange, entry: Entry, content: Content, source: Source) -> None:
+def _add_messages(
+    exchange: CapturedExchange, entry: HarEntry, content: Content, source: CaptureFile
+) -> None:
     messages = entry.messages
     if content.file and (lines := har_body.side_file(source, content.file)) is not None:
         messages = msgspec.json.Decoder(SocketMessage).decode_lines(lines)
@@ -173,7 +177,7 @@ def _add_messages(exchange: Exchange, entry: Entry, content: Content, source: So
         if message.type == "error":
             exchange.outcome = failure(text)
         elif message.opcode == 8:
-            exchange.outcome = Outcome("client" if sent else "server", "close")
+            exchange.outcome = CapturedEnd("client" if sent else "server", "close")
         elif message.opcode in (1, 2):
             data = text if message.opcode == 1 else b64decode(text)
             kept.append((t, data, "client" if sent else "both"))

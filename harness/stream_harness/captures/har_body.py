@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import pairwise
 
 from stream_harness.captures.addon_notes import USE_ADDON
-from stream_harness.captures.exchange import USE_PROXY, Chunk, Exchange, pieces
+from stream_harness.captures.exchange import USE_PROXY, CapturedExchange, Chunk, pieces
 from stream_harness.captures.har_schema import Content, ParsedEvent, is_string, text_of, text_pieces
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 from stream_harness.model.limits import MAX_DECOMPRESSED_BYTES
 from stream_harness.wire.sse import SseParser, encode_event
 
@@ -28,12 +28,12 @@ _NO_BODY = {
 }
 
 
-def lose_body(exchange: Exchange, tool: str) -> None:
+def lose_body(exchange: CapturedExchange, tool: str) -> None:
     default = "the HAR holds no body: browsers drop one that was cut or is still open", USE_PROXY
     exchange.lose("body", *_NO_BODY.get(tool, default))
 
 
-def side_file(source: Source, name: str) -> bytes | None:
+def side_file(source: CaptureFile, name: str) -> bytes | None:
     """Playwright can save bodies beside the HAR. Nothing outside its folder is ever read."""
     if source.folder:
         with suppress(OSError, ValueError, RuntimeError):
@@ -45,7 +45,7 @@ def side_file(source: Source, name: str) -> bytes | None:
     return None
 
 
-def saved_bytes(content: Content, tool: str, source: Source) -> Iterator[bytes]:
+def saved_bytes(content: Content, tool: str, source: CaptureFile) -> Iterator[bytes]:
     if content.file:
         yield from (piece for _, piece in pieces(0, side_file(source, content.file) or b""))
     elif content.encoding == "base64":
@@ -65,7 +65,7 @@ def saved_bytes(content: Content, tool: str, source: Source) -> Iterator[bytes]:
 
 
 def inspected(
-    exchange: Exchange, chunks: Iterable[Chunk], content: Content, tool: str
+    exchange: CapturedExchange, chunks: Iterable[Chunk], content: Content, tool: str
 ) -> Iterator[Chunk]:
     """Passes a body on, and notes whether the tool dropped, cut or garbled it."""
     size, last, all_ascii = 0, b"", True
@@ -130,7 +130,7 @@ def has_own_ids(events: list[ParsedEvent]) -> bool:
 
 
 def rebuilt(
-    exchange: Exchange, events: list[ParsedEvent], inherited: str, endings: set[int]
+    exchange: CapturedExchange, events: list[ParsedEvent], inherited: str, endings: set[int]
 ) -> Iterator[Chunk]:
     """A body from Chrome's parsed events, each of which repeats the last id that was set.
 

@@ -22,13 +22,13 @@ class Creator(Struct):
     name: str = ""
 
 
-class Log(Struct):
+class HarLog(Struct):
     entries: list[Raw]
     creator: Creator | None = None
 
 
 class Har(Struct):
-    log: Log
+    log: HarLog
 
 
 class Start(Struct, rename="camel"):
@@ -75,7 +75,7 @@ class ParsedEvent(Struct, rename="camel"):
     data: Raw = _NULL
 
 
-class Entry(Struct):
+class HarEntry(Struct):
     request: HarRequest
     response: HarResponse | None = None
     time: float | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from stream_harness.captures.exchange import Chunk
-from stream_harness.captures.source import Source
+from stream_harness.captures.source import CaptureFile
 from stream_harness.model.errors import LimitError
 from stream_harness.model.jsonvalue import parse
 from stream_harness.model.limits import MAX_EVENT_BYTES
@@ -15,7 +15,7 @@ _FIELD = re.compile(rb"(?:^|(?<=[\r\n]))(data|event|id):")
 _RECORDED_CUT = re.compile(rb"curl: \(\d+\)|\^C")
 
 
-def with_last_blank_line(chunks: Iterable[Chunk], source: Source) -> Iterator[Chunk]:
+def with_last_blank_line(chunks: Iterable[Chunk], source: CaptureFile) -> Iterator[Chunk]:
     tail = bytearray()
     last_blank = 0
     t = 0.0

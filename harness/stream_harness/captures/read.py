@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stream_harness.captures.exchange import in_time_order
 from stream_harness.captures.formats import detect
-from stream_harness.captures.source import Source, open_source
+from stream_harness.captures.source import CaptureFile, open_source
 from stream_harness.model.errors import LimitError, UsageError
 from stream_harness.model.trace import FORMAT, Data, End, Header, Missing, Record, Request
 from stream_harness.traces.files import parse_trace
@@ -27,7 +27,7 @@ class Incident(Struct, frozen=True):
 class _Capture(Struct, frozen=True):
     """`clock` is shared by captures whose times can be compared. A trace has its own."""
 
-    source: Source
+    source: CaptureFile
     header: Header
     records: Iterator[Record]
     clock: str | None
@@ -59,7 +59,7 @@ def _records(paths: Sequence[Path | str], notes: list[str]) -> Iterator[Record]:
                 raise capture.source.error(str(error)) from None
 
 
-def _open(source: Source) -> _Capture:
+def _open(source: CaptureFile) -> _Capture:
     found = detect(source)
     if found.read is None:
         records = parse_trace(source.open(), source.name, source.notes.append)

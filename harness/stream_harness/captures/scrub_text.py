@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stream_harness.captures.json_text import Container, Leaf, leaves, rewritten, unescaped
-from stream_harness.captures.palette import Palette
+from stream_harness.captures.scrub_characters import ScrubCharacters
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 
 # Under these keys any string is kept, since other places repeat it as a key or an SSE field.
@@ -79,7 +79,7 @@ class TextScrubber:
     """
 
     def __init__(self) -> None:
-        self._palette = Palette()
+        self._characters = ScrubCharacters()
         self._counts: Counter[str] = Counter()
         self._by_id: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
         self._finished_texts: dict[str, None] = {}
@@ -114,7 +114,7 @@ class TextScrubber:
         return document
 
     def settle(self) -> None:
-        self._palette.tell_apart([*self._by_id.values(), self._finished_texts], self._counts)
+        self._characters.tell_apart([*self._by_id.values(), self._finished_texts], self._counts)
         # What a whole chain says of a fragment overrules what a broken one does.
         for chain in sorted(self._chains, key=lambda c: (c.is_whole(), c.first.startswith("{"))):
             whole, start = self._arguments("".join(chain.fragments.values())), 0
@@ -140,7 +140,7 @@ class TextScrubber:
         return rewritten(document, found, change)
 
     def filler(self, text: str) -> str:
-        return text.translate(self._palette)
+        return text.translate(self._characters)
 
     def _chain(self, slot: Hashable, fragment: str) -> _Chain:
         chain = self._open_chains.get(slot)

@@ -19,7 +19,7 @@ TOO_LARGE = f"decompressed data is over the limit of {MAX_DECOMPRESSED_BYTES >> 
 _HEAD_BYTES = 256 << 10
 
 
-class Source(Struct):
+class CaptureFile(Struct):
     """`head` is the start of the content, without a BOM. `folder` is None for standard input."""
 
     name: str
@@ -47,7 +47,7 @@ class Source(Struct):
         return InputError(self.name, cause, place)
 
 
-def open_source(path: Path | str, files: ExitStack, notes: list[str]) -> Source:
+def open_source(path: Path | str, files: ExitStack, notes: list[str]) -> CaptureFile:
     piped = str(path) == "-"
     name = "standard input" if piped else str(path)
     try:
@@ -60,7 +60,7 @@ def open_source(path: Path | str, files: ExitStack, notes: list[str]) -> Source:
         file = io.BufferedReader(_Joined(name, b"", unzipped, MAX_DECOMPRESSED_BYTES))
         head = file.read(_HEAD_BYTES)
     folder = None if piped else Path(path).parent
-    return Source(name, folder, head.removeprefix(BOM_UTF8), file, notes)
+    return CaptureFile(name, folder, head.removeprefix(BOM_UTF8), file, notes)
 
 
 class _Joined(io.RawIOBase):

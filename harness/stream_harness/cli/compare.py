@@ -6,10 +6,10 @@ import click
 
 from stream_harness.cli.options import settings_options
 from stream_harness.cli.outcome import say
-from stream_harness.engine.compare import compare, read_result
 from stream_harness.model.settings import Settings
 from stream_harness.report.files import write_comparison
 from stream_harness.report.terminal import comparison_lines
+from stream_harness.results.compare import compare, read_result
 
 
 @click.command("compare")

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from stream_harness.engine.bench import StandIns
 from stream_harness.engine.conclusion import Conclusion
+from stream_harness.engine.context import StandIns
 from stream_harness.engine.gate import run_gate
 from stream_harness.engine.selection import selection
 from stream_harness.engine.session import conduct

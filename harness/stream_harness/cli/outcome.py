@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from stream_harness.engine.conclusion import Conclusion
-from stream_harness.engine.tally import Tally
 from stream_harness.model.settings import Settings
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
+from stream_harness.results.tally import Tally
 
 if TYPE_CHECKING:
     from stream_harness.engine.session import Work

@@ -7,8 +7,8 @@ import click
 
 from stream_harness.cli.options import VERDICT, address, listen, settings_options
 from stream_harness.engine.configuration import load_settings, redactor_for
-from stream_harness.engine.live.log import Log
-from stream_harness.engine.live.stand import CONTROL_VARIABLE, URL_VARIABLE, Stand
+from stream_harness.engine.live.log import TrafficLog
+from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE, URL_VARIABLE, ProxyCommand
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.listening import server_context
@@ -73,7 +73,7 @@ def command(
         settings.markdown,
         settings.html,
     )
-    conclusion, status = Stand(
+    conclusion, status = ProxyCommand(
         settings=settings,
         listen=listen,
         faults=[*(_faults_in(scenario) if scenario else ()), *fault],
@@ -85,7 +85,7 @@ def command(
         control=control,
         command=program,
         url_variables=env,
-        watch=None if quiet else Log(redactor_for(settings), _log),
+        watch=None if quiet else TrafficLog(redactor_for(settings), _log),
         announce=lambda environment: click.echo(_greeting(environment), err=taken),
     ).run()
 

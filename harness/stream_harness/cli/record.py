@@ -5,8 +5,8 @@ import click
 
 from stream_harness.cli.options import TARGET, settings_options
 from stream_harness.engine import loop
-from stream_harness.engine.bench import open_bench
 from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.context import open_context
 from stream_harness.engine.record import record_jobs
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
@@ -32,12 +32,12 @@ def command(output: Path, **given: Any) -> None:
 
 
 async def _record(settings: Settings, output: Path) -> None:
-    async with open_bench(settings) as bench:
-        in_folder = output.is_dir() or len(bench.survey.jobs) > 1
-        async for job, records in record_jobs(bench):
+    async with open_context(settings) as context:
+        in_folder = output.is_dir() or len(context.survey.jobs) > 1
+        async for job, records in record_jobs(context):
             path = output / f"{job.name}.jsonl" if in_folder else output
             write_trace(path, records, redactor_for(settings))
-            judgement = bench.judge.judge(bench.judge.read(records), client=False)
+            judgement = context.judge.judge(context.judge.read(records), client=False)
             click.echo(visible(f"{path}: {judgement.events} events"))
             for id, message in {error.id: error.message for error in judgement.errors}.items():
                 click.echo(visible(f"  not fit to be golden: {id}: {message}"), err=True)

@@ -13,11 +13,11 @@ from stream_harness.engine.configuration import judge_for, load_settings
 from stream_harness.engine.incidents.replay import Recording
 from stream_harness.engine.incidents.session import replay
 from stream_harness.engine.incidents.story import tell
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import Stopped, UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import listening
 from stream_harness.report.escaping import visible
+from stream_harness.results.tally import Tally
 
 
 @click.command("replay")
@@ -69,7 +69,7 @@ async def _serve(
 ) -> None:
     tally = Tally(Concluder(settings).redactor)
     recording = Recording(", ".join(files), files, judge_for(settings, True), tally)
-    async with listening(recording.tape(speed).routes(), host, port) as url:
+    async with listening(recording.replay_server(speed).routes(), host, port) as url:
         for line in (*tell(recording.evidence), f"Listening on {url}"):
             click.echo(visible(tally.redactor.text(line)))
         await asyncio.Event().wait()

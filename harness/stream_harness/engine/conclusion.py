@@ -9,12 +9,18 @@ from tempfile import mkdtemp
 import msgspec
 
 from stream_harness.engine.configuration import command_for, redactor_for
-from stream_harness.engine.known import Entry, already_written, read_known, settle, write_known
-from stream_harness.engine.tally import Cause, Tally
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FORMAT, Header
 from stream_harness.model.verdict import Finding, Result
+from stream_harness.results.known import (
+    KnownFailure,
+    already_written,
+    read_known,
+    settle,
+    write_known,
+)
+from stream_harness.results.tally import Cause, Tally
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
 
@@ -35,7 +41,7 @@ class Concluder:
         self.settings = settings
         self.redactor = redactor_for(settings)
         wanted = settings.known and settings.known != settings.write_known
-        self.known: list[Entry] = read_known(Path(settings.known or "")) if wanted else []
+        self.known: list[KnownFailure] = read_known(Path(settings.known or "")) if wanted else []
         if settings.write_known:
             already_written(Path(settings.write_known))
         self._keeps_files = keeps_files

@@ -15,8 +15,8 @@ from stream_harness.model.errors import HarnessError, InputError, UsageError, un
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Request
 from stream_harness.model.verdict import Level
-from stream_harness.profiles.base import Profile
-from stream_harness.profiles.registry import CODED, Profiles
+from stream_harness.protocols.base import Profile
+from stream_harness.protocols.registry import CODED, Profiles
 from stream_harness.traces.redaction import Redactor
 
 # The rules are imported late, since a proxy needs none of them until it ends.
@@ -165,7 +165,7 @@ def _is_file(profile: str) -> bool:
 
 
 def _own_profile(path: Path) -> Profile:
-    from stream_harness.profiles.declared.load import load_profile
+    from stream_harness.protocols.yaml.load import load_profile
     from stream_harness.rules.judge import all_rules
 
     profile, rules = load_profile(path), all_rules()

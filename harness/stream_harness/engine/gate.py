@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
-from stream_harness.engine.bench import Bench, StandIns, accounted_bench, open_bench
 from stream_harness.engine.client.plan import ClientPlan, SweepPlan
+from stream_harness.engine.context import RunContext, StandIns, accounted_context, open_context
 from stream_harness.engine.incidents.plan import IncidentPlan
 from stream_harness.engine.scenarios import Variation, load_variations
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.selection import Select
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
+from stream_harness.results.tally import Tally
 
 
 class Plan(Protocol):
@@ -24,30 +24,30 @@ class Plan(Protocol):
     async def run(self, selected: Select, tally: Tally) -> None: ...
 
 
-def _plans(bench: Bench, variations: list[Variation]) -> list[Plan]:
-    settings = bench.settings
-    incidents = IncidentPlan(bench, variations)
+def _plans(context: RunContext, variations: list[Variation]) -> list[Plan]:
+    settings = context.settings
+    incidents = IncidentPlan(context, variations)
     live = [one for one in variations if not one.scenario.trace]
     if not live or (settings.traces and not (settings.scenario or settings.target_url)):
         return [incidents]
-    if bench.runner:
-        return [SweepPlan(bench) if settings.sweep else ClientPlan(bench, live), incidents]
-    return [server_gate(bench, live), incidents]
+    if context.runner:
+        return [SweepPlan(context) if settings.sweep else ClientPlan(context, live), incidents]
+    return [server_gate(context, live), incidents]
 
 
 @asynccontextmanager
 async def open_plans(settings: Settings) -> AsyncIterator[list[Plan]]:
     variations = load_variations(settings.scenario)
-    async with open_bench(settings) as bench:
-        yield _plans(bench, variations)
+    async with open_context(settings) as context:
+        yield _plans(context, variations)
 
 
 async def run_gate(
     settings: Settings, selected: Select, tally: Tally, stand_ins: StandIns | None = None
 ) -> None:
     variations = load_variations(settings.scenario)
-    async with accounted_bench(settings, tally, stand_ins) as bench:
-        plans = [one for one in _plans(bench, variations) if any(map(selected, one.case_names()))]
+    async with accounted_context(settings, tally, stand_ins) as context:
+        plans = [one for one in _plans(context, variations) if any(map(selected, one.case_names()))]
         if not plans:
             raise UsageError("no case matches; `stream-harness run --dry-run` lists them")
         for plan in plans:

@@ -22,9 +22,9 @@ from stream_harness.model.settings import Settings
 from stream_harness.model.trace import End, Record
 from stream_harness.peers.embedded.scripts import golden_folder, golden_names
 from stream_harness.peers.langgraph_api import Refused
-from stream_harness.profiles.base import Surface
-from stream_harness.profiles.declared.surface import Declared
-from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.protocols.base import Surface
+from stream_harness.protocols.sse.surface import EVENT_STREAM
+from stream_harness.protocols.yaml.surface import YamlSurface
 
 LANGGRAPH = ("langgraph-events", "langgraph-ws", "langgraph-runs")
 DEFAULT_INPUT = {"messages": [{"role": "user", "content": "Say hello."}]}
@@ -81,7 +81,7 @@ async def survey(target: Target, asked: list[str]) -> Survey:
 
 
 def _check_request(target: Target, surface: Surface, input: Any) -> None:
-    if not isinstance(surface, Declared):
+    if not isinstance(surface, YamlSurface):
         return
     asked = surface.description.request
     if surface.is_shipped and input is None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
-from stream_harness.engine.bench import Bench
+from stream_harness.engine.context import RunContext
 from stream_harness.engine.preflight import LANGGRAPH
 from stream_harness.engine.server.calls import episodes_of
 from stream_harness.engine.server.episodes import (
@@ -29,8 +29,8 @@ _KEPT_HEADERS = (
 )
 
 
-def _episodes(bench: Bench, stage: Stage, job: Job) -> list[Episode]:
-    spoken, profiles = bench.survey.profiles, bench.judge.profiles
+def _episodes(context: RunContext, stage: Stage, job: Job) -> list[Episode]:
+    spoken, profiles = context.survey.profiles, context.judge.profiles
     episodes: list[Episode] = []
     if events := [profiles[name].surfaces[0] for name in LANGGRAPH[:2] if name in spoken]:
         episodes.append(EventsEpisode(stage, job, events[:1]))
@@ -40,23 +40,23 @@ def _episodes(bench: Bench, stage: Stage, job: Job) -> list[Episode]:
     return episodes or episodes_of(stage, profiles[spoken[0]], [job])[:1]
 
 
-async def record_jobs(bench: Bench) -> AsyncIterator[tuple[Job, list[Record]]]:
+async def record_jobs(context: RunContext) -> AsyncIterator[tuple[Job, list[Record]]]:
     # A golden trace is about content, so its run streams are recorded without ids.
-    stage = Stage(bench.target, lambda name: False, asyncio.Semaphore(), resumable=False)
-    planned = {job.name: _episodes(bench, stage, job) for job in bench.survey.jobs}
+    stage = Stage(context.target, lambda name: False, asyncio.Semaphore(), resumable=False)
+    planned = {job.name: _episodes(context, stage, job) for job in context.survey.jobs}
     needed = sum(
         1 + (e.job.respond is not None)
         for some in planned.values()
         for e in some
         if e.family != "feed"
     )
-    if needed > bench.target.runs_left:
+    if needed > context.target.runs_left:
         raise UsageError(f"this takes up to {needed} runs; allow them with --max-runs {needed}")
-    for job in bench.survey.jobs:
-        about = {"assistant": job.assistant, "server_version": bench.survey.version}
+    for job in context.survey.jobs:
+        about = {"assistant": job.assistant, "server_version": context.survey.version}
         records: list[Record] = [Header(FORMAT, "record", about=about)]
         for number, episode in enumerate(planned[job.name]):
-            bench.target.take_run()
+            context.target.take_run()
             await episode.perform()
             records += _essentials(episode.audience.records, number, records)
         yield job, records

@@ -5,9 +5,9 @@ from typing import Any
 
 from stream_harness.engine import loop
 from stream_harness.engine.conclusion import Concluder, Conclusion
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
+from stream_harness.results.tally import Tally
 
 Work = Callable[[Tally], Coroutine[Any, Any, None]]
 

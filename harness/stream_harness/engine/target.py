@@ -16,7 +16,7 @@ from stream_harness.peers.embedded.server import embedded_server
 from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.langgraph_api import LangGraphApi, Refused
 from stream_harness.peers.reference.follower import Endpoint, new_session
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream

@@ -10,8 +10,8 @@ from stream_harness.faults.base import Armed, Fault, Stage, Trigger
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec, Request, Response
-from stream_harness.profiles.base import Surface
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Surface
+from stream_harness.protocols.registry import Profiles
 
 
 class Schedule:
@@ -40,7 +40,7 @@ class Schedule:
         self.armed = []
 
 
-class Plan:
+class RequestFaults:
     """The faults for one request. Some can be chosen at once, and some only by the response."""
 
     def __init__(self, schedule: Schedule, request: Request, profiles: Profiles) -> None:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from stream_harness.faults.actions import Action, Answer, Fire
 from stream_harness.faults.frames import Frame, Framing, Transport
 from stream_harness.model.trace import FaultSpec, Request
-from stream_harness.profiles.base import Surface
+from stream_harness.protocols.base import Surface
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]

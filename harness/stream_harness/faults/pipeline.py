@@ -7,7 +7,7 @@ from stream_harness.faults.actions import Action
 from stream_harness.faults.base import Trigger
 from stream_harness.faults.frames import Frame, Framing, Transport, encode, send_whole
 from stream_harness.model.limits import MAX_EVENT_BYTES
-from stream_harness.profiles.base import Surface
+from stream_harness.protocols.base import Surface
 from stream_harness.wire.sse import Block, SseParser
 from stream_harness.wire.websocket import Packet
 

@@ -8,7 +8,7 @@ from stream_harness.faults.actions import Answer
 from stream_harness.faults.base import ANY, SSE, Fault
 from stream_harness.faults.frames import Transport
 from stream_harness.model.trace import Request
-from stream_harness.profiles.base import Surface
+from stream_harness.protocols.base import Surface
 
 _PAGE = b"<!doctype html>\n<title>Sign in</title>\n<p>This page was injected by stream-harness.\n"
 _JSON = b'{"detail":"injected by stream-harness"}'

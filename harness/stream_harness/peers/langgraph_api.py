@@ -9,7 +9,7 @@ from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, dump, parse
 from stream_harness.model.trace import Request
 from stream_harness.peers.reference.follower import Endpoint
-from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.protocols.sse.surface import EVENT_STREAM
 
 STREAM_MODES = ["values", "updates", "messages-tuple", "custom"]
 _BUSY_TRIES = 6

@@ -12,8 +12,6 @@ from stream_harness.engine import loop
 from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import load_settings, redactor_for
 from stream_harness.engine.gate import open_plans, run_gate
-from stream_harness.engine.parts import export, merge
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.plugin.items import ROOT, CaseItem, GateCollector, Outcomes
@@ -21,6 +19,8 @@ from stream_harness.plugin.sharing import scheduler, share_of
 from stream_harness.report.escaping import visible
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
+from stream_harness.results.parts import export, merge
+from stream_harness.results.tally import Tally
 from stream_harness.traces.redaction import Redactor
 
 

@@ -8,10 +8,10 @@ import pytest
 from click import unstyle
 
 from stream_harness.engine.conclusion import Conclusion
-from stream_harness.engine.known import fails
 from stream_harness.model.verdict import CaseResult
 from stream_harness.report.escaping import visible
 from stream_harness.report.terminal import finding_lines
+from stream_harness.results.known import fails
 
 ROOT = "stream-harness"
 

@@ -5,7 +5,7 @@ from collections import deque
 
 from stream_harness.faults.actions import Answer
 from stream_harness.model.trace import Ending
-from stream_harness.proxy.exchange import Exchange, Site
+from stream_harness.proxy.exchange import ProxiedExchange, Site
 from stream_harness.proxy.heads import CLOSING, answer_head, encode_response_head
 from stream_harness.proxy.links import Link, UpstreamLink
 from stream_harness.proxy.upstream import path_and_query
@@ -84,7 +84,7 @@ class ClientLink(Link):
             if (url := path_and_query(part.target)) is None:
                 self._refuse("the target is not a path")
             else:
-                self.exchange = Exchange(self._site, self, part, url)
+                self.exchange = ProxiedExchange(self._site, self, part, url)
         elif isinstance(part, Malformed):
             self._refuse(part.cause)
         elif exchange and isinstance(part, RequestEnd):

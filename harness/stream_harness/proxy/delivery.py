@@ -22,7 +22,7 @@ _DRAIN_POLL_SECONDS = 0.05
 _GOODBYE_SECONDS = 1
 
 
-class Delivery(ABC):
+class ResponseSender(ABC):
     journal: Journal
 
     def __init__(self, client: "ClientLink", head: RequestHead) -> None:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from stream_harness.faults.actions import Answer, Close
-from stream_harness.faults.aiming import Plan, Schedule
+from stream_harness.faults.aiming import RequestFaults, Schedule
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.pipeline import Pipeline
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import LimitError
 from stream_harness.model.trace import Ending, FaultSpec, Missing, Recorder, Request, Response
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy import heads
-from stream_harness.proxy.delivery import Delivery
+from stream_harness.proxy.delivery import ResponseSender
 from stream_harness.proxy.links import UpstreamLink
 from stream_harness.proxy.relays import EncodedRelay, FaultedRelay, HeldRelay, Relay, SocketRelay
 from stream_harness.proxy.upstream import Upstream
@@ -70,7 +70,7 @@ class Site(Struct):
         return schedule
 
 
-class Exchange(Delivery):
+class ProxiedExchange(ResponseSender):
     """The half that talks to the upstream, and chooses the relay for its response."""
 
     def __init__(self, site: Site, client: "ClientLink", head: RequestHead, url: str) -> None:
@@ -78,7 +78,7 @@ class Exchange(Delivery):
         self.request_complete = False
         self._site = site
         self._url = url
-        self._plan: Plan | None = None
+        self._plan: RequestFaults | None = None
         self._parser = ResponseParser(head.method)
         self._link: UpstreamLink | None = None
         self._connecting: asyncio.Task[None] | None = None
@@ -126,7 +126,7 @@ class Exchange(Delivery):
             body = encode_chunk(body) if is_chunked(head.fields) else body
         schedule = site.schedule_for(request, head.websocket)
         if schedule.armed:
-            self._plan = Plan(schedule, request, site.profiles)
+            self._plan = RequestFaults(schedule, request, site.profiles)
             if answered := self._plan.answer():
                 journal.fired(answered[0])
                 self.answer(answered[1], Close("eof"))

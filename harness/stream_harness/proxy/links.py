@@ -6,14 +6,14 @@ import struct
 from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
-    from stream_harness.proxy.exchange import Exchange
+    from stream_harness.proxy.exchange import ProxiedExchange
 
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 
 class Link(asyncio.Protocol):
     transport: asyncio.Transport
-    exchange: "Exchange | None" = None
+    exchange: "ProxiedExchange | None" = None
     # Whether the peer is behind with its reading.
     blocked = False
     _reading = True
@@ -54,7 +54,7 @@ class Link(asyncio.Protocol):
 class UpstreamLink(Link):
     idle_since = 0.0
 
-    def __init__(self, exchange: "Exchange") -> None:
+    def __init__(self, exchange: "ProxiedExchange") -> None:
         self._first = exchange
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -6,7 +6,7 @@ from math import inf
 from time import monotonic
 
 from stream_harness.faults.actions import Action, Close, Fire, Send, Wait
-from stream_harness.proxy.delivery import Delivery
+from stream_harness.proxy.delivery import ResponseSender
 from stream_harness.wire.websocket import Packet
 
 _MAX_QUEUED_BYTES = 256 << 10
@@ -19,7 +19,7 @@ _TICK = 0.001
 
 
 class Outbox:
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: ResponseSender) -> None:
         self._delivery = delivery
         self._queue: deque[tuple[Iterator[Action], float, int]] = deque()
         self._size = 0

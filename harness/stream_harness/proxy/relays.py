@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from stream_harness.faults.actions import Action, Close, Send
-from stream_harness.faults.aiming import Plan
+from stream_harness.faults.aiming import RequestFaults
 from stream_harness.faults.base import Trigger
 from stream_harness.faults.pipeline import Pipeline
 from stream_harness.model.errors import LimitError
 from stream_harness.model.trace import Data, Missing
-from stream_harness.proxy.delivery import Delivery
+from stream_harness.proxy.delivery import ResponseSender
 from stream_harness.proxy.outbox import Outbox
 from stream_harness.wire.http import encode_chunk
 from stream_harness.wire.inflate import Inflater
@@ -20,7 +20,7 @@ from stream_harness.wire.websocket import CLOSE, FrameError, Packet, PacketParse
 class Relay:
     """Passes a body on as it is, with no work for each event."""
 
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: ResponseSender) -> None:
         self._delivery = delivery
         self._journal = delivery.journal
 
@@ -56,7 +56,7 @@ class Relay:
 class EncodedRelay(Relay):
     """Passes a compressed body on as it is, and records it decompressed."""
 
-    def __init__(self, delivery: Delivery, encoding: str) -> None:
+    def __init__(self, delivery: ResponseSender, encoding: str) -> None:
         super().__init__(delivery)
         self._inflater = Inflater() if encoding == "gzip" else None
         if not self._inflater:
@@ -78,7 +78,7 @@ class EncodedRelay(Relay):
 
 
 class QueuedRelay(Relay):
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: ResponseSender) -> None:
         super().__init__(delivery)
         self._outbox = Outbox(delivery)
         self._stopped = False
@@ -103,7 +103,7 @@ class HeldRelay(QueuedRelay):
     """Keeps the response back while faults act before its head."""
 
     def __init__(
-        self, delivery: Delivery, actions: Iterable[Action], release: Callable[[], Relay]
+        self, delivery: ResponseSender, actions: Iterable[Action], release: Callable[[], Relay]
     ) -> None:
         super().__init__(delivery)
         self._release = release
@@ -133,7 +133,7 @@ class HeldRelay(QueuedRelay):
 
 
 class _PipelineRelay(QueuedRelay):
-    def __init__(self, delivery: Delivery, pipeline: Pipeline) -> None:
+    def __init__(self, delivery: ResponseSender, pipeline: Pipeline) -> None:
         super().__init__(delivery)
         self._pipeline = pipeline
         self._finished = False
@@ -183,7 +183,7 @@ class _PipelineRelay(QueuedRelay):
 class FaultedRelay(_PipelineRelay):
     """Sends an HTTP body through its faults, decompressed."""
 
-    def __init__(self, delivery: Delivery, pipeline: Pipeline, *, gzip: bool) -> None:
+    def __init__(self, delivery: ResponseSender, pipeline: Pipeline, *, gzip: bool) -> None:
         super().__init__(delivery, pipeline)
         self._inflater = Inflater() if gzip else None
         self._close: Close | None = None
@@ -226,7 +226,9 @@ class FaultedRelay(_PipelineRelay):
 class SocketRelay(_PipelineRelay):
     """Relays a WebSocket. With no fault its frames pass as they are."""
 
-    def __init__(self, delivery: Delivery, pipeline: Pipeline, plan: Plan | None) -> None:
+    def __init__(
+        self, delivery: ResponseSender, pipeline: Pipeline, plan: RequestFaults | None
+    ) -> None:
         super().__init__(delivery, pipeline)
         self._plan = plan
         self._from_server = PacketParser(from_client=False)

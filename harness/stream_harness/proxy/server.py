@@ -12,7 +12,7 @@ from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Recorder
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.client import ClientLink
 from stream_harness.proxy.exchange import ExtraFaults, Site
 from stream_harness.proxy.upstream import Upstream

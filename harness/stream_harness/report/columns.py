@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import meaning
 
 Rank = tuple[int, int]

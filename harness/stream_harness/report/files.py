@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from stream_harness.engine.compare import Comparison
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.engine.configuration import profiles_of
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
+from stream_harness.results.compare import Comparison
 
 
 def write_reports(conclusion: Conclusion, settings: Settings) -> None:

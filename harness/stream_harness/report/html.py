@@ -10,16 +10,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stream_harness.engine.compare import Change, Comparison
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.verdict import Finding, Result
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.report import text
 from stream_harness.report.escaping import visible
 from stream_harness.report.excerpts import Excerpt, excerpts_of
 from stream_harness.report.plots import Waits, sweep_of, waits_of
 from stream_harness.report.scene import scene_of
 from stream_harness.report.timeline import Timeline, timeline_of
+from stream_harness.results.compare import Change, Comparison
 from stream_harness.rules.judge import all_rules
 from stream_harness.rules.wording import plural
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from stream_harness.engine.known import fails
 from stream_harness.model.verdict import CaseResult, Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import details_of, subject_of
+from stream_harness.results.known import fails
 
 _SUITE = "stream-harness"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stream_harness.model.jsonvalue import as_object, dump
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.report.columns import START, Column, Columns, Rank
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.application import ViewStory, views_of

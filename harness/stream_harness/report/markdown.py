@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from stream_harness.engine.compare import Comparison
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
@@ -18,6 +17,7 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
+from stream_harness.results.compare import Comparison
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MAX_CHARACTERS = 60_000

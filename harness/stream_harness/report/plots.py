@@ -16,7 +16,7 @@ _HEIGHT = 90
 
 
 @dataclass
-class Wait:
+class RetryWait:
     seconds: float
     after: str
     # What Retry-After asked for.
@@ -25,7 +25,7 @@ class Wait:
 
 @dataclass
 class Waits:
-    bars: list[Wait]
+    bars: list[RetryWait]
     count: int
     # The driver ran the client's clock this many times as fast.
     speed: float
@@ -48,7 +48,7 @@ def waits_of(scene: Scene) -> Waits | None:
     for stream, seconds in longest[:_BARS]:
         asked = stream.response.headers.get("retry-after", "") if stream.response else ""
         delay = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
-        bars.append(Wait(seconds, ending_of(stream), delay))
+        bars.append(RetryWait(seconds, ending_of(stream), delay))
     if not evidence.header.timed or (len(bars) < 2 and not any(bar.asked for bar in bars)):
         return None
     return Waits(
@@ -57,7 +57,7 @@ def waits_of(scene: Scene) -> Waits | None:
 
 
 @dataclass
-class Stretch:
+class ByteRange:
     """Bytes at each of which a cut shows the same `findings`."""
 
     start: int
@@ -71,7 +71,7 @@ class Track:
     """The endings that fail at just the same bytes share one map."""
 
     endings: list[str]
-    stretches: list[Stretch]
+    stretches: list[ByteRange]
 
     @property
     def failing(self) -> int:
@@ -80,7 +80,7 @@ class Track:
 
 @dataclass
 class Sweep:
-    way: str
+    api_call: str
     size: int
     tracks: list[Track]
     # For each finding, the places in an event where a cut shows it.
@@ -102,7 +102,7 @@ def sweep_of(sweep: dict[str, Any]) -> Sweep:
     return Sweep(sweep["way"], len(data), tracks, {id: list(at) for id, at in places.items()})
 
 
-def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[Stretch]:
+def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[ByteRange]:
     """A cut after N bytes is drawn on the Nth byte, the last that the client got."""
     at_cut: list[set[str]] = [set() for _ in range(len(data) + 1)]
     for start, end, finding in ranges:
@@ -116,6 +116,6 @@ def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[St
         # A stretch can end between CR and LF, which are still one line end.
         if end and data[end - 1 : end + 1] == b"\r\n":
             shown[-1] = ("\r", "eol joined")
-        stretches.append(Stretch(start, end, sorted(findings), shown))
+        stretches.append(ByteRange(start, end, sorted(findings), shown))
         start = end + 1
     return stretches

@@ -36,7 +36,7 @@ def _scenarios() -> Table:
 
 
 def _profiles() -> Table:
-    from stream_harness.profiles.registry import Profiles
+    from stream_harness.protocols.registry import Profiles
 
     return [("Profile", "Is"), *((profile.name, profile.summary) for profile in Profiles())]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from stream_harness.engine.tally import Cause
 from stream_harness.model.trace import Reader, Record, Request
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
+from stream_harness.results.tally import Cause
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange

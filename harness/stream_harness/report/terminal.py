@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from click import style
 
-from stream_harness.engine.compare import Comparison
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
@@ -19,6 +18,7 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
+from stream_harness.results.compare import Comparison
 
 _COLOURS = {
     "error": "red",

@@ -12,7 +12,7 @@ from stream_harness.rules.catalogue import RULES
 from stream_harness.rules.wording import plural
 
 if TYPE_CHECKING:
-    from stream_harness.engine.compare import Change, Comparison, Kind
+    from stream_harness.results.compare import Change, Comparison, Kind
 
 _CHANGES: dict[Kind, str] = {
     "broken": "Newly broken",

@@ -21,11 +21,11 @@ from stream_harness.model.trace import (
     Seen,
     Settled,
 )
-from stream_harness.profiles.base import Surface
-from stream_harness.profiles.registry import Profiles
-from stream_harness.profiles.sse import PlainSse, with_query_cursor
-from stream_harness.rules.asides import asides_in
+from stream_harness.protocols.base import Surface
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.sse.surface import PlainSse, with_query_cursor
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.greetings import greetings_in
 from stream_harness.rules.paged import Pager
 
 # Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
@@ -116,7 +116,7 @@ class Evidence:
             if isinstance(stream.surface, PlainSse):
                 stream.subscription = with_query_cursor(stream.subscription)
         self._follow_cursors()
-        self._set_asides()
+        self._unkey_greetings()
 
     def _adopt_refusals(self) -> None:
         """A client need not say that it wants a stream, so a refused one is known by its URL."""
@@ -131,12 +131,12 @@ class Evidence:
                 one.surface = surfaces.get((one.request.method, one.request.url))
                 one.surface = one.surface or (only_call.surfaces[0] if only_call else None)
 
-    def _set_asides(self) -> None:
+    def _unkey_greetings(self) -> None:
         """An id on a greeting or a ping is taken as inherited, which it means."""
         for source in self.sources if not self.call else ():
             if not source.surface.shared:
                 readings = [stream.sent for stream in source.streams]
-                found = asides_in([(one.events, one.keys) for one in readings])
+                found = greetings_in([(one.events, one.keys) for one in readings])
                 for reading, indexes in zip(readings, found, strict=True):
                     for index in indexes:
                         reading.keys[index] = 0
@@ -167,7 +167,7 @@ class Evidence:
 
     @property
     def event_count(self) -> int:
-        return sum(len(stream.sent.prints) for stream in self.streams)
+        return sum(len(stream.sent.fingerprints) for stream in self.streams)
 
     @cached_property
     def by_segment(self) -> dict[str, list[Exchange]]:

@@ -18,8 +18,8 @@ from stream_harness.model.trace import (
     Request,
     Response,
 )
-from stream_harness.profiles.base import Event, Subscription, Surface
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Event, Subscription, Surface
+from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.sse import Block, SseParser
 
@@ -32,7 +32,7 @@ class Reading:
         self.parser = SseParser()
         self.events = PagedEvents(pager)
         # Hashes of each event's identity and content, and of its key alone (0 for none).
-        self.prints = array("q")
+        self.fingerprints = array("q")
         self.keys = array("q")
         # The indexes where the ordering key fails to rise, and of events with a flawed envelope.
         self.falls: list[int] = []
@@ -47,7 +47,7 @@ class Reading:
     def fork(self) -> "Reading":
         other = copy(self)
         other.parser, other.events = deepcopy(self.parser), self.events.copy()
-        for name in ("prints", "keys", "falls", "flawed", "bare", "refusals"):
+        for name in ("fingerprints", "keys", "falls", "flawed", "bare", "refusals"):
             setattr(other, name, copy(getattr(self, name)))
         return other
 
@@ -68,7 +68,7 @@ class Reading:
 
     def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
-        index = len(self.prints)
+        index = len(self.fingerprints)
         for block, t in zip(blocks, times, strict=True):
             if block.retry is not None:
                 self.retry = block.retry
@@ -92,7 +92,7 @@ class Reading:
         self.extend(fresh)
 
     def extend(self, fresh: list[Event]) -> None:
-        self.prints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
+        self.fingerprints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
         self.keys.fromlist([hash(e.key or "") for e in fresh])
         self.events.extend(fresh)
 

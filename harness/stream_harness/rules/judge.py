@@ -15,7 +15,7 @@ from stream_harness.model.verdict import (
     Unsure,
     Violation,
 )
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.catalogue import RULES, Rule
 from stream_harness.rules.client.check import check_client
 from stream_harness.rules.evidence import Evidence

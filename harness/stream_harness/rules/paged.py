@@ -12,7 +12,7 @@ from weakref import finalize
 
 import msgspec
 
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 
 _MEMORY_BYTES = 16 << 20
 # Small, because each of thousands of open streams holds up to a page.

@@ -146,7 +146,7 @@ def _hold(pair: _Pair) -> str:
 
 
 def _are_alike(pair: _Pair) -> bool:
-    return 2 * len(_places(pair)) >= len(pair.public.delivered.prints)
+    return 2 * len(_places(pair)) >= len(pair.public.delivered.fingerprints)
 
 
 def _moments(times: list[float]) -> int:
@@ -156,10 +156,10 @@ def _moments(times: list[float]) -> int:
 def _places(pair: _Pair) -> list[tuple[int, int]]:
     """For each public event that the origin's reader also got, its index on both sides."""
     waiting: dict[int, deque[int]] = defaultdict(deque)
-    for place, print in enumerate(pair.origin.delivered.prints):
+    for place, print in enumerate(pair.origin.delivered.fingerprints):
         waiting[print].append(place)
-    prints = enumerate(pair.public.delivered.prints)
-    return [(at, waiting[print].popleft()) for at, print in prints if waiting[print]]
+    fingerprints = enumerate(pair.public.delivered.fingerprints)
+    return [(at, waiting[print].popleft()) for at, print in fingerprints if waiting[print]]
 
 
 def _silence_before(stream: Exchange, moment: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_harness.model.jsonvalue import difference, dump
 from stream_harness.model.verdict import Blame, Violation
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.exchange import Exchange
 
 _QUOTED_EVENTS = 4

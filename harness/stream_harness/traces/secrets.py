@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Literal
 from urllib.parse import quote, quote_plus
 
-from stream_harness.traces.leads import Leads
+from stream_harness.traces.prefilter import Prefilter
 
 Span = tuple[int, int]
 
@@ -46,8 +46,8 @@ _AFTER_LABEL = (
 )
 # Each search, with the words that lead to it.
 _LABELS = {
-    word + _AFTER_LABEL: leads.split()
-    for word, leads in (
+    word + _AFTER_LABEL: literals.split()
+    for word, literals in (
         (rb"k(?:ey|en(?<=token)|ies?)", b"key token kie"),
         (rb"zation", b"zation"),
         (rb"cre(?:t|dentials?)", b"cret credential"),
@@ -77,8 +77,10 @@ _IN_WORD = re.compile(rb"(?<!\\)(?<!%[0-9a-f])(?<!\\u00[0-9a-f])[a-z0-9][sr]k[-_
 _USERINFO = rb"""//(?<=://)([^/?#\s"'\\<>]{1,512})@"""
 _CUT_USERINFO = re.compile(rb"""://[^/?#\s"'\\<>:@\[]*:(?!\d*\Z)([^/?#\s"'\\<>@]+)\Z""")
 
-SEARCHES = _LABELS | {start: leads.split() for start, leads, *_ in _SHAPES} | {_USERINFO: [b"://"]}
-worth_trying = Leads(SEARCHES)
+SEARCHES = (
+    _LABELS | {start: literals.split() for start, literals, *_ in _SHAPES} | {_USERINFO: [b"://"]}
+)
+worth_trying = Prefilter(SEARCHES)
 
 
 @lru_cache(maxsize=1024)

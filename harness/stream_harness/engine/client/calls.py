@@ -7,9 +7,9 @@ from typing import Any
 
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
 from stream_harness.peers.embedded.samples import DEFAULT_SAMPLE
-from stream_harness.profiles.base import Surface
-from stream_harness.profiles.declared.surface import Declared, declared_calls
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Surface
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.yaml.surface import YamlSurface, declared_calls
 
 THREAD_STREAM = "threads.stream"
 # Each call's surface within its profile, and the name of the view that it reports.
@@ -42,7 +42,7 @@ GROUPS = ("streams", "projections", "results")
 
 
 @dataclass(frozen=True)
-class Way:
+class ApiCall:
     """One call, in one variant and profile, reading some views."""
 
     offer: CallOffer
@@ -66,7 +66,7 @@ class Way:
 
     @property
     def default_stream(self) -> str:
-        if isinstance(self.surface, Declared):
+        if isinstance(self.surface, YamlSurface):
             return DEFAULT_SAMPLE
         return _VIEWS.get(self.views[0], ("custom",))[0] if self.views else "agent"
 
@@ -88,7 +88,7 @@ def _offered(offer: CallOffer, views: list[str]) -> bool:
     return all(view.partition(":")[0] in offer.views for view in views)
 
 
-def ways_of(hello: Hello, profiles: Profiles, patterns: list[str]) -> Iterator[Way]:
+def api_calls_of(hello: Hello, profiles: Profiles, patterns: list[str]) -> Iterator[ApiCall]:
     """A pattern is a group, or a glob on names such as `threads.stream.messages+values`."""
     prefix = THREAD_STREAM + "."
     spelled = [p.removeprefix(prefix) for p in patterns if p.startswith(prefix) and "*" not in p]
@@ -103,13 +103,14 @@ def ways_of(hello: Hello, profiles: Profiles, patterns: list[str]) -> Iterator[W
             if offer.call == THREAD_STREAM:
                 choices = [name.split("+") for name in dict.fromkeys([*_VIEWS, *spelled])]
             for views in choices:
-                way = Way(offer, profile.name, surface, tuple(views))
+                api_call = ApiCall(offer, profile.name, surface, tuple(views))
                 single = len(views) < 2 and (not views or views[0] in _VIEWS)
-                named = way.api in patterns or (
-                    single and any(p == way.group or fnmatchcase(way.api, p) for p in patterns)
+                named = api_call.api in patterns or (
+                    single
+                    and any(p == api_call.group or fnmatchcase(api_call.api, p) for p in patterns)
                 )
                 if named and _offered(offer, views):
-                    yield way
+                    yield api_call
 
 
 def known_apis() -> list[str]:

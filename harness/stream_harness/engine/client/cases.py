@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import filter as matching
 from typing import Any
 
-from stream_harness.engine.client.calls import THREAD_STREAM, Way, known_apis, ways_of
+from stream_harness.engine.client.calls import THREAD_STREAM, ApiCall, api_calls_of, known_apis
 from stream_harness.engine.scenarios import Variation
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import InputError, unknown
@@ -14,8 +14,8 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.peers.drivers.protocol import Hello
 from stream_harness.peers.embedded.samples import DEFAULT_SAMPLE, samples_of
 from stream_harness.peers.embedded.scripts import golden_names
-from stream_harness.profiles.declared.surface import Declared
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.yaml.surface import YamlSurface
 
 CONTROL = "control"
 _NEEDS = ("reconnect", "timeout", "last-event-id", "id-cursor", "order-cursor", "sse", "websocket")
@@ -23,7 +23,7 @@ _NEEDS = ("reconnect", "timeout", "last-event-id", "id-cursor", "order-cursor", 
 
 @dataclass(frozen=True)
 class Case:
-    way: Way
+    api_call: ApiCall
     # The scenario's name, with its variation.
     title: str
     faults: list[FaultSpec]
@@ -34,7 +34,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.way.name}/{self.title}"
+        return f"{self.api_call.name}/{self.title}"
 
     @property
     def is_control(self) -> bool:
@@ -43,7 +43,7 @@ class Case:
     @property
     def aimed_faults(self) -> list[FaultSpec]:
         """A client may hold several streams, so a fault goes to the one that feeds the view."""
-        channel = self.way.channel
+        channel = self.api_call.channel
         return [
             fault | {"subscription": channel}
             if channel
@@ -54,7 +54,7 @@ class Case:
         ]
 
     def _before_subscribing(self, fault: FaultSpec) -> bool:
-        return self.way.surface.transport == "websocket" and build_fault(fault).phase != "body"
+        return self.api_call.surface.transport == "websocket" and build_fault(fault).phase != "body"
 
     @property
     def length(self) -> float:
@@ -65,24 +65,28 @@ class Case:
 
     def as_scenario(self) -> Scenario:
         return Scenario(
-            profiles=[self.way.profile],
-            calls=[self.way.api],
+            profiles=[self.api_call.profile],
+            calls=[self.api_call.api],
             stream=self.stream,
             arguments=self.arguments,
             faults=list(self.faults),
         )
 
 
-def traits_of(way: Way) -> set[str]:
-    return {*way.offer.abilities, way.surface.transport, f"{way.surface.cursor_kind}-cursor"}
+def traits_of(api_call: ApiCall) -> set[str]:
+    return {
+        *api_call.offer.abilities,
+        api_call.surface.transport,
+        f"{api_call.surface.cursor_kind}-cursor",
+    }
 
 
-def fits(way: Way, faults: Sequence[FaultSpec]) -> bool:
-    transport = "bytes" if way.surface.transport == "json" else way.surface.transport
+def fits(api_call: ApiCall, faults: Sequence[FaultSpec]) -> bool:
+    transport = "bytes" if api_call.surface.transport == "json" else api_call.surface.transport
     return all(transport in build_fault(fault).transports for fault in faults)
 
 
-def _can_happen(surface: Declared, variation: Variation) -> bool:
+def _can_happen(surface: YamlSurface, variation: Variation) -> bool:
     """Whether the profile has the scenario's stream, and the parts that its faults aim at."""
     samples = samples_of(surface)
     if variation.stream and not (isinstance(variation.stream, str) and variation.stream in samples):
@@ -107,35 +111,37 @@ def plan_cases(
     hello: Hello, profiles: Profiles, variations: Sequence[Variation], asked: Sequence[str]
 ) -> Iterator[Case]:
     """Each way's control case comes before its others."""
-    controlled: set[Way] = set()
+    controlled: set[ApiCall] = set()
     streams = [*golden_names(), DEFAULT_SAMPLE]
-    ways: dict[str, list[Way]] = {}
+    api_calls: dict[str, list[ApiCall]] = {}
     for variation in variations:
         scenario = variation.scenario
         if scenario.subject == "server" or scenario.trace:
             continue
-        if scenario.name not in ways:
+        if scenario.name not in api_calls:
             _check(variation, profiles)
-            ways[scenario.name] = [
-                way
-                for way in ways_of(hello, profiles, scenario.calls or ["streams"])
-                if all(way.profile in names for names in (asked, scenario.profiles) if names)
-                and traits_of(way).issuperset(scenario.needs)
+            api_calls[scenario.name] = [
+                api_call
+                for api_call in api_calls_of(hello, profiles, scenario.calls or ["streams"])
+                if all(api_call.profile in names for names in (asked, scenario.profiles) if names)
+                and traits_of(api_call).issuperset(scenario.needs)
             ]
         if isinstance(variation.stream, str) and variation.stream not in ("", *streams):
             raise InputError(variation.path, unknown("stream", variation.stream, streams))
-        for way in ways[scenario.name]:
-            if not fits(way, variation.faults):
+        for api_call in api_calls[scenario.name]:
+            if not fits(api_call, variation.faults):
                 continue
-            if isinstance(way.surface, Declared) and not _can_happen(way.surface, variation):
+            if isinstance(api_call.surface, YamlSurface) and not _can_happen(
+                api_call.surface, variation
+            ):
                 continue
-            if way not in controlled:
-                controlled.add(way)
-                yield Case(way, CONTROL, [], way.default_stream, {})
+            if api_call not in controlled:
+                controlled.add(api_call)
+                yield Case(api_call, CONTROL, [], api_call.default_stream, {})
             if variation.name != CONTROL:
-                stream = variation.stream or way.default_stream
+                stream = variation.stream or api_call.default_stream
                 yield Case(
-                    way,
+                    api_call,
                     variation.name,
                     variation.faults,
                     stream,

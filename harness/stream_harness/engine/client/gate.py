@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 
-from stream_harness.engine.client.calls import Way
+from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
-from stream_harness.engine.client.vigil import timed_out
+from stream_harness.engine.client.watchdog import timed_out
 from stream_harness.engine.configuration import command_for
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.engine.target import MAX_CONNECTIONS
 from stream_harness.model.trace import Request, Seen
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 
 SPEED = 50
@@ -69,7 +69,11 @@ class Scheduler:
             if not trial.unfired or trial.judgement.errors or not self._may_repeat(case):
                 break
             trial = await self.launch(case)
-        if _outlasted_us(trial) and "speed" in case.way.offer.abilities and self._may_repeat(case):
+        if (
+            _outlasted_us(trial)
+            and "speed" in case.api_call.offer.abilities
+            and self._may_repeat(case)
+        ):
             _take_retry_limit(trial, await self.launch(case, speed=SPEED))
         doubtful = "timeout" in case.arguments and (
             trial.judgement.violations or trial.judgement.unsure
@@ -123,8 +127,8 @@ class ScriptedRun:
     def __init__(self, scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> None:
         self.scheduler, self.cases, self.tally = scheduler, cases, tally
         self._repeated: set[str] = set()
-        self.sound: dict[Way, asyncio.Future[bool]] = {
-            case.way: asyncio.Future() for case in cases if case.is_control
+        self.sound: dict[ApiCall, asyncio.Future[bool]] = {
+            case.api_call: asyncio.Future() for case in cases if case.is_control
         }
 
     async def run(self) -> None:
@@ -135,14 +139,14 @@ class ScriptedRun:
     async def _control(self, case: Case) -> None:
         trial = await self._perform(case)
         sound = not (trial and any(one.blame == "client" for one in trial.judgement.errors))
-        self.sound[case.way].set_result(sound)
+        self.sound[case.api_call].set_result(sound)
         if not sound:
-            self.tally.not_covered.append(f"{case.way.name} under faults: it fails with none")
+            self.tally.not_covered.append(f"{case.api_call.name} under faults: it fails with none")
 
     async def _case(self, case: Case) -> None:
         if case.slow and not self.scheduler.runner.target.settings.slow:
             self.tally.skip(case.name, "not covered: it takes minutes; add --slow")
-        elif case.way in self.sound and not await self.sound[case.way]:
+        elif case.api_call in self.sound and not await self.sound[case.api_call]:
             self.tally.skip(case.name, "not covered: this call fails with no fault at all")
         else:
             await self._perform(case)

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.staging import Staging
-from stream_harness.engine.client.vigil import Vigil, timed_out
-from stream_harness.engine.server.probes import until
-from stream_harness.engine.tally import Trial
+from stream_harness.engine.client.watchdog import Watchdog, timed_out
+from stream_harness.engine.server.readers import until
 from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.errors import TargetError
@@ -32,11 +31,12 @@ from stream_harness.model.trace import (
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
-from stream_harness.profiles.base import Subscription
-from stream_harness.profiles.declared.surface import Declared
+from stream_harness.protocols.base import Subscription
+from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.results.tally import Trial
 from stream_harness.rules.judge import Judge, Judgement
 
 # The arguments that say how we prepare a case, which the driver is not told.
@@ -64,44 +64,44 @@ class Runner:
             arguments.get("pace") or 0
         )
         grace = waits + (self.target.settings.run_timeout / 10 if self.job else 0)
-        vigil = Vigil(self.target.recorder, arguments, case.slow, grace)
+        watchdog = Watchdog(self.target.recorder, arguments, case.slow, grace)
         try:
             async with AsyncExitStack() as tidy:
                 arguments = await self._staging.prepare(case, arguments, tidy)
                 unfired = await self._call(
-                    case, arguments, vigil, on_responsive, self.target.upstream
+                    case, arguments, watchdog, on_responsive, self.target.upstream
                 )
-                ended = any(type(one) is Seen and one.what == "end" for one in vigil.records)
+                ended = any(type(one) is Seen and one.what == "end" for one in watchdog.records)
                 if ended and self.target.embedded:
-                    await self._copy_the_log(case, arguments, vigil)
+                    await self._copy_the_log(case, arguments, watchdog)
                 elif ended:
-                    await self._witness(case, arguments, vigil)
+                    await self._witness(case, arguments, watchdog)
         except TargetError as error:
-            return self._trial(case, Judgement(unsure=[Unsure(str(error))]), vigil.records)
+            return self._trial(case, Judgement(unsure=[Unsure(str(error))]), watchdog.records)
         finally:
             on_responsive()
-        return self._judged(case, vigil, unfired, server=bool(self.job))
+        return self._judged(case, watchdog, unfired, server=bool(self.job))
 
     async def play(
         self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
     ) -> Trial:
         """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
-        vigil = Vigil(self.target.recorder, arguments, grace=silence, length=seconds)
-        await self._call(case, arguments, vigil, lambda: None, Upstream(url))
-        return self._judged(case, vigil, [], server=False)
+        watchdog = Watchdog(self.target.recorder, arguments, grace=silence, length=seconds)
+        await self._call(case, arguments, watchdog, lambda: None, Upstream(url))
+        return self._judged(case, watchdog, [], server=False)
 
-    def _judged(self, case: Case, vigil: Vigil, unfired: list[int], server: bool) -> Trial:
+    def _judged(self, case: Case, watchdog: Watchdog, unfired: list[int], server: bool) -> Trial:
         if self.driver.failure:
             raise self.driver.failure
-        if vigil.broken:
-            doubt = Unsure(f"the driver failed: {vigil.broken}", fatal=True)
-            return self._trial(case, Judgement(unsure=[doubt]), vigil.records)
-        judgement = self.judge.judge(self.judge.read(vigil.records), server=server)
+        if watchdog.broken:
+            doubt = Unsure(f"the driver failed: {watchdog.broken}", fatal=True)
+            return self._trial(case, Judgement(unsure=[doubt]), watchdog.records)
+        judgement = self.judge.judge(self.judge.read(watchdog.records), server=server)
         # A client that sends no cursor has none to be taken away, and gets the replay anyway.
         missed = [case.faults[at] for at in unfired if case.faults[at]["fault"] != "rewind"]
         if missed and not judgement.errors:
             judgement.unsure.append(Unsure(f"{format_fault(missed[0])} never fired"))
-        return self._trial(case, judgement, vigil.records, unfired)
+        return self._trial(case, judgement, watchdog.records, unfired)
 
     def _trial(
         self,
@@ -114,14 +114,14 @@ class Runner:
         size = len(case.arguments) * 1000 + (
             len(case.stream)
             if isinstance(case.stream, list)
-            else 100 * (case.stream != case.way.default_stream)
+            else 100 * (case.stream != case.api_call.default_stream)
         )
         return Trial(
             case.name,
             judgement,
             records,
             faults,
-            case.way.offer.variant,
+            case.api_call.offer.variant,
             group=case.group,
             size=size,
             unfired=bool(unfired and judgement.unsure),
@@ -131,43 +131,43 @@ class Runner:
         self,
         case: Case,
         arguments: dict[str, Any],
-        vigil: Vigil,
+        watchdog: Watchdog,
         on_responsive: Callable[[], None],
         upstream: Upstream,
     ) -> list[int]:
-        way, hello = case.way, self.driver.hello
+        api_call, hello = case.api_call, self.driver.hello
         told = {k: v for k, v in arguments.items() if k not in (*_OURS, "path") and v is not None}
-        vigil.recorder.add(
+        watchdog.recorder.add(
             Call(
                 f"{hello.name} {hello.version}",
-                way.offer.call,
-                way.profile,
-                way.offer.variant,
-                list(way.offer.abilities),
+                api_call.offer.call,
+                api_call.profile,
+                api_call.offer.variant,
+                list(api_call.offer.abilities),
                 told,
             )
         )
-        proxy = Proxy(upstream, vigil.recorder, case.aimed_faults, profiles=self.target.profiles)
+        proxy = Proxy(upstream, watchdog.recorder, case.aimed_faults, profiles=self.target.profiles)
         await proxy.start(roomy_loopback())
         start = told | {
-            "call": way.offer.call,
-            "variant": way.offer.variant,
-            "profile": way.profile,
+            "call": api_call.offer.call,
+            "variant": api_call.offer.variant,
+            "profile": api_call.profile,
         }
         start |= {"url": proxy.url + arguments.get("path", ""), "headers": self.target.headers}
-        cancel = self.driver.start(start, vigil.report)
-        signal = asyncio.create_task(vigil.responsive.wait())
+        cancel = self.driver.start(start, watchdog.report)
+        signal = asyncio.create_task(watchdog.responsive.wait())
         signal.add_done_callback(lambda task: on_responsive())
         try:
-            await vigil.wait()
+            await watchdog.wait()
             if "timeout" in arguments:
                 # A client may report its time-out before its hanging up has reached the proxy.
-                await until(lambda: _all_ended(vigil.records), 0.5)
+                await until(lambda: _all_ended(watchdog.records), 0.5)
         finally:
             cancel()
             signal.cancel()
             await proxy.close()
-        if timed_out(vigil.records):
+        if timed_out(watchdog.records):
             await self._hold_port(proxy)
         return proxy.unfired
 
@@ -178,16 +178,18 @@ class Runner:
         with suppress(OSError):
             holder.bind((address.hostname, address.port))
 
-    async def _copy_the_log(self, case: Case, arguments: dict[str, Any], vigil: Vigil) -> None:
+    async def _copy_the_log(
+        self, case: Case, arguments: dict[str, Any], watchdog: Watchdog
+    ) -> None:
         """The embedded server's own log is the witness, which saves reading it over a socket."""
         assert self.target.embedded
-        surface, recorder = case.way.surface, vigil.recorder
+        surface, recorder = case.api_call.surface, watchdog.recorder
         body = await self.target.embedded.whole(surface, arguments["thread"], _WITNESS_SECONDS)
         conn, now = recorder.next_conn(), recorder.now()
-        if isinstance(surface, Declared):
+        if isinstance(surface, YamlSurface):
             request = surface.opening(arguments["path"], arguments["input"])
         else:
-            request = surface.request(_whole_stream(case, arguments, vigil))
+            request = surface.request(_whole_stream(case, arguments, watchdog))
         on_socket = surface.transport == "websocket"
         headers = request.headers | ({"upgrade": "websocket"} if on_socket else {})
         for record in (
@@ -202,13 +204,13 @@ class Runner:
         ):
             recorder.add(record)
 
-    async def _witness(self, case: Case, arguments: dict[str, Any], vigil: Vigil) -> None:
+    async def _witness(self, case: Case, arguments: dict[str, Any], watchdog: Watchdog) -> None:
         """Reads the same stream uncut, so that the rules know what the client may have missed."""
-        surface, recorder = case.way.surface, vigil.recorder
+        surface, recorder = case.api_call.surface, watchdog.recorder
         recorder.add(Reader("witness", "witness"))
         runs = 2 if "respond" in arguments else 1
         async with self.target.endpoint(recorder, "witness") as endpoint:
-            whole = _whole_stream(case, arguments, vigil)
+            whole = _whole_stream(case, arguments, watchdog)
             follower = Follower(endpoint, surface, whole, retries=Retries(reconnects=False))
             with suppress(StreamError, TimeoutError):
                 async with asyncio.timeout(_WITNESS_SECONDS), aclosing(follower.events()) as events:
@@ -222,12 +224,12 @@ def _all_ended(records: list[Record]) -> bool:
     return sum((type(one) is Request) - (type(one) is End) for one in records) <= 0
 
 
-def _whole_stream(case: Case, arguments: dict[str, Any], vigil: Vigil) -> Subscription:
-    surface = case.way.surface
-    requests = {one.conn: one for one in vigil.records if type(one) is Request}
+def _whole_stream(case: Case, arguments: dict[str, Any], watchdog: Watchdog) -> Subscription:
+    surface = case.api_call.surface
+    requests = {one.conn: one for one in watchdog.records if type(one) is Request}
     sources = (
         surface.subscription(requests[one.conn], one).source
-        for one in vigil.records
+        for one in watchdog.records
         if type(one) is Response and not one.injected and surface.claims(requests[one.conn])
     )
     thread = f"/threads/{arguments['thread']}"

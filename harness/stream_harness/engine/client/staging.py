@@ -14,7 +14,7 @@ from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.plain_routes import LAST_EVENT
 from stream_harness.peers.embedded.scripts import written_script
 from stream_harness.peers.langgraph_api import STREAM_MODES
-from stream_harness.profiles.declared.surface import Declared
+from stream_harness.protocols.yaml.surface import YamlSurface
 
 _STARTS_ITS_OWN = ("runs.stream", "runs.wait", THREAD_STREAM)
 _LIVE_PACE = 0.005
@@ -28,30 +28,30 @@ class Staging:
         self._shared: dict[bool, asyncio.Task[dict[str, Any]]] = {}
 
     def needs_a_run(self, case: Case) -> bool:
-        call = case.way.offer.call
+        call = case.api_call.offer.call
         joins = call == THREAD_STREAM and case.arguments.get("join")
         return call == "runs.cancel" or (call in _STARTS_ITS_OWN and not joins)
 
     async def prepare(
         self, case: Case, arguments: dict[str, Any], tidy: AsyncExitStack
     ) -> dict[str, Any]:
-        way, call = case.way, case.way.offer.call
-        arguments = way.arguments | arguments
+        api_call, call = case.api_call, case.api_call.offer.call
+        arguments = api_call.arguments | arguments
         if self.job and not self.needs_a_run(case):
             on_events = call == THREAD_STREAM
             if on_events not in self._shared:
                 self._shared[on_events] = asyncio.create_task(self._shared_run(on_events))
             return (
-                {"last_event_id": way.surface.start_cursor}
+                {"last_event_id": api_call.surface.start_cursor}
                 | await self._shared[on_events]
                 | arguments
             )
         thread = await self.target.create_thread()
         tidy.push_async_callback(self.target.delete_thread, thread)
-        if isinstance(way.surface, Declared):
-            sample = case.stream if isinstance(case.stream, str) else way.default_stream
-            path = base_path(way.profile, sample, thread, arguments.get("pace", 0))
-            input = way.surface.body_for(way.surface.description.serve.input or None)
+        if isinstance(api_call.surface, YamlSurface):
+            sample = case.stream if isinstance(case.stream, str) else api_call.default_stream
+            path = base_path(api_call.profile, sample, thread, arguments.get("pace", 0))
+            input = api_call.surface.body_for(api_call.surface.description.serve.input or None)
             return {"thread": thread, "path": path, "input": input} | arguments
         assistant, input = self._job_for(case, thread, arguments, tidy)
         if call == "sse":
@@ -77,7 +77,7 @@ class Staging:
         known |= await self._start(thread, assistant, input, call == THREAD_STREAM)
         if arguments.get("join") == "finished" or arguments.get("after"):
             await self.target.finish_of_run(self.target.api, thread, 1)
-        cursor = way.surface.start_cursor
+        cursor = api_call.surface.start_cursor
         if arguments.get("after") and self.target.embedded:
             events = self.target.embedded.thread(thread).parts.events
             if arguments["after"] > len(events):
@@ -91,9 +91,12 @@ class Staging:
         if self.job:
             return self.job.assistant, self.job.input
         input = DEFAULT_INPUT | {"pace": arguments.get("pace", 0)}
-        if case.way.channel and not arguments.keys() & {"delay", "join"}:
+        if case.api_call.channel and not arguments.keys() & {"delay", "join"}:
             # Otherwise the machine's load would decide whether the client reads live or a replay.
-            input |= {"await_channel": case.way.channel, "pace": arguments.get("pace", _LIVE_PACE)}
+            input |= {
+                "await_channel": case.api_call.channel,
+                "pace": arguments.get("pace", _LIVE_PACE),
+            }
         if isinstance(case.stream, str):
             return case.stream, input
         assert self.target.embedded

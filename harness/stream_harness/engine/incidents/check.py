@@ -9,10 +9,10 @@ from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import judge_for
 from stream_harness.engine.garbage import fewer_collections
 from stream_harness.engine.incidents.story import tell
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, Message, Record
 from stream_harness.model.verdict import Unsure
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge
 from stream_harness.traces.redaction import Redactor
@@ -21,7 +21,7 @@ from stream_harness.traces.redaction import Redactor
 _KEPT_BYTES = 16 << 20
 
 
-class Excerpt:
+class KeptTrace:
     """Keeps a trace as it passes, unless it is large, and learns its credentials either way."""
 
     def __init__(self, redactor: Redactor) -> None:
@@ -47,7 +47,7 @@ class Excerpt:
 def judge_incident(
     name: str, records: Iterable[Record], judge: Judge, tally: Tally, golden: Evidence | None = None
 ) -> Trial:
-    excerpt = Excerpt(tally.redactor)
+    excerpt = KeptTrace(tally.redactor)
     evidence = judge.read(excerpt.through(records), golden)
     judgement = judge.judge(evidence)
     if not evidence.streams:
@@ -67,7 +67,7 @@ def check_files(
 ) -> Trial:
     reference = None
     if golden:
-        reference = judge.read(Excerpt(tally.redactor).through(read_incident([golden]).records))
+        reference = judge.read(KeptTrace(tally.redactor).through(read_incident([golden]).records))
     incident = read_incident(files)
     trial = judge_incident(name, incident.records, judge, tally, reference)
     trial.judgement.remarks += incident.notes

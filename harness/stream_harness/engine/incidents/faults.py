@@ -33,9 +33,9 @@ def _oddities(stream: Exchange) -> Iterator[FaultSpec]:
     for number, event in enumerate(reading.events, 1):
         if by_id and not event.cursor:
             yield {"fault": "missing-id" if event.cursor is None else "empty-id", "event": number}
-        elif event.key and reading.prints[number - 1] in seen:
+        elif event.key and reading.fingerprints[number - 1] in seen:
             yield {"fault": "duplicate", "event": number - 1}
-        seen.add(reading.prints[number - 1])
+        seen.add(reading.fingerprints[number - 1])
     for before, block in reading.bare:
         if block.id == "" and before:
             yield {"fault": "empty-id", "event": before, "alone": True}
@@ -56,7 +56,7 @@ def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
         "fault": "cut",
         "how": "eof" if how.startswith("clean") else "rst" if reset else "fin",
     }
-    pending, count = reading.parser.pending.lstrip(b"\r\n"), len(reading.prints)
+    pending, count = reading.parser.pending.lstrip(b"\r\n"), len(reading.fingerprints)
     if response is None:
         yield cut | {"at": "headers"}
     elif pending and (field := pending.splitlines()[-1].partition(b":")[0]) in (

@@ -3,14 +3,14 @@
 import asyncio
 from pathlib import Path
 
-from stream_harness.engine.bench import Bench
 from stream_harness.engine.configuration import command_for
+from stream_harness.engine.context import RunContext
 from stream_harness.engine.incidents.check import check_files
 from stream_harness.engine.incidents.replay import Recording, play
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.selection import Select, as_word, unused
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import InputError
+from stream_harness.results.tally import Tally
 
 _NO_CAPTURES = (".md", ".rst")
 
@@ -31,11 +31,11 @@ def _incidents(folder: Path) -> dict[str, list[Path]]:
 
 
 class IncidentPlan:
-    def __init__(self, bench: Bench, variations: list[Variation]) -> None:
-        self.bench = bench
+    def __init__(self, context: RunContext, variations: list[Variation]) -> None:
+        self.context = context
         incidents: list[tuple[str, list[Path]]] = []
-        for folder in map(Path, bench.settings.traces):
-            prefix = f"{folder.name}/" * (len(bench.settings.traces) > 1)
+        for folder in map(Path, context.settings.traces):
+            prefix = f"{folder.name}/" * (len(context.settings.traces) > 1)
             incidents += [(prefix + name, files) for name, files in _incidents(folder).items()]
         for one in variations:
             if one.scenario.trace and one.path:
@@ -56,23 +56,28 @@ class IncidentPlan:
     async def run(self, selected: Select, tally: Tally) -> None:
         names = list(filter(selected, self.incidents))
         tally.planned += len(names)
-        if not self.bench.runner and not self.bench.settings.target_url:
-            tally.subject = {"capture": ", ".join(self.bench.settings.traces) or "saved incidents"}
+        if not self.context.runner and not self.context.settings.target_url:
+            tally.subject = {
+                "capture": ", ".join(self.context.settings.traces) or "saved incidents"
+            }
         await asyncio.gather(*(self._one(name, tally) for name in names))
         tally.details.pop("story", None)
 
     async def _one(self, name: str, tally: Tally) -> None:
-        bench, files = self.bench, self.incidents[name]
-        reproduce = command_for(bench.settings, "run", "-k", name)
-        if runner := bench.runner:
-            recording = Recording(name, files, bench.judge, tally)
+        context, files = self.context, self.incidents[name]
+        reproduce = command_for(context.settings, "run", "-k", name)
+        if runner := context.runner:
+            recording = Recording(name, files, context.judge, tally)
             trials = await asyncio.gather(
-                *(play(recording, runner, way, name, 0) for way in recording.ways(runner))
+                *(
+                    play(recording, runner, api_call, name, 0)
+                    for api_call in recording.api_calls(runner)
+                )
             )
             if not trials:
                 tally.skip(name, f"not covered: this client has no {recording.api}")
         else:
-            trials = [check_files(name, files, None, bench.judge, tally)]
+            trials = [check_files(name, files, None, context.judge, tally)]
         for trial in trials:
             trial.reproduce = reproduce
             tally.add(trial)

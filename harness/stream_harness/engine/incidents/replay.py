@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from stream_harness.captures.read import read_incident
-from stream_harness.engine.client.calls import THREAD_STREAM, Way, ways_of
+from stream_harness.engine.client.calls import THREAD_STREAM, ApiCall, api_calls_of
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.incidents.faults import faults_in, stream_in
 from stream_harness.engine.preflight import DEFAULT_INPUT
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.langgraph_api import STREAM_MODES
-from stream_harness.peers.tape import Tape, main_chain
-from stream_harness.profiles.declared.surface import Declared
+from stream_harness.peers.replay_server import ReplayServer, main_chain
+from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.judge import Judge
@@ -46,8 +46,8 @@ class Recording:
             raise UsageError(f"{name} holds no client's stream to play. {next(causes, '')}".strip())
         self.chain = main_chain(chains)
 
-    def tape(self, speed: float) -> Tape:
-        return Tape(self.evidence, self.records, speed)
+    def replay_server(self, speed: float) -> ReplayServer:
+        return ReplayServer(self.evidence, self.records, speed)
 
     @property
     def api(self) -> str:
@@ -59,7 +59,7 @@ class Recording:
                 if "views" in call.arguments
                 else call.call
             )
-        if isinstance(surface, Declared):
+        if isinstance(surface, YamlSurface):
             return "stream"
         joins = first.request.method == "GET"
         return {
@@ -68,53 +68,55 @@ class Recording:
             "wait": "runs.join" if joins else "runs.wait",
         }.get(surface.name, f"{THREAD_STREAM}.subscribe" if surface.has_channels else "sse")
 
-    def ways(self, runner: Runner) -> list[Way]:
+    def api_calls(self, runner: Runner) -> list[ApiCall]:
         hello, profile = runner.driver.hello, self.chain.surface.profile
-        ways = ways_of(hello, runner.judge.profiles, [self.api])
-        return [way for way in ways if way.profile == profile]
+        api_calls = api_calls_of(hello, runner.judge.profiles, [self.api])
+        return [api_call for api_call in api_calls if api_call.profile == profile]
 
-    def arguments(self, way: Way) -> dict[str, Any]:
+    def arguments(self, api_call: ApiCall) -> dict[str, Any]:
         asked = self.chain.streams[0].subscription
-        known = way.arguments | {"thread": _THREAD, "assistant": "recorded"}
-        if isinstance(way.surface, Declared):
+        known = api_call.arguments | {"thread": _THREAD, "assistant": "recorded"}
+        if isinstance(api_call.surface, YamlSurface):
             recorded = parse_object(self.chain.streams[0].request.body)
-            input = recorded or way.surface.description.serve.input or None
-            return known | {"input": way.surface.body_for(input)}
+            input = recorded or api_call.surface.description.serve.input or None
+            return known | {"input": api_call.surface.body_for(input)}
         if self.chain.surface.cursor_kind == "id":
             known["last_event_id"] = asked.cursor
-        if way.offer.call == "sse":
+        if api_call.offer.call == "sse":
             names = {
                 event.kind for stream in self.chain.streams for event in stream.delivered.events
             }
             stop_at = self.evidence.call.arguments.get("stop_at") if self.evidence.call else None
             return known | {"path": "/recorded", "events": sorted(names), "stop_at": stop_at}
-        if way.offer.call in ("runs.join_stream", "runs.join", "runs.cancel"):
+        if api_call.offer.call in ("runs.join_stream", "runs.join", "runs.cancel"):
             return known | {"run": _THREAD, "stream_mode": list(asked.filter.channels) or None}
-        if way.offer.call == "runs.stream":
+        if api_call.offer.call == "runs.stream":
             known |= {"stream_mode": STREAM_MODES, "subgraphs": True, "resumable": True}
         return known | {"input": DEFAULT_INPUT, "channels": list(asked.filter.channels) or None}
 
-    def as_case(self, way: Way) -> Case:
+    def as_case(self, api_call: ApiCall) -> Case:
         """The same faults on the same events, served by the embedded server."""
         cursor = self.chain.streams[0].subscription.cursor
         own_cursor = self.chain.surface.cursor_kind == "id" and cursor not in (
             None,
-            way.surface.start_cursor,
+            api_call.surface.start_cursor,
         )
-        stream = stream_in(self.chain) or way.default_stream
+        stream = stream_in(self.chain) or api_call.default_stream
         return Case(
-            way, self.name, faults_in(self.chain), stream, {"after": 1} if own_cursor else {}
+            api_call, self.name, faults_in(self.chain), stream, {"after": 1} if own_cursor else {}
         )
 
 
-async def play(recording: Recording, runner: Runner, way: Way, name: str, speed: float) -> Trial:
+async def play(
+    recording: Recording, runner: Runner, api_call: ApiCall, name: str, speed: float
+) -> Trial:
     surface, streams = recording.chain.surface, recording.chain.streams
     silence = max(one.longest_silence for one in streams) / speed if speed else 0
     lasted = (streams[-1].end.t if streams[-1].end else 0) - streams[0].request.t
-    async with listening(recording.tape(speed).routes()) as url:
-        case = Case(way, name, [], "", {})
+    async with listening(recording.replay_server(speed).routes()) as url:
+        case = Case(api_call, name, [], "", {})
         trial = await runner.play(
-            case, recording.arguments(way), url, silence, lasted / speed if speed else 0
+            case, recording.arguments(api_call), url, silence, lasted / speed if speed else 0
         )
     told_the_end = any(surface.is_terminal(e) for one in streams for e in one.delivered.events[-5:])
     if surface.always_terminal and not told_the_end:

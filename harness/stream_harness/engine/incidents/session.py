@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from stream_harness.engine.bench import Bench, StandIns, accounted_bench
 from stream_harness.engine.client.gate import Scheduler
 from stream_harness.engine.client.plan import ClientPlan
 from stream_harness.engine.configuration import command_for
+from stream_harness.engine.context import RunContext, StandIns, accounted_context
 from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.replay import Recording, play
 from stream_harness.engine.incidents.story import tell
@@ -18,10 +18,10 @@ from stream_harness.engine.scenarios import name_after, scenario_text, variation
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.selection import everything
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.settings import Settings
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.traces.files import write_trace
 
 _ONLY_FOR_RUN = ("golden", "scenario", "traces", "slow", "sweep", "seed")
@@ -35,59 +35,64 @@ async def replay(
     tally: Tally,
     stand_ins: StandIns | None = None,
 ) -> None:
-    async with accounted_bench(settings, tally, stand_ins) as bench:
-        recording = Recording(", ".join(files), files, bench.judge, tally)
+    async with accounted_context(settings, tally, stand_ins) as context:
+        recording = Recording(", ".join(files), files, context.judge, tally)
         tally.details["story"] = tell(recording.evidence)
         scenario: Scenario | None
         if settings.target_url:
-            scenario = await _on_a_server(bench, recording, tally)
+            scenario = await _on_a_server(context, recording, tally)
         else:
             reproduce = command_for(settings, "replay", *files, without=_ONLY_FOR_RUN)
-            scenario = await _to_a_client(bench, recording, speed, bool(save), reproduce, tally)
+            scenario = await _to_a_client(context, recording, speed, bool(save), reproduce, tally)
         if save:
             _save(scenario, save, files, recording, tally)
 
 
-async def _on_a_server(bench: Bench, recording: Recording, tally: Tally) -> Scenario:
+async def _on_a_server(context: RunContext, recording: Recording, tally: Tally) -> Scenario:
     profile = recording.chain.surface.profile
-    if profile not in bench.survey.profiles:
+    if profile not in context.survey.profiles:
         raise UsageError(f"the incident is in {profile}, which the target does not speak")
     faults = faults_in(recording.chain)
     scenario = Scenario(name="incident", subject="server", profiles=[profile], faults=list(faults))
     variations = list(variations_of(scenario))
-    bench = replace(bench, settings=replace(bench.settings, scenario=("incident",)))
-    if bench.runner:
+    context = replace(context, settings=replace(context.settings, scenario=("incident",)))
+    if context.runner:
         scenario = msgspec.structs.replace(scenario, subject="client", calls=[recording.api])
-        await ClientPlan(bench, list(variations_of(scenario))).run(everything, tally)
+        await ClientPlan(context, list(variations_of(scenario))).run(everything, tally)
         for cause in tally.causes.values():
             cause.trial.reproduce, cause.trial.scenario = "", scenario
         return scenario
-    gate = server_gate(bench, variations)
+    gate = server_gate(context, variations)
     gate.saves_scenarios = True
     await gate.run(lambda name: "/subgraphs/" not in name, tally)
     return scenario
 
 
 async def _to_a_client(
-    bench: Bench, recording: Recording, speed: float, shrinks: bool, reproduce: str, tally: Tally
+    context: RunContext,
+    recording: Recording,
+    speed: float,
+    shrinks: bool,
+    reproduce: str,
+    tally: Tally,
 ) -> Scenario | None:
     """Returns the smallest scenario that fails as the incident does, if there is one."""
-    runner = bench.runner
+    runner = context.runner
     assert runner
-    ways = recording.ways(runner)
-    if not ways:
+    api_calls = recording.api_calls(runner)
+    if not api_calls:
         profile = recording.chain.surface.profile
         raise UsageError(f"{runner.driver.hello.name} offers no {recording.api} in {profile}")
     trials = await asyncio.gather(
-        *(play(recording, runner, w, f"{w.name}/incident", speed) for w in ways)
+        *(play(recording, runner, w, f"{w.name}/incident", speed) for w in api_calls)
     )
     for trial in trials:
         trial.reproduce, trial.faults = reproduce, faults_in(recording.chain)
         tally.add(trial)
     scheduler = Scheduler(runner)
-    for way, trial in zip(ways, trials, strict=True):
+    for api_call, trial in zip(api_calls, trials, strict=True):
         for violation in (trial.judgement.errors or trial.judgement.violations)[:shrinks]:
-            case, cause = recording.as_case(way), cause_of(violation)
+            case, cause = recording.as_case(api_call), cause_of(violation)
             if shows(await scheduler.launch(case), cause):
                 case = await shrink(case, cause, scheduler.launch, tries=1, streams_too=True)
                 smallest: Trial = await scheduler.launch(case)

@@ -32,12 +32,12 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
     latest: dict[object, Exchange] = {}
     for number, stream in enumerate(streams[:_CONNECTIONS], 1):
         reader = stream.reader, stream.subscription.filter
-        known, prints = seen.setdefault(reader, set()), stream.delivered.prints
+        known, fingerprints = seen.setdefault(reader, set()), stream.delivered.fingerprints
         parts = [*_asked(evidence, stream, latest.get(reader)), *_got(stream)]
         if (
             again := sum(
                 key != 0 and one in known
-                for one, key in zip(prints, stream.delivered.keys, strict=True)
+                for one, key in zip(fingerprints, stream.delivered.keys, strict=True)
             )
             if known
             else 0
@@ -46,7 +46,7 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
         yield f"  {number}. {', '.join(parts)}; {_ended(stream)}"
         yield from (f"     {line}" for line in islice(_without_ids(stream), 3))
         if len(streams) > 1:
-            known.update(prints[-100_000:])
+            known.update(fingerprints[-100_000:])
         latest[reader] = stream
     if len(streams) > _CONNECTIONS:
         yield f"  and {len(streams) - _CONNECTIONS} more"

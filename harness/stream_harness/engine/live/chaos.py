@@ -6,7 +6,7 @@ from random import Random
 from stream_harness.faults.schedule import parse_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Request
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 
 # All of these need events, so they pass over a page's other requests.
 _LEGAL = (

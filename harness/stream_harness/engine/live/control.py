@@ -11,7 +11,7 @@ import msgspec
 from aiohttp import web
 
 from stream_harness.engine.conclusion import Conclusion
-from stream_harness.engine.live.session import Session, Shown, Stretch
+from stream_harness.engine.live.session import ProxySession, Shown, Stretch
 from stream_harness.engine.live.spool import HEADER
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.errors import HarnessError, UsageError
@@ -50,7 +50,7 @@ async def _body(request: web.Request, kind: type[T]) -> T:
 
 class _Control:
     def __init__(
-        self, session: Session, conclude: Callable[[Stretch], Conclusion], token: str
+        self, session: ProxySession, conclude: Callable[[Stretch], Conclusion], token: str
     ) -> None:
         self._session, self._conclude, self._token = session, conclude, token
 
@@ -136,7 +136,11 @@ def _without_port(authority: str) -> str:
 
 @asynccontextmanager
 async def control_api(
-    session: Session, conclude: Callable[[Stretch], Conclusion], host: str, port: int, token: str
+    session: ProxySession,
+    conclude: Callable[[Stretch], Conclusion],
+    host: str,
+    port: int,
+    token: str,
 ) -> AsyncIterator[str]:
     """Yields the URL. The session's store must be one that redacts."""
     if not token and not is_loopback(host):

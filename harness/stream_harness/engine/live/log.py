@@ -10,7 +10,7 @@ _ENDINGS = {"eof": "ended", "fin": "closed (FIN)", "rst": "reset (RST)", "close"
 _LONGEST = 300
 
 
-class Log:
+class TrafficLog:
     """`write` gets each line, redacted but not defused, and whether it tells of trouble."""
 
     def __init__(self, redactor: Redactor, write: Callable[[str, bool], object]) -> None:

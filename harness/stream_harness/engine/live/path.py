@@ -12,15 +12,15 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from stream_harness.engine.configuration import headers_of, judge_for
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, FaultSpec, Reader, Record, Recorder, Request
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.reference.follower import new_session
-from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC

@@ -10,7 +10,7 @@ from stream_harness.engine.live.spool import Store
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import Data, FaultSpec, Record, Recorder, Seen
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.mitm import alteration
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
@@ -45,7 +45,7 @@ class Stretch(msgspec.Struct):
     unfired: list[FaultSpec] = []
 
 
-class Session:
+class ProxySession:
     """`watch` is told of every record but the bodies' bytes."""
 
     def __init__(

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import judge_for
-from stream_harness.engine.incidents.check import Excerpt
+from stream_harness.engine.incidents.check import KeptTrace
 from stream_harness.engine.incidents.story import tell
-from stream_harness.engine.live.session import Session, Stretch
-from stream_harness.engine.tally import Tally, Trial
+from stream_harness.engine.live.session import ProxySession, Stretch
 from stream_harness.faults.schedule import format_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Unsure
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.outcome import is_broken
 from stream_harness.rules.evidence import Evidence
@@ -27,7 +27,7 @@ _WIRE_ALONE = (
 
 
 def conclude(
-    session: Session,
+    session: ProxySession,
     stretches: Sequence[Stretch],
     settings: Settings,
     subject: dict[str, str],
@@ -44,7 +44,7 @@ def conclude(
     story: list[str] = tally.details.setdefault("story", [])
     streamed = broken = False
     for stretch in stretches:
-        excerpt = Excerpt(tally.redactor)
+        excerpt = KeptTrace(tally.redactor)
         evidence = judge.read(excerpt.through(session.records(stretch)))
         if not (evidence.streams or evidence.seen or stretch.unfired):
             continue

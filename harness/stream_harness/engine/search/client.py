@@ -9,13 +9,13 @@ from random import Random
 from time import monotonic
 from zlib import crc32
 
-from stream_harness.engine.client.calls import Way
+from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import SPEED, Scheduler
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trace import FaultSpec
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.judge import Judgement
 
 SEARCH = "search"
@@ -28,17 +28,20 @@ _CONFIRMATIONS = 3
 _SHRINKING_AT_ONCE = 8
 
 
-def lanes_of(ways: Sequence[Way]) -> dict[Way, range]:
+def lanes_of(api_calls: Sequence[ApiCall]) -> dict[ApiCall, range]:
     """Processes share the lanes out. A call keeps to one if it can, so that it is shrunk once."""
-    calls = sorted({(way.group, way.profile, way.api) for way in ways})
+    calls = sorted({(api_call.group, api_call.profile, api_call.api) for api_call in api_calls})
     if len(calls) < _FEW_CALLS:
-        return dict.fromkeys(ways, LANES)
+        return dict.fromkeys(api_calls, LANES)
     places = {call: at % len(LANES) for at, call in enumerate(calls)}
-    return {way: LANES[places[way.group, way.profile, way.api] :][:1] for way in ways}
+    return {
+        api_call: LANES[places[api_call.group, api_call.profile, api_call.api] :][:1]
+        for api_call in api_calls
+    }
 
 
 def generated_cases(
-    ways: Sequence[Way], seed: int, own_streams: bool, lanes: range = LANES
+    api_calls: Sequence[ApiCall], seed: int, own_streams: bool, lanes: range = LANES
 ) -> Iterator[Case]:
     """The part of one endless series that lies in `lanes`. Nothing is drawn for the rest."""
     from stream_harness.engine.search import strategies
@@ -49,21 +52,23 @@ def generated_cases(
         return draws(strategies.schedules(transport), (seed, lane, transport))
 
     streams = {lane: draws(strategies.streams(), (seed, lane)) for lane in lanes}
-    random, own_lanes = Random(seed), lanes_of(ways)
-    weights = list(accumulate(_WEIGHTS[way.group] for way in ways))
+    random, own_lanes = Random(seed), lanes_of(api_calls)
+    weights = list(accumulate(_WEIGHTS[api_call.group] for api_call in api_calls))
     for number in count(1):
-        [way] = random.choices(ways, cum_weights=weights)
+        [api_call] = random.choices(api_calls, cum_weights=weights)
         # Some runs are still going when the client comes back.
-        lane, writes, paced = random.choice(own_lanes[way]), random.random(), random.random()
+        lane, writes, paced = random.choice(own_lanes[api_call]), random.random(), random.random()
         if lane in lanes:
-            written = own_streams and way.default_stream == "agent" and writes < 0.5
-            transport = "bytes" if way.surface.transport == "json" else way.surface.transport
+            written = own_streams and api_call.default_stream == "agent" and writes < 0.5
+            transport = (
+                "bytes" if api_call.surface.transport == "json" else api_call.surface.transport
+            )
             faults = next(schedules(lane, transport))
-            stream = next(streams[lane]) if written else way.default_stream
+            stream = next(streams[lane]) if written else api_call.default_stream
             arguments = {"pace": 0.01} if own_streams and paced < 0.15 else {}
             # `compare` and known failures take cases of one name for the same case.
             digest = crc32(dump([faults, stream, arguments]).encode()) & 0xFFFF
-            yield Case(way, f"{SEARCH}-{number}-{digest:04x}", faults, stream, arguments)
+            yield Case(api_call, f"{SEARCH}-{number}-{digest:04x}", faults, stream, arguments)
 
 
 class Search:
@@ -78,7 +83,7 @@ class Search:
         self._shrinking = asyncio.Semaphore(_SHRINKING_AT_ONCE)
 
     async def _hurried(self, case: Case) -> Trial:
-        hurry = {"speed": SPEED} if "speed" in case.way.offer.abilities else {}
+        hurry = {"speed": SPEED} if "speed" in case.api_call.offer.abilities else {}
         return await self._attempt(case, **hurry)
 
     async def _attempt(self, case: Case, **more: object) -> Trial:
@@ -152,7 +157,7 @@ class Search:
         """Shortened waits or a busy machine can fake a hang or a flood, but not wrong data."""
         if "/hang" in cause or cause.startswith(("retry-", "backoff")):
             return
-        if "speed" in case.way.offer.abilities:
+        if "speed" in case.api_call.offer.abilities:
             self.tally.notes[f"{cause} showed in the search, but never again in real time."] = None
         else:
             self._report(case, trial, cause, trial.name, (1, 1 + 2 * _CONFIRMATIONS))

@@ -7,7 +7,7 @@ rules reduce each finding to the one cut that gives that cursor, so no search is
 from itertools import islice
 from random import Random
 
-from stream_harness.engine.bench import Bench
+from stream_harness.engine.context import RunContext
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.sweep import ENDINGS
 from stream_harness.engine.server.episodes import Episode, ThreadEpisode
@@ -15,7 +15,7 @@ from stream_harness.engine.server.gate import ServerGate
 from stream_harness.engine.server.watch import Schedules
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec
-from stream_harness.profiles.base import Surface
+from stream_harness.protocols.base import Surface
 
 _IN_THE_GATE = 6
 _SPARE = 34
@@ -51,8 +51,8 @@ def _takes_schedules(episode: Episode, surface: Surface) -> bool:
     )
 
 
-def server_gate(bench: Bench, variations: list[Variation]) -> ServerGate:
-    settings = bench.settings
+def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
+    settings = context.settings
     builtin = "builtin" in (settings.scenario or ["builtin"]) and not settings.sweep
     own = [one for one in variations if not builtin or one.scenario.subject != "client"]
     generated = Generated(settings.seed, _IN_THE_GATE)
@@ -61,7 +61,7 @@ def server_gate(bench: Bench, variations: list[Variation]) -> ServerGate:
         if not _takes_schedules(episode, surface):
             return []
         if settings.sweep:
-            is_first = episode.job is bench.survey.jobs[0] and not episode.label
+            is_first = episode.job is context.survey.jobs[0] and not episode.label
             cuts = (
                 {"fault": "cut", "byte": at, "how": how}
                 for at in range(_SWEPT_BYTES)
@@ -76,4 +76,4 @@ def server_gate(bench: Bench, variations: list[Variation]) -> ServerGate:
         ]
         return [*scripted, *(generated(episode, surface) if builtin else ())]
 
-    return ServerGate(bench.target, bench.survey, bench.judge, schedules, builtin)
+    return ServerGate(context.target, context.survey, context.judge, schedules, builtin)

@@ -9,12 +9,12 @@ from tempfile import TemporaryFile
 import msgspec
 
 from stream_harness.engine import loop
-from stream_harness.engine.parts import export, merge
 from stream_harness.engine.search.explore import Share, explore
 from stream_harness.engine.selection import selection
-from stream_harness.engine.tally import Tally
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
+from stream_harness.results.parts import export, merge
+from stream_harness.results.tally import Tally
 from stream_harness.traces.redaction import Redactor
 
 # Each has a driver, an embedded server and a proxy for every case in flight.

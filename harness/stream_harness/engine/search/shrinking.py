@@ -6,15 +6,15 @@ from dataclasses import replace
 from time import monotonic
 
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.tally import Trial
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
 from stream_harness.model.verdict import Violation
-from stream_harness.profiles.base import Event, Filter, Flaw, Passage
-from stream_harness.profiles.langgraph.grammar import inspect_events
+from stream_harness.protocols.base import Event, Filter, Flaw, Passage
+from stream_harness.protocols.langgraph.grammar import inspect_events
+from stream_harness.results.tally import Trial
 
 # A client whose waits cannot be shortened could otherwise take minutes over one finding.
 _SECONDS = 45
@@ -147,7 +147,7 @@ def _is_valid(case: Case) -> bool:
             build_fault(fault)
     except UsageError:
         return False
-    if isinstance(case.stream, str) or case.way.group != "projections":
+    if isinstance(case.stream, str) or case.api_call.group != "projections":
         return bool(case.stream)
     return bool(case.stream) and not flaws_in(case.stream)
 

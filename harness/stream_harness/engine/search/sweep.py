@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import Any
 
-from stream_harness.engine.client.calls import Way
+from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import Scheduler
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import Data, Message, Request
+from stream_harness.results.tally import Tally, Trial
 
 ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}
 # About a kilobyte on the wire, with characters of every width.
@@ -20,8 +20,8 @@ _STREAM = [
 ]
 
 
-def sweep_names(way: Way) -> list[str]:
-    return [f"{way.name}/sweep[{how}]" for how in ENDINGS]
+def sweep_names(api_call: ApiCall) -> list[str]:
+    return [f"{api_call.name}/sweep[{how}]" for how in ENDINGS]
 
 
 def place_of(body: bytes, offset: int, frames: list[int]) -> str:
@@ -39,12 +39,12 @@ def place_of(body: bytes, offset: int, frames: list[int]) -> str:
     return "between events"
 
 
-def _body_of(trial: Trial, way: Way) -> tuple[bytes, list[int]]:
+def _body_of(trial: Trial, api_call: ApiCall) -> tuple[bytes, list[int]]:
     """What the client's busiest connection got."""
     own = {
         one.conn
         for one in trial.records
-        if type(one) is Request and not one.reader and way.surface.claims(one)
+        if type(one) is Request and not one.reader and api_call.surface.claims(one)
     }
     pieces: dict[int, list[bytes]] = {}
     for one in trial.records:
@@ -55,19 +55,21 @@ def _body_of(trial: Trial, way: Way) -> tuple[bytes, list[int]]:
         ):
             pieces.setdefault(one.conn, []).append(one.binary or one.text.encode())
     longest = max(pieces.values(), key=lambda some: sum(map(len, some)), default=[])
-    ends = list(accumulate(map(len, longest))) if way.surface.transport == "websocket" else []
+    ends = list(accumulate(map(len, longest))) if api_call.surface.transport == "websocket" else []
     return b"".join(longest), ends
 
 
-async def sweep(scheduler: Scheduler, way: Way, endings: list[str], tally: Tally) -> None:
-    control = Case(way, "sweep", [], _STREAM, {})
+async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tally: Tally) -> None:
+    control = Case(api_call, "sweep", [], _STREAM, {})
     uncut = await scheduler.settle(control)
     if uncut.judgement.errors or uncut.judgement.unsure:
         tally.add(
-            replace(uncut, name=f"{way.name}/sweep[{endings[0]}]", scenario=control.as_scenario())
+            replace(
+                uncut, name=f"{api_call.name}/sweep[{endings[0]}]", scenario=control.as_scenario()
+            )
         )
         return
-    body, frames = _body_of(uncut, way)
+    body, frames = _body_of(uncut, api_call)
     tally.planned += len(body) * len(endings)
     failing: list[tuple[str, str, int, str]] = []
 
@@ -85,7 +87,7 @@ async def sweep(scheduler: Scheduler, way: Way, endings: list[str], tally: Tally
             for how in endings:
                 group.create_task(cut(how, offset))
     text = body.decode("latin-1")
-    entry = {"way": way.name, "text": text, "endings": endings, "ranges": _ranges(failing)}
+    entry = {"way": api_call.name, "text": text, "endings": endings, "ranges": _ranges(failing)}
     tally.details.setdefault("sweeps", []).append(entry)
 
 

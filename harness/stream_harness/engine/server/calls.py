@@ -7,7 +7,7 @@ import aiohttp
 from msgspec.structs import replace
 
 from stream_harness.engine.server.episodes import Episode, FeedEpisode, Stage
-from stream_harness.engine.server.probes import Probe, until
+from stream_harness.engine.server.readers import Probe, until
 from stream_harness.engine.server.watch import Schedules, Watch
 from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import dump
@@ -16,15 +16,15 @@ from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.samples import samples_of
 from stream_harness.peers.langgraph_api import LangGraphApi
-from stream_harness.profiles.base import Filter, Profile, Subscription, Surface
-from stream_harness.profiles.declared.surface import Declared
+from stream_harness.protocols.base import Filter, Profile, Subscription, Surface
+from stream_harness.protocols.yaml.surface import YamlSurface
 
 _SETUP_PATIENCE = aiohttp.ClientTimeout(total=30)
 
 
 def episodes_of(stage: Stage, profile: Profile, jobs: Sequence[Job]) -> list[Episode]:
     """On a target, only the surface that the user's own request asks for is tried."""
-    surfaces = [one for one in profile.surfaces if isinstance(one, Declared)]
+    surfaces = [one for one in profile.surfaces if isinstance(one, YamlSurface)]
     if not surfaces:
         return [FeedEpisode(stage, job, profile.surfaces[:1]) for job in jobs[:2]]
     if stage.target.embedded:
@@ -42,13 +42,13 @@ def episodes_of(stage: Stage, profile: Profile, jobs: Sequence[Job]) -> list[Epi
     ]
 
 
-def _episode(stage: Stage, job: Job, surface: Declared) -> Episode:
+def _episode(stage: Stage, job: Job, surface: YamlSurface) -> Episode:
     kind = DeclaredFeedEpisode if surface.is_feed and surface.resumable else CallEpisode
     return kind(stage, job, surface)
 
 
 class _CallWatch(Watch):
-    surface: Declared
+    surface: YamlSurface
 
     async def attach(self, opening: Request | None = None) -> None:
         """The stream has no name or cursor for a second reader until its first event."""
@@ -78,7 +78,7 @@ class _CallWatch(Watch):
 
 
 class _Described(Episode):
-    def __init__(self, stage: Stage, job: Job, surface: Declared) -> None:
+    def __init__(self, stage: Stage, job: Job, surface: YamlSurface) -> None:
         super().__init__(stage, job, [surface], "" if surface.name == "stream" else surface.name)
         self.surface = surface
 

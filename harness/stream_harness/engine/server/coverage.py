@@ -1,6 +1,6 @@
 """What a target's graphs never exercised, which is therefore not covered rather than passed."""
 
-from stream_harness.profiles.langgraph.events import CHANNELS, EventStream, channel_of
+from stream_harness.protocols.langgraph.events import CHANNELS, EventStream, channel_of
 from stream_harness.rules.evidence import Evidence
 
 _TRAITS = {

@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from stream_harness.engine.selection import as_word
-from stream_harness.engine.server.probes import Audience, Probe, until
+from stream_harness.engine.server.readers import Probe, ReaderPool, until
 from stream_harness.engine.server.watch import ASPECTS, Schedules, Watch
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError
@@ -15,8 +15,8 @@ from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_objec
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import Reader, Request
 from stream_harness.peers.langgraph_api import LangGraphApi, run_request
-from stream_harness.profiles.base import Event, Subscription, Surface
-from stream_harness.profiles.langgraph.runs import RUNS
+from stream_harness.protocols.base import Event, Subscription, Surface
+from stream_harness.protocols.langgraph.runs import RUNS
 
 _RUN_STREAM, _THREAD_STREAM, _WAIT = RUNS.surfaces
 _MOST_ANSWERS = 3
@@ -56,7 +56,7 @@ class Episode:
     ) -> None:
         self.stage, self.target, self.job, self.surfaces = stage, stage.target, job, surfaces
         self.label = label
-        self.audience = Audience(stage.target)
+        self.audience = ReaderPool(stage.target)
         self.watches: list[Watch] = []
         self.traits: set[str] = set()
         self.skipped: dict[str, str] = {}

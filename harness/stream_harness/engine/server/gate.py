@@ -21,12 +21,12 @@ from stream_harness.engine.server.episodes import (
     WaitEpisode,
 )
 from stream_harness.engine.server.watch import Schedules
-from stream_harness.engine.tally import Tally, Trial
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import HarnessError, InputError, TargetError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.verdict import Unsure
-from stream_harness.profiles.base import Surface
+from stream_harness.protocols.base import Surface
+from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge, Judgement
 
@@ -225,7 +225,7 @@ class ServerGate:
                 tally.skip(name, f"not covered: {skipped}")
             else:
                 reproduce = command_for(self.target.settings, "run", "-k", name)
-                size = sum(len(s.witness.sent.prints) for s in evidence.sources if s.witness)
+                size = sum(len(s.witness.sent.fingerprints) for s in evidence.sources if s.witness)
                 size = size * len(_PLAINEST) + _PLAINEST.get(name.rpartition("/")[2], 3)
                 trial = Trial(name, parts[name], records, reproduce=reproduce, size=size)
                 if self.saves_scenarios:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from time import monotonic
 
-from stream_harness.engine.server.probes import Audience, Probe, until
+from stream_harness.engine.server.readers import Probe, ReaderPool, until
 from stream_harness.model.trace import FaultSpec, Request
-from stream_harness.profiles.base import Event, Filter, Subscription, Surface
+from stream_harness.protocols.base import Event, Filter, Subscription, Surface
 from stream_harness.rules.server.timely import IDLE_LIMIT
 
 ASPECTS = ("uncut", "resume-during-run", "resume-after-run", "bad-cursor", "filter")
@@ -31,7 +31,7 @@ Schedules = Sequence[tuple[str, list[FaultSpec]]]
 
 class Watch:
     def __init__(
-        self, audience: Audience, surface: Surface, source: str, cases: Cases, base: str
+        self, audience: ReaderPool, surface: Surface, source: str, cases: Cases, base: str
     ) -> None:
         self.audience, self.surface, self.cases, self.base = audience, surface, cases, base
         self.source = source

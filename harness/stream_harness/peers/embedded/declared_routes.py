@@ -9,14 +9,14 @@ from aiohttp import web
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.trace import Request
-from stream_harness.peers.embedded.log import Log
+from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.samples import samples_of
 from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.peers.embedded.threads import Run, Thread, pace_in
-from stream_harness.profiles.base import Event
-from stream_harness.profiles.declared.schema import Reply
-from stream_harness.profiles.declared.surface import Declared
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Event
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.yaml.schema import Reply
+from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.wire.sse import Block
 
 _PACE = 0.01
@@ -49,7 +49,7 @@ class DeclaredRoutes:
     async def answer(self, incoming: web.Request) -> web.StreamResponse:
         name, play = incoming.match_info["profile"], incoming.match_info["play"]
         profile, request = self.profiles.get(name), await request_of(incoming)
-        surfaces = [s for s in (profile.surfaces if profile else ()) if isinstance(s, Declared)]
+        surfaces = [s for s in (profile.surfaces if profile else ()) if isinstance(s, YamlSurface)]
         surface = next((one for one in surfaces if one.claims(request)), None)
         if surface is None:
             if surfaces and (reply := surfaces[0].reply_to(request)):
@@ -67,9 +67,9 @@ class DeclaredRoutes:
         return await self.service.stream(incoming, surface, log, position)
 
     def _start(
-        self, thread: Thread, surface: Declared, blocks: list[Block], pace: float | None
+        self, thread: Thread, surface: YamlSurface, blocks: list[Block], pace: float | None
     ) -> None:
-        run = Run(Log(self.service.buffer))
+        run = Run(EventLog(self.service.buffer))
         events = filter(None, map(surface.decode, blocks))
         run.id = next(filter(None, map(surface.name_in, events)), run.id)
         run.task = asyncio.create_task(_fill(run, surface, blocks, _PACE if pace is None else pace))
@@ -77,7 +77,7 @@ class DeclaredRoutes:
         thread.tasks.append(run.task)
 
 
-def _sample(surface: Declared, name: str) -> Sequence[Block]:
+def _sample(surface: YamlSurface, name: str) -> Sequence[Block]:
     try:
         samples = samples_of(surface)
     except UsageError as error:
@@ -87,7 +87,7 @@ def _sample(surface: Declared, name: str) -> Sequence[Block]:
     return samples[name]
 
 
-def _log_for(thread: Thread, surface: Declared, source: str, cursor: str | None) -> Log:
+def _log_for(thread: Thread, surface: YamlSurface, source: str, cursor: str | None) -> EventLog:
     for run in reversed(thread.runs.values()):
         known = cursor is not None and run.log.position_after(cursor) is not None
         if surface.is_feed or (run.id in source if surface.is_named else known):
@@ -95,7 +95,7 @@ def _log_for(thread: Thread, surface: Declared, source: str, cursor: str | None)
     raise refuse(web.HTTPNotFound, "No stream has this name or gave out this cursor.")
 
 
-def _fresh(surface: Declared, blocks: Sequence[Block], request: Request) -> list[Block]:
+def _fresh(surface: YamlSurface, blocks: Sequence[Block], request: Request) -> list[Block]:
     """The sample under a name and ids of its own, answering this request."""
     token, fresh = token_hex(4), []
     events = filter(None, map(surface.decode, blocks))
@@ -111,7 +111,7 @@ def _fresh(surface: Declared, blocks: Sequence[Block], request: Request) -> list
     return fresh
 
 
-async def _fill(run: Run, surface: Declared, blocks: list[Block], pace: float) -> None:
+async def _fill(run: Run, surface: YamlSurface, blocks: list[Block], pace: float) -> None:
     for block in blocks:
         event, data = surface.decode(block), block.data or b""
         cursor = event.cursor if event and not surface.cursor_in_id else block.id

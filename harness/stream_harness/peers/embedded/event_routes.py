@@ -10,8 +10,8 @@ from aiohttp import web
 from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_object
 from stream_harness.peers.embedded.service import Evicted, Service, refuse
 from stream_harness.peers.embedded.threads import Thread
-from stream_harness.profiles.base import Event, Filter
-from stream_harness.profiles.langgraph.events import CHANNELS, EVENTS, filter_from
+from stream_harness.protocols.base import Event, Filter
+from stream_harness.protocols.langgraph.events import CHANNELS, EVENTS, filter_from
 
 _SURFACE = EVENTS.surfaces[0]
 _BAD_CHANNELS = "channels must be a non-empty list of known channels"

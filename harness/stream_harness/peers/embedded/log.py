@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 
 HEARTBEAT_SECONDS = 2.0
 
 
-class Log:
+class EventLog:
     """Only the last `capacity` events can be replayed; a reader that keeps up misses none."""
 
     def __init__(self, capacity: int) -> None:

@@ -5,12 +5,12 @@ import asyncio
 from aiohttp import web
 
 from stream_harness.model.jsonvalue import parse
-from stream_harness.peers.embedded.log import Log
+from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.scripts import Turn
 from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.embedded.threads import pace_in, play
-from stream_harness.profiles.base import Event
-from stream_harness.profiles.sse import SSE
+from stream_harness.protocols.base import Event
+from stream_harness.protocols.sse.surface import SSE
 
 LAST_EVENT = "end"
 
@@ -37,7 +37,7 @@ class PlainRoutes:
         return await self.service.stream(request, SSE.surfaces[0], log, position)
 
 
-async def _fill(log: Log, turn: Turn, pace: float | None) -> None:
+async def _fill(log: EventLog, turn: Turn, pace: float | None) -> None:
     def append(event: Event) -> None:
         # "message" is the name of an event that has none.
         event.kind = "" if event.kind == "message" else event.kind

@@ -12,7 +12,7 @@ from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.log import HEARTBEAT_SECONDS
 from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.peers.embedded.threads import Run, Thread
-from stream_harness.profiles.langgraph.runs import RUNS
+from stream_harness.protocols.langgraph.runs import RUNS
 
 _RUN_STREAM, _THREAD_STREAM, _ = RUNS.surfaces
 

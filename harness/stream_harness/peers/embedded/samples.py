@@ -6,14 +6,14 @@ from functools import cache
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import Data
 from stream_harness.peers.embedded.scripts import golden_folder
-from stream_harness.profiles.declared.surface import Declared
+from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.traces.files import read_trace
 from stream_harness.wire.sse import Block, SseParser
 
 DEFAULT_SAMPLE = "answer"
 
 
-def samples_of(surface: Declared) -> dict[str, Sequence[Block]]:
+def samples_of(surface: YamlSurface) -> dict[str, Sequence[Block]]:
     """The profile's own example, or else the golden traces in the folder of its name."""
     example = surface.description.serve.example
     samples = _example(example) if example else _golden(surface.profile)

@@ -9,9 +9,9 @@ from pathlib import Path
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse_object
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.shipped import shipped
-from stream_harness.profiles.base import Event
-from stream_harness.profiles.langgraph.grammar import BEGINNINGS
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Event
+from stream_harness.protocols.langgraph.grammar import BEGINNINGS
+from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.state import stored_state

@@ -13,7 +13,7 @@ from stream_harness.peers.embedded.event_routes import EventRoutes
 from stream_harness.peers.embedded.plain_routes import PlainRoutes
 from stream_harness.peers.embedded.run_routes import RunRoutes
 from stream_harness.peers.embedded.service import Service
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.registry import Profiles
 
 _LOG = logging.getLogger(__name__)
 # Clients that vanish are what this server is for.

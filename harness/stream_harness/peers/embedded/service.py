@@ -9,10 +9,10 @@ from aiohttp import web
 
 from stream_harness.model.errors import unknown
 from stream_harness.model.jsonvalue import dump
-from stream_harness.peers.embedded.log import Log
+from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.scripts import Script, golden_names, golden_script
 from stream_harness.peers.embedded.threads import Thread
-from stream_harness.profiles.base import Event, Filter, Surface
+from stream_harness.protocols.base import Event, Filter, Surface
 from stream_harness.wire.sse import encode_event
 
 DEFAULT_BUFFER = 100_000
@@ -69,7 +69,7 @@ class Service:
         if thread := self.threads.pop(id, None):
             thread.close()
 
-    def resume_at(self, log: Log, cursor: str | None) -> int:
+    def resume_at(self, log: EventLog, cursor: str | None) -> int:
         """A cursor that we never gave out gets a replay."""
         position = None if cursor is None else log.position_after(cursor)
         if position is not None and position < log.oldest:
@@ -105,7 +105,7 @@ class Service:
             _encoded(surface, log.events) for log in logs.get(surface.name, [thread.events])[:1]
         ]
 
-    def start_of(self, log: Log, cursor: str | None) -> int:
+    def start_of(self, log: EventLog, cursor: str | None) -> int:
         try:
             return self.resume_at(log, cursor)
         except Evicted:
@@ -115,7 +115,7 @@ class Service:
         self,
         request: web.Request,
         surface: Surface,
-        log: Log,
+        log: EventLog,
         position: int,
         wanted: Filter = Filter(),  # noqa: B008 - frozen
         headers: Mapping[str, str] | None = None,

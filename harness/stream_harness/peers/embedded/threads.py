@@ -13,11 +13,11 @@ from uuid import uuid4
 from msgspec import Raw
 
 from stream_harness.model.jsonvalue import as_object, dump, parse_object
-from stream_harness.peers.embedded.log import Log
+from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.scripts import Script, Turn
-from stream_harness.profiles.base import Event, Filter
-from stream_harness.profiles.langgraph.events import CHANNELS
-from stream_harness.profiles.langgraph.runs import RUNS
+from stream_harness.protocols.base import Event, Filter
+from stream_harness.protocols.langgraph.events import CHANNELS
+from stream_harness.protocols.langgraph.runs import RUNS
 
 _NO_STATE = b'{"values":{},"next":[],"tasks":[],"interrupts":[]}'
 _AWAIT_SECONDS = 3
@@ -27,7 +27,7 @@ _STREAM = RUNS.surfaces[0]
 
 @dataclass
 class Run:
-    log: Log
+    log: EventLog
     id: str = field(default_factory=lambda: str(uuid4()))
     status: str = "running"
     error: Any = None
@@ -52,8 +52,8 @@ async def play(turn: Turn, token: bytes, pace: float | None) -> AsyncIterator[Ev
 class Thread:
     def __init__(self, id: str, capacity: int) -> None:
         self.id = id
-        self.events = Log(capacity)
-        self.parts = Log(capacity)
+        self.events = EventLog(capacity)
+        self.parts = EventLog(capacity)
         self.runs: dict[str, Run] = {}
         self.tasks: list[asyncio.Task[None]] = []
         self.state = _NO_STATE
@@ -135,7 +135,7 @@ class Thread:
             self._token, self._pace = token_hex(4).encode(), pace_in(input)
         turn, token, pace = turns[self._turn], self._token, self._pace
         earlier = self.tasks[:]
-        run = Run(Log(self._capacity))
+        run = Run(EventLog(self._capacity))
 
         async def perform() -> None:
             if earlier:

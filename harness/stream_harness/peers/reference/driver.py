@@ -18,9 +18,9 @@ from stream_harness.peers.reference.follower import (
     StreamError,
     new_session,
 )
-from stream_harness.profiles.base import Event, Filter, Subscription, Surface
-from stream_harness.profiles.declared.surface import declared_calls
-from stream_harness.profiles.registry import Profiles
+from stream_harness.protocols.base import Event, Filter, Subscription, Surface
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.yaml.surface import declared_calls
 
 _ABILITIES = ("reconnect", "timeout", "last-event-id", "speed")
 _VIEWS = (

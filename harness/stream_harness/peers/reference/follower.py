@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from yarl import URL
 
 from stream_harness.model.trace import Request, Response
-from stream_harness.profiles.base import Event, Subscription, Surface, View
-from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.protocols.base import Event, Subscription, Surface, View
+from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.wire.sse import Block, SseParser
 
 _LONGEST_RETRY_AFTER = 60

@@ -10,7 +10,7 @@ import msgspec
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.trace import Call
-from stream_harness.profiles.base import Event, Surface
+from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.client.chains import LOSSY_FAULTS, Chain, ending, fired
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange

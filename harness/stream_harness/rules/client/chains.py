@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import inf
 
 from stream_harness.model.trace import FaultSpec
-from stream_harness.profiles.base import Filter, Surface
+from stream_harness.protocols.base import Filter, Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import Index
@@ -81,12 +81,12 @@ class Chain:
         seen, gains = array("q"), []
         places = Index(seen).places
         for reading in (stream.delivered for stream in self.streams[:-1]):
-            marks = reading.keys + reading.prints if 0 in reading.keys else reading.keys
+            marks = reading.keys + reading.fingerprints if 0 in reading.keys else reading.keys
             fresh = array("q", (mark for mark in marks if mark and not places(mark)))
             seen += fresh
             gains.append(bool(fresh))
         last = self.streams[-1].delivered
-        news = (key or print for key, print in zip(last.keys, last.prints, strict=True))
+        news = (key or print for key, print in zip(last.keys, last.fingerprints, strict=True))
         return [*gains, not all(map(places, news))]
 
     @property

@@ -6,7 +6,7 @@ from math import inf
 
 from stream_harness.model.trace import Call
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory, views_of
 from stream_harness.rules.client.chains import REPEATING_FAULTS, Chain, chains_in, fired, is_stalled
 from stream_harness.rules.client.cursors import Harm, check_cursors

@@ -6,10 +6,10 @@ from heapq import merge
 from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.rules.asides import replaces_history
 from stream_harness.rules.client.chains import Chain, ending, fired, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.wording import accuse
 
 
@@ -80,7 +80,7 @@ def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
             if sent is None and right is None and evidence.call:
                 yield from _cursorless(evidence, chain, stream)
         whole &= not stream.missing.keys() & {"body", "tail", "framing"}
-        last_read = stream if stream.delivered.prints else last_read
+        last_read = stream if stream.delivered.fingerprints else last_read
         events = stream.delivered.events if stream is not chain.streams[-1] else ()
         for at, cursor in _settings(stream) if stream is not chain.streams[-1] else ():
             # HTTP drops the spaces around a header's value.
@@ -123,12 +123,14 @@ def _may_be_new_reader(stream: Exchange, lost: Exchange) -> bool:
 def _may_be_harmless(stream: Exchange, last_read: Exchange, right: str) -> bool:
     """The wire cannot show dedup, and ids that go straight on show that nothing was missed."""
     reading = stream.delivered
-    if not reading.prints:
+    if not reading.fingerprints:
         return not stream.accepted
     first, earlier = reading.events[0].cursor or "", last_read.delivered
     goes_on = right.isdecimal() and len(right) < 20 and first == str(int(right) + 1)
     return (
-        goes_on or replaces_history(reading) or not set(reading.prints).isdisjoint(earlier.prints)
+        goes_on
+        or replaces_history(reading)
+        or not set(reading.fingerprints).isdisjoint(earlier.fingerprints)
     )
 
 
@@ -174,7 +176,7 @@ def _subscription_kept(chain: Chain, stream: Exchange) -> Iterator[Violation]:
 def _cursorless(evidence: Evidence, chain: Chain, stream: Exchange) -> Iterator[Observation]:
     # A stream that replays from its start has lost nothing if nothing had arrived.
     earlier = chain.streams[: chain.streams.index(stream)]
-    at_stake = chain.surface.start_cursor or any(one.delivered.prints for one in earlier)
+    at_stake = chain.surface.start_cursor or any(one.delivered.fingerprints for one in earlier)
     if at_stake and any(one.accepted for one in earlier):
         yield Held("cursorless-warning", chain.surface.profile)
         if not any(one.what in ("warning", "error") for one in evidence.seen):
@@ -208,6 +210,6 @@ def _skips(chain: Chain, lost: Exchange, last: int, cursor: int) -> bool:
         for one in chain.streams[: chain.streams.index(lost)]
     ):
         return False
-    unread = (event.order or 0 for event in lost.sent.events[len(lost.delivered.prints) :])
+    unread = (event.order or 0 for event in lost.sent.events[len(lost.delivered.fingerprints) :])
     unfiltered = not lost.subscription.filter.channels and not lost.subscription.filter.namespaces
     return unfiltered or any(last < order <= cursor for order in unread)

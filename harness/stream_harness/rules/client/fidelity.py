@@ -7,7 +7,7 @@ from typing import Any
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import fired, stall_seconds
 from stream_harness.rules.wording import accuse, contrast, describe, quote

@@ -6,7 +6,7 @@ from typing import Any
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import Chain, ending, is_stalled
 from stream_harness.rules.client.fidelity import under_framing

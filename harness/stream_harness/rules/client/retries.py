@@ -108,7 +108,7 @@ def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
         # The last attempt may have been cut short by us.
         typical = chain.streams[-2]
         symptom, what = "endless-when-refused", "is refused"
-        if typical.delivered.prints:
+        if typical.delivered.fingerprints:
             symptom, what = "endless-on-repeats", "brings only a repeat"
         elif typical.accepted:
             symptom, what = "endless-when-accepted", "is accepted and then dropped"

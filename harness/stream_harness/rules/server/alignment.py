@@ -9,7 +9,7 @@ from math import inf
 from msgspec import Struct, field
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
-from stream_harness.profiles.base import Event, Filter
+from stream_harness.protocols.base import Event, Filter
 from stream_harness.rules.exchange import Exchange, Reading
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.traces.filler import agree
@@ -53,7 +53,7 @@ def align(
     _pair_off(baseline, reading, result, unknown)
     result.beyond.extend(rest if surface.shared else filter(reading.keys.__getitem__, rest))
     got = sorted({at for at, _ in result.matched + result.renamed + result.altered})
-    size = len(baseline.prints)
+    size = len(baseline.fingerprints)
     first = start[-1] + 1 if start else got[0] if got else size
     stop = size if to_end or _is_past(baseline, reading, result) else got[-1] if got else 0
     absent = sorted(set(range(first, stop)).difference(got))
@@ -73,7 +73,7 @@ def align(
 
 def _is_past(baseline: Baseline, reading: Reading, result: Alignment) -> bool:
     """A reader that has got further than the baseline was owed all of it."""
-    if not result.beyond or not baseline.prints:
+    if not result.beyond or not baseline.fingerprints:
         return False
     latest, final = reading.events[result.beyond[-1]], baseline.events[-1]
     return bool(reading.keys[result.beyond[-1]]) and (
@@ -91,19 +91,19 @@ def _match(
     unknown: list[tuple[int, int]] = []
     taken: set[int] = set()
     last = -1 if result.anchor is None else result.anchor
-    size = len(baseline.prints)
+    size = len(baseline.fingerprints)
     news = None
-    for index, print in enumerate(reading.prints):
+    for index, print in enumerate(reading.fingerprints):
         if last == size - 1:
             news = baseline.news_start(reading, index) if news is None else news
             if index >= news:
-                return unknown, range(index, len(reading.prints))
+                return unknown, range(index, len(reading.fingerprints))
         # A greeting or a ping has no id, and is one connection's own.
         if not (baseline.surface.shared or reading.keys[index]):
             continue
-        if last + 1 < size and baseline.prints[last + 1] == print:
+        if last + 1 < size and baseline.fingerprints[last + 1] == print:
             at = last + 1
-        elif places := baseline.with_print(print):
+        elif places := baseline.with_fingerprint(print):
             at = places[min(bisect_right(places, last), len(places) - 1)]
         elif near := _same_nearby(baseline, reading.events[index], last, bool(taken)):
             at = near[0]
@@ -128,7 +128,7 @@ def _same_nearby(baseline: Baseline, event: Event, last: int, aligned: bool) -> 
     """Ids that are counted out as events are sent move along when one is left out."""
     if not aligned and (last < 0 or (event.order or inf) <= (baseline.events[last].order or 0)):
         return []
-    ahead = range(last + 1, min(last + 1 + _NEARBY, len(baseline.prints)))
+    ahead = range(last + 1, min(last + 1 + _NEARBY, len(baseline.fingerprints)))
     return [at for at in ahead if _same_content(baseline.events[at], event)]
 
 
@@ -156,7 +156,7 @@ def _pair_off(
     unknown: list[tuple[int, int]],
 ) -> None:
     """An unknown event in the place of an absent one of its kind is that event, renamed."""
-    size, paired = len(baseline.prints), set()
+    size, paired = len(baseline.fingerprints), set()
     taken = {at for at, _ in result.matched}
     last_match = result.matched[-1][1] if result.matched else -1
     for index, before in unknown:

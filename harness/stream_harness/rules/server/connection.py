@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.profiles.sse import EVENT_STREAM
+from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.feeds import why_no_witness
@@ -29,14 +29,14 @@ def check_connections(evidence: Evidence) -> Iterator[Observation]:
         for stream in source.accepted():
             yield from _envelope(source, stream)
             # A second subscription on one socket rightly sends old events again.
-            if stream.sent.prints and stream.subscription.count == 1:
+            if stream.sent.fingerprints and stream.subscription.count == 1:
                 yield from _sequence(source, stream)
 
 
 def _envelope(source: Source, stream: Exchange) -> Iterator[Observation]:
     assert stream.response
     content_type = stream.response.headers.get("content-type")
-    streams = stream.sent.prints or stream is source.witness
+    streams = stream.sent.fingerprints or stream is source.witness
     if source.surface.transport == "sse" and streams and content_type is not None:
         if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
             message = "The stream's Content-Type makes standard clients refuse it."
@@ -52,7 +52,7 @@ def _envelope(source: Source, stream: Exchange) -> Iterator[Observation]:
         level = "error" if flaw == "unreadable" else "warning"
         events = describe([stream.sent.events[index]])
         yield accuse(stream, "envelope", flaw, _ENVELOPE_FLAWS[flaw], level=level, events=events)
-    if stream.sent.prints:
+    if stream.sent.fingerprints:
         yield Held("envelope", source.surface.profile, stream.reader)
 
 
@@ -60,12 +60,14 @@ def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
     reading, profile = stream.sent, source.surface.profile
     repeats: list[tuple[int, int]] = []
     clashes: list[tuple[int, int]] = []
-    first_with_print: dict[int, int] = {}
+    first_with_fingerprint: dict[int, int] = {}
     first_with_key: dict[int, int] = {}
     shared_keys = _recurring(reading.keys)
     for index, key in enumerate(reading.keys if shared_keys else ()):
         if key in shared_keys:
-            if (earlier := first_with_print.setdefault(reading.prints[index], index)) != index:
+            if (
+                earlier := first_with_fingerprint.setdefault(reading.fingerprints[index], index)
+            ) != index:
                 repeats.append((earlier, index))
             elif (earlier := first_with_key.setdefault(key, index)) != index:
                 clashes.append((earlier, index))
@@ -129,11 +131,13 @@ def _true_repeats(
     """Where ids are shared, two equal tokens in one instant look just like a repeat."""
     if not repeats:
         return repeats
-    prints, witness = stream.sent.prints, source.witness
+    fingerprints, witness = stream.sent.fingerprints, source.witness
     if witness and witness is not stream and not grouped:
-        rightful, got = Counter(witness.sent.prints), Counter(prints)
+        rightful, got = Counter(witness.sent.fingerprints), Counter(fingerprints)
         return [
-            pair for pair in repeats if got[prints[pair[1]]] > max(1, rightful[prints[pair[1]]])
+            pair
+            for pair in repeats
+            if got[fingerprints[pair[1]]] > max(1, rightful[fingerprints[pair[1]]])
         ]
     if shares_ids and (grouped or stream is witness or stream.subscription.starts_run):
         keys = stream.sent.keys

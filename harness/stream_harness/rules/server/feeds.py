@@ -12,7 +12,11 @@ from stream_harness.rules.wording import accuse, describe
 def why_no_witness(witness: Exchange, twin: Exchange | None) -> str:
     """Empty if both got the same under each id that they share. To lack some is a loss."""
     ours, theirs = (
-        {(key, print) for key, print in zip(one.sent.keys, one.sent.prints, strict=True) if key}
+        {
+            (key, print)
+            for key, print in zip(one.sent.keys, one.sent.fingerprints, strict=True)
+            if key
+        }
         for one in (witness, twin or witness)
     )
     if not ours:

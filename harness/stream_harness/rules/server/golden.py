@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.profiles.base import Filter, Passage
+from stream_harness.protocols.base import Filter, Passage
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, contrast, describe, label
@@ -14,18 +14,19 @@ from stream_harness.rules.wording import accuse, contrast, describe, label
 def _references(golden: Evidence | None, source: Source) -> list[Exchange]:
     """The longest reading of each stream in the golden trace that speaks the same events."""
     return [
-        other.witness or max(other.accepted(), key=lambda one: len(one.sent.prints))
+        other.witness or max(other.accepted(), key=lambda one: len(one.sent.fingerprints))
         for other in (golden.sources if golden else ())
-        if source.surface.speaks_like(other.surface) and any(s.sent.prints for s in other.streams)
+        if source.surface.speaks_like(other.surface)
+        and any(s.sent.fingerprints for s in other.streams)
     ]
 
 
 def same_run_in(golden: Evidence | None, source: Source) -> Exchange | None:
     """A reference of the very same run serves as its witness."""
     for reference in _references(golden, source):
-        known = set(reference.sent.prints)
+        known = set(reference.sent.fingerprints)
         for stream in source.accepted():
-            keyed = zip(stream.sent.prints, stream.sent.keys, strict=True)
+            keyed = zip(stream.sent.fingerprints, stream.sent.keys, strict=True)
             if any(key and print in known for print, key in keyed):
                 return reference
     return None
@@ -89,8 +90,8 @@ def _ends_early(
     source: Source, passage: Passage, stream: Exchange, reference: Exchange
 ) -> Iterator[Observation]:
     closed = stream.end is not None and (stream.end.by, stream.end.how) == ("server", "eof")
-    last = stream.sent.prints[-1]
-    if closed and not source.surface.stays_open and last in reference.sent.prints:
-        rest = reference.sent.events[reference.sent.prints.index(last) + 1 :]
+    last = stream.sent.fingerprints[-1]
+    if closed and not source.surface.stays_open and last in reference.sent.fingerprints:
+        rest = reference.sent.events[reference.sent.fingerprints.index(last) + 1 :]
         if rest and passage.filter == Filter():
             yield _too_short(stream, describe(rest))

@@ -17,7 +17,7 @@ def _refusal(stream: Exchange) -> str:
         return ""
     if response.status >= 400:
         return f"HTTP {response.status}"
-    return stream.sent.refusals[-1] if stream.sent.refusals and not stream.sent.prints else ""
+    return stream.sent.refusals[-1] if stream.sent.refusals and not stream.sent.fingerprints else ""
 
 
 def check_refusals(source: Source, baseline: Baseline) -> Iterator[Observation]:
@@ -30,10 +30,10 @@ def check_refusals(source: Source, baseline: Baseline) -> Iterator[Observation]:
         position = max(baseline.with_cursor(cursor), default=None)
         if _refusal(stream) and response.status < 500:
             yield Held("bad-cursor", source.surface.profile, stream.reader)
-        if position is None or position == len(baseline.prints) - 1:
+        if position is None or position == len(baseline.fingerprints) - 1:
             continue
         cut = [{"fault": "cut", "event": position + 1}]
-        served |= bool(stream.sent.prints)
+        served |= bool(stream.sent.fingerprints)
         if _refusal(stream):
             refused.append((stream, position))
         elif (

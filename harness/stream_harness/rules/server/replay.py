@@ -9,9 +9,9 @@ from typing import Any
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
-from stream_harness.profiles.base import Event, Filter
-from stream_harness.rules.asides import replaces_history
+from stream_harness.protocols.base import Event, Filter
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.witness import is_selective
@@ -34,7 +34,7 @@ def asked_filter(stream: Exchange) -> Filter:
     return Filter(tuple(sorted({event.kind.partition(".")[0] for event in events})))
 
 
-class Comparison:
+class ReaderComparison:
     """`began` is when the run was asked for, if the baseline is a witness that saw it live."""
 
     def __init__(self, baseline: Baseline, began: float | None) -> None:
@@ -59,10 +59,10 @@ class Comparison:
             else cursor == means_all and not start
         ):
             start = [-1]
-        elif cursor is self.surface.start_cursor is None and not stream.sent.prints:
+        elif cursor is self.surface.start_cursor is None and not stream.sent.fingerprints:
             # A late join may begin wherever the buffer does, but not with nothing at all.
             start = [-1] * self.surface.shared
-        to_end = stream.settled and (bool(stream.sent.prints) or not stream.sent.refusals)
+        to_end = stream.settled and (bool(stream.sent.fingerprints) or not stream.sent.refusals)
         alignment = align(self.baseline, stream, asked_filter(stream), start, to_end)
         is_stranger = cursor is not None and not start
         (self.strangers if is_stranger else self.alignments).append(alignment)
@@ -70,7 +70,7 @@ class Comparison:
 
     def _opened(self, stream: Exchange) -> str:
         """Whether the connection opened before the run, during it, or after it."""
-        if self.began is None or not self.baseline.prints:
+        if self.began is None or not self.baseline.fingerprints:
             return ""
         if stream.response and stream.response.t < self.began:
             return "before"
@@ -286,10 +286,10 @@ class Comparison:
 
     def _bad_cursor(self, one: Alignment, evicted: int) -> Iterator[Observation]:
         stream = one.stream
-        if self._opened(stream) != "after" or not (stream.settled or stream.sent.prints):
+        if self._opened(stream) != "after" or not (stream.settled or stream.sent.fingerprints):
             return
         yield Held("bad-cursor", self.surface.profile, stream.reader)
-        first = stream.sent.events[0] if stream.sent.prints else None
+        first = stream.sent.events[0] if stream.sent.fingerprints else None
         replayed = bool(one.matched) and one.matched[0][0] <= evicted
         if not (replayed or stream.sent.refusals or (first and not one.matched)):
             yield self._accuse(

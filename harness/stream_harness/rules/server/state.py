@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, contrast

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
-from stream_harness.profiles.base import Filter, Flaw, Passage
+from stream_harness.protocols.base import Filter, Flaw, Passage
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.lineage import lineages
@@ -12,7 +12,7 @@ from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.feeds import check_feed, why_no_witness
 from stream_harness.rules.server.golden import compare_with_golden, same_run_in
 from stream_harness.rules.server.refusals import check_refusals
-from stream_harness.rules.server.replay import Comparison, asked_filter
+from stream_harness.rules.server.replay import ReaderComparison, asked_filter
 from stream_harness.rules.server.state import check_final_state
 from stream_harness.rules.server.unwitnessed import check_across, ids_reused, reuses_ids
 from stream_harness.rules.server.witness import mended
@@ -42,8 +42,8 @@ def _is_wrong_sum(observation: Observation) -> bool:
     return isinstance(observation, Violation) and observation.rule == "message-content"
 
 
-def _compare(baseline: Baseline, streams: list[Exchange], began: float | None) -> Comparison:
-    comparison = Comparison(baseline, began)
+def _compare(baseline: Baseline, streams: list[Exchange], began: float | None) -> ReaderComparison:
+    comparison = ReaderComparison(baseline, began)
     for stream in streams:
         comparison.add(stream)
     return comparison
@@ -88,7 +88,7 @@ def _chains(source: Source, streams: list[Exchange]) -> list[list[Exchange]]:
     """Each subscription's connections. Where streams are not shared, no cursor means a new one."""
     chains: list[list[Exchange]] = []
     shared = source.surface.shared
-    streams = [one for one in streams if one.sent.prints]
+    streams = [one for one in streams if one.sent.fingerprints]
     is_traceable = not shared and all(one.knows_request for one in streams)
     for lineage in lineages(streams) if is_traceable else [streams]:
         latest: dict[Filter, list[Exchange]] = {}
@@ -107,10 +107,10 @@ def _unwitnessed(
 ) -> Iterator[Observation]:
     """With no witness, what earlier connections got is the baseline for the later ones."""
     surface = source.surface
-    rivals = [one for one in chain if one.sent.prints[0] == chain[0].sent.prints[0]]
+    rivals = [one for one in chain if one.sent.fingerprints[0] == chain[0].sent.fingerprints[0]]
     rivals = [one for one in rivals if one is chain[0] or not one.is_resume]
-    first = previous = max(rivals, key=lambda one: len(one.sent.prints))
-    comparisons = [Comparison(Baseline(surface, first.sent), None)]
+    first = previous = max(rivals, key=lambda one: len(one.sent.fingerprints))
+    comparisons = [ReaderComparison(Baseline(surface, first.sent), None)]
     passages = [first]
     for stream in chain:
         if stream is first:
@@ -130,7 +130,7 @@ def _unwitnessed(
             if alignment and not stream.knows_request:
                 # Nothing shows that it is the same stream at all.
                 comparison.alignments.pop()
-            comparisons.append(Comparison(Baseline(surface, stream.sent), None))
+            comparisons.append(ReaderComparison(Baseline(surface, stream.sent), None))
             passages.append(stream)
         previous = stream
     for comparison, stream in zip(comparisons, passages, strict=True):

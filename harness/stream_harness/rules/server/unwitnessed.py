@@ -6,13 +6,13 @@ from functools import cache
 from itertools import compress, count, islice, pairwise
 
 from stream_harness.model.verdict import Blame, Held, Observation, Violation
-from stream_harness.profiles.base import Filter, Surface
-from stream_harness.rules.asides import replaces_history
+from stream_harness.protocols.base import Filter, Surface
 from stream_harness.rules.exchange import Exchange, Reading
+from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.lineage import audience, is_anonymised
 from stream_harness.rules.server.alignment import align
 from stream_harness.rules.server.baseline import Baseline
-from stream_harness.rules.server.replay import Comparison
+from stream_harness.rules.server.replay import ReaderComparison
 from stream_harness.rules.wording import accuse, describe, label, plural
 
 # How many of a connection's first events show whether its ids are its own.
@@ -28,7 +28,7 @@ def reuses_ids(baseline: Baseline, stream: Exchange) -> bool:
         for index, key in enumerate(reading.keys[:_SAMPLE])
         if (places := baseline.with_key(key))
     ]
-    same = [index for _, index in pairs if baseline.with_print(reading.prints[index])]
+    same = [index for _, index in pairs if baseline.with_fingerprint(reading.fingerprints[index])]
     if len(same) == len(pairs):
         return False
     if not same and len(pairs) > 1:
@@ -70,18 +70,18 @@ def _references(
 ) -> dict[Exchange, list[Exchange]]:
     """For each resume, the other readers that reach furthest into its gap from either edge."""
     edges = {
-        stream: ((_first_print(stream.sent, 1), 1), (_first_print(before.sent, -1), -1))
+        stream: ((_first_fingerprint(stream.sent, 1), 1), (_first_fingerprint(before.sent, -1), -1))
         for before, stream in resumes
     }
     wanted = {print for pair in edges.values() for print, _ in pair}
     chain_of = {one: chain for chain in chains for one in chain}
     best: dict[tuple[Hashable, int, int], tuple[int, Exchange]] = {}
     for stream in chain_of:
-        who, prints = audience(stream), stream.sent.prints
-        for at in compress(count(), map(wanted.__contains__, prints)):
-            for step, reach in ((1, at), (-1, len(prints) - 1 - at)):
-                if reach > best.get((who, prints[at], step), (0,))[0]:
-                    best[who, prints[at], step] = reach, stream
+        who, fingerprints = audience(stream), stream.sent.fingerprints
+        for at in compress(count(), map(wanted.__contains__, fingerprints)):
+            for step, reach in ((1, at), (-1, len(fingerprints) - 1 - at)):
+                if reach > best.get((who, fingerprints[at], step), (0,))[0]:
+                    best[who, fingerprints[at], step] = reach, stream
     found: dict[Exchange, list[Exchange]] = {}
     for stream, pair in edges.items():
         holders = filter(None, (best.get((audience(stream), *edge)) for edge in pair))
@@ -89,8 +89,8 @@ def _references(
     return found
 
 
-def _first_print(reading: Reading, step: int) -> int:
-    return next(compress(reading.prints[::step], reading.keys[::step]), 0)
+def _first_fingerprint(reading: Reading, step: int) -> int:
+    return next(compress(reading.fingerprints[::step], reading.keys[::step]), 0)
 
 
 def _is_same_feed(baseline: Baseline, before: Exchange, stream: Exchange) -> bool:
@@ -98,12 +98,12 @@ def _is_same_feed(baseline: Baseline, before: Exchange, stream: Exchange) -> boo
     one = align(baseline, before, Filter(), [], False)
     if one.missing_within or one.extra or one.altered or one.rekeyed:
         return False
-    goes_on = before is not stream and baseline.with_print(_first_print(stream.sent, 1))
+    goes_on = before is not stream and baseline.with_fingerprint(_first_fingerprint(stream.sent, 1))
     return len(one.matched) + bool(goes_on) > 1
 
 
 def _losses(baseline: Baseline, stream: Exchange) -> Iterator[Observation]:
-    comparison = Comparison(baseline, None)
+    comparison = ReaderComparison(baseline, None)
     comparison.add(stream)
     for one in comparison.judge():
         if isinstance(one, Held | Violation) and one.rule == "resume-complete":

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from stream_harness.profiles.base import Event, Filter
+from stream_harness.protocols.base import Event, Filter
 from stream_harness.rules.exchange import Reading
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline

@@ -27,7 +27,7 @@ from stream_harness.rules.shown.diagnosis import (
     owed,
     parting,
 )
-from stream_harness.rules.shown.lenses import Lens, squeezed
+from stream_harness.rules.shown.field_guess import FieldGuess, squeezed
 from stream_harness.rules.wording import accuse, contrast, quote, shorten
 
 _ADVICE = "Give `expected`, which is what the application shows of an unbroken stream."
@@ -60,7 +60,7 @@ class _Case(Struct):
     error: str | None
     expected: Any
     fit: Fit
-    lens: Lens | None
+    guess: FieldGuess | None
 
     @classmethod
     def of(cls, chain: Chain, report: dict[str, Any]) -> "_Case":
@@ -96,9 +96,9 @@ class _Case(Struct):
                 found = self._against_expected(found)
         yield from found
         yield from (Held(rule, profile) for rule in ("delivery", "no-silent-end"))
-        if self.lens and self.lens.shown and self.expected is None:
-            yield Remark(f"What the application showed was compared with {self.lens.name}.")
-            if len(owed(self.lens)) < len(self.lens.pieces):
+        if self.guess and self.guess.shown and self.expected is None:
+            yield Remark(f"What the application showed was compared with {self.guess.name}.")
+            if len(owed(self.guess)) < len(self.guess.pieces):
                 yield Held("dedup", profile)
 
     def _coded(self, shown: Any) -> Any:
@@ -112,18 +112,18 @@ class _Case(Struct):
         return accuse(self.chain.streams[-1], rule, symptom, message, blame, **more)
 
     def _right(self) -> Any:
-        if self.expected is not None or not self.lens:
+        if self.expected is not None or not self.guess:
             return self.expected
-        values = [one.value for one in owed(self.lens) if not is_optional(one)]
+        values = [one.value for one in owed(self.guess) if not is_optional(one)]
         return "".join(values) if self.noun == "text" else values
 
     def _change(self) -> dict[str, str]:
         """The first item at which two lists part."""
         right: list[Any] = self._right() or []
         ours, theirs = right, list(self.shown)
-        if self.expected is None and self.lens:
-            pieces = [one for one in owed(self.lens) if not is_optional(one)]
-            ours, theirs = [one.code for one in pieces], list(self.lens.shown)
+        if self.expected is None and self.guess:
+            pieces = [one for one in owed(self.guess) if not is_optional(one)]
+            ours, theirs = [one.code for one in pieces], list(self.guess.shown)
         at = parting(ours, theirs)
         return {
             label: f"item {at + 1} = {quote(items[at])}" if at < len(items) else f"{at} items"
@@ -149,7 +149,7 @@ class _Case(Struct):
         elif fit >= Fit.GAPS:
             reason = f"The {noun} that the application showed cannot be traced to the stream."
             yield Unsure(f"{reason} {_ADVICE}", fatal=True)
-        elif fit is Fit.WHOLE and noun == "text" and self.lens and self.expected is None:
+        elif fit is Fit.WHOLE and noun == "text" and self.guess and self.expected is None:
             # A page may lay out line breaks as it likes.
             words = self._right().replace("\n", "").replace("\r", "").split()
             if len(self.shown.split()) < len(words):
@@ -162,8 +162,8 @@ class _Case(Struct):
 
     def _repeated(self) -> Violation:
         """It is the application's own doing if it asked for what it already had."""
-        assert self.lens
-        repeats = [one.arrival for one in self.lens.pieces if one.arrival.standing == "repeat"]
+        assert self.guess
+        repeats = [one.arrival for one in self.guess.pieces if one.arrival.standing == "repeat"]
         firsts = {one.stream: one for one in reversed(repeats)}.values()
         uninjected = [one for one in firsts if not fired(one.stream) & REPEATING_FAULTS]
         if any(not one.stream.is_resume or self._resumed_early(one) for one in uninjected):
@@ -195,7 +195,7 @@ class _Case(Struct):
             return
         last = self.chain.streams[-1]
         arrived = [one for one in arrivals(self.chain.streams) if one.standing != "repeat"]
-        unsent = len(last.sent.prints) > len(last.delivered.prints)
+        unsent = len(last.sent.fingerprints) > len(last.delivered.fingerprints)
         aimed_at_last = any(one.fault.get("event") == "last" for one in last.fired)
         over = not unsent and (aimed_at_last or any(one.ends_stream for one in arrived[-1:]))
         how = ending(last)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
-from stream_harness.profiles.base import Event
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.chains import REPEATING_FAULTS, fired
 from stream_harness.rules.exchange import Exchange
 

@@ -6,7 +6,13 @@ from typing import Any
 
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.shown.deliveries import arrivals
-from stream_harness.rules.shown.lenses import Lens, Piece, fit, item_lenses, text_lenses
+from stream_harness.rules.shown.field_guess import (
+    FieldGuess,
+    Piece,
+    fit,
+    item_guesses,
+    text_guesses,
+)
 
 
 class Fit(IntEnum):
@@ -25,30 +31,30 @@ class Fit(IntEnum):
     UNKNOWN = auto()
 
 
-def owed(lens: Lens) -> list[Piece]:
-    return [one for one in lens.pieces if one.arrival.standing != "repeat"]
+def owed(guess: FieldGuess) -> list[Piece]:
+    return [one for one in guess.pieces if one.arrival.standing != "repeat"]
 
 
 def is_optional(piece: Piece) -> bool:
     return piece.arrival.standing != "new" or piece.arrival.ends_stream
 
 
-def _fit(lens: Lens, is_text: bool) -> Fit:
-    shown = lens.shown
-    once = [(one.code, is_optional(one)) for one in owed(lens)]
+def _fit(guess: FieldGuess, is_text: bool) -> Fit:
+    shown = guess.shown
+    once = [(one.code, is_optional(one)) for one in owed(guess)]
     whole, begun = fit(shown, once)
     if whole and (shown or not any(code for code, _ in once)):
         return Fit.WHOLE
     if begun:
         return Fit.BEGINNING
-    if fit(shown, ((one.code, is_optional(one)) for one in lens.pieces))[1]:
+    if fit(shown, ((one.code, is_optional(one)) for one in guess.pieces))[1]:
         return Fit.REPEATED
     twice = (step for code, optional in once for step in ((code, optional), (code, True)))
     if fit(shown, twice)[0] or is_doubled("".join(code for code, may in once if not may), shown):
         return Fit.DOUBLED
-    if fit(shown, ((one.code, True) for one in lens.pieces))[0]:
+    if fit(shown, ((one.code, True) for one in guess.pieces))[0]:
         return Fit.GAPS
-    codes = {one.code for one in lens.pieces}
+    codes = {one.code for one in guess.pieces}
     mostly = not is_text and 2 * sum(code in codes for code in shown) > len(shown)
     return Fit.FOREIGN if mostly else Fit.UNKNOWN
 
@@ -68,24 +74,26 @@ def is_doubled(right: Sequence[Any], shown: Sequence[Any]) -> bool:
 def _readings(streams: list[Exchange]) -> Iterator[list[Exchange]]:
     """An application may also start afresh whenever its stream does."""
     yield streams
-    restarts = [at for at, one in enumerate(streams) if one.delivered.prints and not one.is_resume]
+    restarts = [
+        at for at, one in enumerate(streams) if one.delivered.fingerprints and not one.is_resume
+    ]
     if len(restarts) > 1:
         yield streams[restarts[-1] :]
 
 
-def diagnose(streams: list[Exchange], shown: str | list[Any]) -> tuple[Fit, Lens | None]:
-    best: tuple[Fit, Lens | None] = Fit.UNKNOWN, None
+def diagnose(streams: list[Exchange], shown: str | list[Any]) -> tuple[Fit, FieldGuess | None]:
+    best: tuple[Fit, FieldGuess | None] = Fit.UNKNOWN, None
     for reading in _readings(streams):
         arrived = list(arrivals(reading))
         is_text = isinstance(shown, str)
-        lenses = (
-            text_lenses(arrived, shown) if isinstance(shown, str) else item_lenses(arrived, shown)
+        guesses = (
+            text_guesses(arrived, shown) if isinstance(shown, str) else item_guesses(arrived, shown)
         )
         if not arrived and not (shown.strip() if isinstance(shown, str) else shown):
             return Fit.WHOLE, None
-        for lens in lenses:
-            if (found := _fit(lens, is_text)) < best[0]:
-                best = found, lens
+        for guess in guesses:
+            if (found := _fit(guess, is_text)) < best[0]:
+                best = found, guess
             if found is Fit.WHOLE:
                 return best
     return best

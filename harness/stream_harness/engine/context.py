@@ -1,0 +1,107 @@
+"""Starts the peers of a run, and checks them before any case."""
+
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from stream_harness.engine.client.runner import Runner
+from stream_harness.engine.configuration import judge_for, profiles_of, redacted_errors
+from stream_harness.engine.preflight import Survey, survey
+from stream_harness.engine.target import Target
+from stream_harness.model.errors import UsageError, unknown
+from stream_harness.model.settings import Settings
+from stream_harness.peers.drivers.builtin import CLIENTS, builtin_driver
+from stream_harness.peers.drivers.process import ProcessDriver
+from stream_harness.peers.drivers.protocol import Driver
+from stream_harness.peers.embedded.service import Service
+from stream_harness.peers.reference.driver import ReferenceDriver
+from stream_harness.protocols.registry import Profiles
+from stream_harness.results.tally import Tally
+from stream_harness.rules.judge import Judge
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Peers made in Python, in place of those that the settings name."""
+
+    service: Service | None = None
+    driver: Driver | None = None
+
+
+def driver_for(settings: Settings, profiles: Profiles) -> Driver | None:
+    if settings.client_cmd:
+        try:
+            return ProcessDriver(shlex.split(settings.client_cmd))
+        except ValueError as error:
+            raise UsageError(f"--client-cmd: {error}") from None
+    if settings.client == "reference":
+        return ReferenceDriver(profiles)
+    if settings.client and settings.client not in CLIENTS:
+        raise UsageError(unknown("client", settings.client, ["reference", *CLIENTS]))
+    if settings.client:
+        return builtin_driver(settings.client, settings.client_python, settings.client_dir)
+    return None
+
+
+@dataclass
+class RunContext:
+    """The peers of a run, started and checked."""
+
+    settings: Settings
+    judge: Judge
+    target: Target
+    survey: Survey
+    asked_profiles: list[str]
+    runner: Runner | None
+
+    @property
+    def subject(self) -> dict[str, str]:
+        target = self.target
+        subject = {"server": "embedded" if target.embedded else target.upstream.url}
+        if self.survey.version:
+            subject["server_version"] = self.survey.version
+        if self.runner:
+            hello = self.runner.driver.hello
+            subject |= {"client": hello.name, "client_version": hello.version}
+        return subject
+
+
+@asynccontextmanager
+async def open_context(
+    settings: Settings, stand_ins: StandIns | None = None
+) -> AsyncIterator[RunContext]:
+    stand_ins = stand_ins or StandIns()
+    judge, asked = judge_for(settings), profiles_of(settings)[1]
+    driver = stand_ins.driver or driver_for(settings, judge.profiles)
+    async with AsyncExitStack() as stack:
+        stack.enter_context(redacted_errors(settings))
+        target = await stack.enter_async_context(
+            Target(settings, judge.profiles, stand_ins.service)
+        )
+        found = await survey(target, asked)
+        runner = None
+        if driver:
+            await stack.enter_async_context(driver)
+            runner = Runner(target, driver, judge, None if target.embedded else found.jobs[0])
+            stack.push_async_exit(runner.abandoned)
+        yield RunContext(settings, judge, target, found, asked, runner)
+
+
+@asynccontextmanager
+async def accounted_context(
+    settings: Settings, tally: Tally, stand_ins: StandIns | None = None
+) -> AsyncIterator[RunContext]:
+    """A bench whose subject, runs and leftovers go into the tally, however the work ends."""
+    target = None
+    try:
+        async with open_context(settings, stand_ins) as context:
+            target, tally.subject = context.target, context.subject
+            yield context
+    finally:
+        if target and not target.embedded:
+            tally.counts.runs = target.runs_started
+            if target.undeleted:
+                tally.notes[
+                    f"These threads of ours could not be deleted: {', '.join(target.undeleted)}"
+                ] = None

@@ -1,0 +1,1 @@
+"""Plain server-sent events."""

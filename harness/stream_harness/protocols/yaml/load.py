@@ -1,0 +1,125 @@
+"""Reads a profile file, and refuses one that could not mean what its author meant."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from stream_harness.model.documents import read_document
+from stream_harness.model.errors import InputError, unknown
+from stream_harness.model.verdict import Level
+from stream_harness.protocols.base import Profile
+from stream_harness.protocols.yaml.fields import alternatives
+from stream_harness.protocols.yaml.schema import Description, RequestSpec, Resume, When
+from stream_harness.protocols.yaml.surface import STREAM, YamlSurface
+
+_SHIPPED = Path(__file__).parent / "shipped"
+# The order in which they are offered a request: a revision comes before the one that takes any.
+_SHIPPED_NAMES = ("openai-responses", "openai-chat", "anthropic", "mcp-2026-07-28", "mcp")
+_OF_EVENT, _OF_REQUEST = ("kind", "data"), ("method", "header", "query", "body")
+_TOKEN = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+_PATH = re.compile(r"/(?!/)[!-\"$-~]*")
+
+# Where in the file, and what is wrong there.
+Problem = tuple[str, str]
+
+
+@cache
+def shipped_profiles() -> list[Profile]:
+    return [load_profile(_SHIPPED / f"{name}.yaml") for name in _SHIPPED_NAMES]
+
+
+def load_profile(path: Path) -> Profile:
+    description = read_document(path, Description)
+    for place, cause in _problems(description):
+        raise InputError(path, cause, place)
+    resume = description.resume
+    resumes = [False, True] if resume and resume.only_with else [bool(resume)]
+    levels: dict[str, Level] = {
+        rule: "off" if isinstance(level, bool) else level
+        for rule, level in description.levels.items()
+    }
+    surfaces = [YamlSurface(description, one, path.parent == _SHIPPED) for one in resumes]
+    return Profile(description.name, description.summary, surfaces, levels)
+
+
+def _problems(description: Description) -> Iterator[Problem]:
+    events, session, serve = description.events, description.session, description.serve
+    if not _TOKEN.fullmatch(description.name):
+        yield "name", "a name is made of ASCII letters, digits, dots and dashes"
+    yield from _call("request", description.request)
+    if STREAM in description.request.path:
+        yield "request.path", f"only a resume's path can hold {STREAM}"
+    yield from _when("request.when", description.request.when, _OF_REQUEST)
+    if description.resume:
+        yield from _resume(description.resume, description.request)
+    yield from _field("events.kind", events.kind or "-", ("event", "data"))
+    yield from _field("events.order", events.order, ("id", "data"))
+    yield from _field("events.key", events.key, ("id", "data"))
+    for name in ("recognise", "first", "last_content", "terminal", "failure", "ignore", "hidden"):
+        yield from _when(f"events.{name}", getattr(events, name))
+    if events.terminal is None and not description.resume:
+        yield "events.terminal", "give this or `resume`: with neither, no cut can be noticed"
+    for at, text in enumerate(description.text):
+        for name in (text.delta, text.whole, *text.by):
+            yield from _field(f"text[{at}]", name, _OF_EVENT)
+        for when in (text.delta_in, text.whole_in):
+            yield from _when(f"text[{at}]", when)
+    for at, span in enumerate(description.spans):
+        for name in span.by:
+            yield from _field(f"spans[{at}].by", name, _OF_EVENT)
+        for when in (span.open, span.inside, span.close):
+            yield from _when(f"spans[{at}]", when)
+    if any(one != "5xx" and not 400 <= one < 600 for one in description.retry.statuses):
+        yield "retry.statuses", "a status is from 400 to 599, or 5xx"
+    yield from _when("session.side", session.side, _OF_REQUEST)
+    for at, call in enumerate(session.setup):
+        yield from _call(f"session.setup[{at}]", call)
+    for name, source in serve.echo.items():
+        yield from _field("serve.echo", name, ("data",))
+        yield from _field("serve.echo", source, _OF_REQUEST)
+    for at, reply in enumerate(serve.replies):
+        yield from _when(f"serve.replies[{at}].when", reply.when, _OF_REQUEST)
+    for rule, level in description.levels.items():
+        if level is True:
+            yield f"levels.{rule}", "a level is error, warning or off"
+
+
+def _call(place: str, call: RequestSpec) -> Iterator[Problem]:
+    if not _PATH.fullmatch(call.path):
+        yield f"{place}.path", "a path starts with / and has no host, space or #"
+    if call.method == "GET" and call.body is not None:
+        yield f"{place}.body", "a GET has no body; add `method: POST`"
+    for name, value in call.headers.items():
+        if not _TOKEN.fullmatch(name) or not value.isprintable():
+            yield f"{place}.headers", "a header is a name and one line of text"
+
+
+def _resume(resume: Resume, opening: RequestSpec) -> Iterator[Problem]:
+    carrier = resume.carrier
+    if sum(map(bool, (carrier.header, carrier.query, carrier.body))) != 1:
+        yield "resume.carrier", "give exactly one of header, query and body"
+    if carrier.header and not _TOKEN.fullmatch(carrier.header):
+        yield "resume.carrier.header", "this is no header's name"
+    if carrier.body and (resume.method or ("GET" if resume.path else opening.method)) == "GET":
+        yield "resume.carrier", "a GET has no body to carry the cursor; add `method: POST`"
+    yield from _call("resume", RequestSpec(path=resume.path or "/"))
+    if (resume.path or "").partition("?")[0].count(STREAM) != bool(resume.stream):
+        yield "resume", f"`stream` and one {STREAM} in `path` go together"
+    yield from _field("resume.cursor", resume.cursor or "-", ("id", "data"))
+    yield from _field("resume.stream", resume.stream, ("data",))
+    yield from _when("resume.when", resume.when, _OF_REQUEST)
+
+
+def _when(place: str, when: When, roots: tuple[str, ...] = _OF_EVENT) -> Iterator[Problem]:
+    for alternative in alternatives(when):
+        for name in alternative:
+            yield from _field(place, name or "-", roots)
+            if name.startswith("header.") and name != name.lower():
+                yield place, f"write {name} in lower case"
+
+
+def _field(place: str, name: str, roots: tuple[str, ...]) -> Iterator[Problem]:
+    if name and name.partition(".")[0] not in roots:
+        valid = [*roots, f"{roots[-1]}.{name}"]
+        yield place, unknown("field", name, valid)

@@ -1,0 +1,106 @@
+"""The keys of a profile file. docs/profiles.md describes each."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+Method = Literal["GET", "POST", "PUT"]
+# An event's kind, or fields and their patterns, or a list of which any one will do.
+When = str | dict[str, Any] | list[str | dict[str, Any]] | None
+
+
+class RequestSpec(Struct, forbid_unknown_fields=True):
+    method: Method = "GET"
+    path: str = "/"
+    headers: dict[str, str] = {}
+    body: dict[str, Any] | None = None
+
+
+class Opening(RequestSpec):
+    when: When = None
+
+
+class Carrier(Struct, forbid_unknown_fields=True):
+    header: str = ""
+    query: str = ""
+    body: str = ""
+
+
+class Resume(Struct, forbid_unknown_fields=True):
+    carrier: Carrier
+    cursor: str = "id"
+    method: Method | None = None
+    path: str | None = None
+    stream: str = ""
+    when: When = None
+    only_with: dict[str, Any] = {}
+    one_reader: bool = False
+
+
+class Events(Struct, forbid_unknown_fields=True):
+    kind: str = "event"
+    order: str = ""
+    key: str = ""
+    dedup: bool = False
+    varies: list[str] = []
+    recognise: When = None
+    first: When = None
+    last_content: When = None
+    terminal: When = None
+    failure: When = None
+    ignore: When = None
+    hidden: When = None
+
+
+class Text(Struct, forbid_unknown_fields=True):
+    delta: str
+    delta_in: When = None
+    whole: str = ""
+    whole_in: When = None
+    by: list[str] = []
+
+
+class Span(Struct, forbid_unknown_fields=True):
+    open: When
+    inside: When
+    close: When
+    by: list[str] = []
+
+
+class RetrySpec(Struct, forbid_unknown_fields=True):
+    statuses: list[int | Literal["5xx"]] = field(default_factory=lambda: [429, "5xx"])
+
+
+class SessionSpec(Struct, forbid_unknown_fields=True):
+    side: When = None
+    setup: list[RequestSpec] = []
+    header: str = ""
+
+
+class Reply(Struct, forbid_unknown_fields=True):
+    when: When
+    status: int = 200
+    body: dict[str, Any] | None = None
+
+
+class Serve(Struct, forbid_unknown_fields=True):
+    example: str = ""
+    input: dict[str, Any] = {}
+    echo: dict[str, str] = {}
+    replies: list[Reply] = []
+
+
+class Description(Struct, kw_only=True, forbid_unknown_fields=True):
+    format: int = 1
+    name: str
+    summary: str = ""
+    request: Opening = field(default_factory=Opening)
+    resume: Resume | None = None
+    events: Events = field(default_factory=Events)
+    text: list[Text] = []
+    spans: list[Span] = []
+    retry: RetrySpec = field(default_factory=RetrySpec)
+    session: SessionSpec = field(default_factory=SessionSpec)
+    serve: Serve = field(default_factory=Serve)
+    # YAML reads a bare `off` as false.
+    levels: dict[str, Literal["error", "warning", "off"] | bool] = {}

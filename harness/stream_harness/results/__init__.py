@@ -1,0 +1,1 @@
+"""From judged cases to one result: findings, known failures, and comparisons."""

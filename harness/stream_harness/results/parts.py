@@ -1,0 +1,69 @@
+"""Carries a tally from one process to another, where several are merged into one."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from stream_harness.model.verdict import CaseResult, Counts
+from stream_harness.results.tally import Cause, Tally
+from stream_harness.rules.judge import Judgement
+
+
+class _Part(msgspec.Struct):
+    subject: dict[str, str]
+    counts: Counts
+    cases: dict[str, CaseResult]
+    causes: list[Cause]
+    evidence: dict[str, dict[str, int]]
+    not_covered: list[str]
+    notes: list[str]
+    doubts: list[str]
+    unsure_rules: dict[str, str]
+    groups: dict[str, str]
+    details: dict[str, Any]
+
+
+def export(tally: Tally) -> bytes:
+    """The traces are redacted here, since they may cross a network."""
+    causes = []
+    for cause in tally.causes.values():
+        for record in cause.trial.records:
+            tally.redactor.learn(record)
+        records = list(tally.redactor.records(cause.trial.records))
+        causes.append(
+            replace(cause, trial=replace(cause.trial, judgement=Judgement(), records=records))
+        )
+    part = _Part(
+        tally.subject,
+        tally.counts,
+        tally.cases,
+        causes,
+        {profile: dict(rules) for profile, rules in tally.evidence.items()},
+        tally.not_covered,
+        list(tally.notes),
+        list(tally.doubts),
+        tally.unsure_rules,
+        tally.groups,
+        tally.details,
+    )
+    return msgspec.msgpack.encode(part)
+
+
+def merge(tally: Tally, exported: bytes) -> None:
+    part = msgspec.msgpack.decode(exported, type=_Part)
+    tally.subject = part.subject
+    for name in Counts.__struct_fields__:
+        setattr(tally.counts, name, getattr(tally.counts, name) + getattr(part.counts, name))
+    tally.cases |= part.cases
+    for cause in part.causes:
+        tally.keep(cause)
+    for profile, rules in part.evidence.items():
+        tally.evidence[profile].update(rules)
+    tally.not_covered = list(dict.fromkeys(tally.not_covered + part.not_covered))
+    tally.notes |= dict.fromkeys(part.notes)
+    tally.doubts |= dict.fromkeys(part.doubts)
+    tally.unsure_rules |= part.unsure_rules
+    for group, reason in part.groups.items():
+        tally.note_group(group, reason)
+    tally.details |= part.details
