@@ -101,7 +101,6 @@ async def accounted_context(
     finally:
         if target and not target.embedded:
             tally.counts.runs = target.runs_started
-            if target.undeleted:
-                tally.notes[
-                    f"These threads of ours could not be deleted: {', '.join(target.undeleted)}"
-                ] = None
+            if target.leftovers:
+                leftovers = ", ".join(target.leftovers)
+                tally.notes[f"These are ours, and could not be deleted: {leftovers}"] = None

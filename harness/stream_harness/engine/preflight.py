@@ -21,13 +21,13 @@ from stream_harness.model.scenario import Job, Workload
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import End, Record
 from stream_harness.peers.embedded.scripts import golden_folder, golden_names
-from stream_harness.peers.langgraph_api import Refused
+from stream_harness.peers.json_api import Refused
 from stream_harness.protocols.base import Surface
+from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.protocols.yaml.surface import YamlSurface
 
 LANGGRAPH = ("langgraph-events", "langgraph-ws", "langgraph-runs")
-DEFAULT_INPUT = {"messages": [{"role": "user", "content": "Say hello."}]}
 _PATIENCE = aiohttp.ClientTimeout(total=15)
 
 

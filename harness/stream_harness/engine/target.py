@@ -1,20 +1,18 @@
 """Someone's server, and the limits that keep a gate safe on it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from ipaddress import ip_address
 from time import monotonic
-from typing import Self
-from uuid import uuid4
+from typing import Self, TypeVar, cast
 
 from stream_harness.engine.configuration import headers_of
-from stream_harness.model.errors import TargetError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec, Record, Recorder, Response
 from stream_harness.peers.embedded.server import embedded_server
 from stream_harness.peers.embedded.service import Service
-from stream_harness.peers.langgraph_api import LangGraphApi, Refused
+from stream_harness.peers.json_api import JsonApi
 from stream_harness.peers.reference.follower import Endpoint, new_session
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import roomy_loopback
@@ -22,14 +20,15 @@ from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
 MAX_CONNECTIONS = 64
-_UNFINISHED = ("pending", "running")
+
+T = TypeVar("T")
 
 
 class Target:
     """The server of `--target-url`, or else the embedded one, which needs no limits."""
 
     upstream: Upstream
-    api: LangGraphApi
+    api: JsonApi
 
     def __init__(
         self, settings: Settings, profiles: Profiles, service: Service | None = None
@@ -39,8 +38,9 @@ class Target:
         self.embedded = None if settings.target_url else service or Service()
         self.headers = headers_of(settings) if settings.target_url else {}
         self.runs_started = 0
-        self.undeleted: list[str] = []
-        self._threads: set[str] = set()
+        # What we made on the target and could not remove.
+        self.leftovers: list[str] = []
+        self._shared: dict[object, object] = {}
         self._busy_until = 0.0
         self._exits = AsyncExitStack()
 
@@ -54,8 +54,7 @@ class Target:
             self.upstream = Upstream(url or "", self.settings.ca_file)
             self.session = await exits.enter_async_context(new_session())
             unrecorded = self.recorder(lambda record: None)
-            self.api = LangGraphApi(await exits.enter_async_context(self.endpoint(unrecorded)))
-            exits.push_async_callback(self._clean_up)
+            self.api = JsonApi(await exits.enter_async_context(self.endpoint(unrecorded)))
             self._exits = exits.pop_all()
         return self
 
@@ -102,48 +101,12 @@ class Target:
         async with proxy:
             yield Endpoint(self.session, proxy.url, self.headers)
 
-    async def create_thread(self) -> str:
-        thread = str(uuid4())
-        if self.embedded:
-            return self.embedded.thread(thread).id
-        # Noted first, so that it is deleted even if we are stopped before the answer.
-        self._threads.add(thread)
-        body = {"thread_id": thread, "metadata": {"created_by": "stream-harness"}}
-        await self.api.call("POST", "/threads", body)
-        return thread
+    def shared(self, kind: Callable[["Target"], T]) -> T:
+        """The one `kind(target)` of this target, where a protocol keeps what it has made there."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self)
+        return cast(T, self._shared[kind])
 
-    async def delete_thread(self, thread: str) -> None:
-        if self.embedded:
-            self.embedded.delete_thread(thread)
-        elif thread in self._threads:
-            with suppress(TargetError):
-                for run in await self.api.runs(thread):
-                    if run.get("status") in _UNFINISHED:
-                        await self.api.call(
-                            "POST", f"/threads/{thread}/runs/{run['run_id']}/cancel"
-                        )
-            with suppress(TargetError):
-                try:
-                    await self.api.call("DELETE", f"/threads/{thread}")
-                except Refused as refusal:
-                    if refusal.status != 404:
-                        raise
-                self._threads.discard(thread)
-
-    async def _clean_up(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(20):
-                threads = list(self._threads)
-                for at in range(0, len(threads), 8):
-                    await asyncio.gather(*map(self.delete_thread, threads[at : at + 8]))
-        self.undeleted = sorted(self._threads)
-
-    async def finish_of_run(self, api: LangGraphApi, thread: str, number: int) -> str:
-        """Waits until the thread's run with this number is over, and returns its status."""
-        began = monotonic()
-        while (waited := monotonic() - began) < self.settings.run_timeout:
-            runs = await api.runs(thread)
-            if len(runs) >= number and not any(run.get("status") in _UNFINISHED for run in runs):
-                return str(runs[0].get("status"))
-            await asyncio.sleep(min(2, 0.1 + waited / 10))
-        raise TargetError(f"a run took over {waited:.0f} s; raise --run-timeout if that is normal")
+    def at_exit(self, clean_up: Callable[[], Awaitable[None]]) -> None:
+        """`clean_up` runs however the work ends, while the target can still be reached."""
+        self._exits.push_async_callback(clean_up)

@@ -6,14 +6,14 @@ from typing import Any
 
 from stream_harness.engine.client.calls import THREAD_STREAM
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.preflight import DEFAULT_INPUT
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.scenario import Job
 from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.plain_routes import LAST_EVENT
 from stream_harness.peers.embedded.scripts import written_script
-from stream_harness.peers.langgraph_api import STREAM_MODES
+from stream_harness.protocols.langgraph.api import STREAM_MODES
+from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT, TargetThreads
 from stream_harness.protocols.yaml.surface import YamlSurface
 
 _STARTS_ITS_OWN = ("runs.stream", "runs.wait", THREAD_STREAM)
@@ -46,8 +46,8 @@ class Staging:
                 | await self._shared[on_events]
                 | arguments
             )
-        thread = await self.target.create_thread()
-        tidy.push_async_callback(self.target.delete_thread, thread)
+        thread = await self.target.shared(TargetThreads).create()
+        tidy.push_async_callback(self.target.shared(TargetThreads).delete, thread)
         if isinstance(api_call.surface, YamlSurface):
             sample = case.stream if isinstance(case.stream, str) else api_call.default_stream
             path = base_path(api_call.profile, sample, thread, arguments.get("pace", 0))
@@ -76,7 +76,7 @@ class Staging:
             input = input | {"pace": 1}
         known |= await self._start(thread, assistant, input, call == THREAD_STREAM)
         if arguments.get("join") == "finished" or arguments.get("after"):
-            await self.target.finish_of_run(self.target.api, thread, 1)
+            await self.target.shared(TargetThreads).finish_of_run(thread, 1)
         cursor = api_call.surface.start_cursor
         if arguments.get("after") and self.target.embedded:
             events = self.target.embedded.thread(thread).parts.events
@@ -107,7 +107,7 @@ class Staging:
     async def _start(
         self, thread: str, assistant: str, input: Any, on_events: bool
     ) -> dict[str, Any]:
-        api = self.target.api
+        api = self.target.shared(TargetThreads).api
         if on_events:
             await api.command(thread, "run.start", assistant_id=assistant, input=input)
             return {}
@@ -121,7 +121,7 @@ class Staging:
         assert self.job
         if not self.target.take_run():
             raise TargetError("over --max-runs")
-        thread = await self.target.create_thread()
+        thread = await self.target.shared(TargetThreads).create()
         started = await self._start(thread, self.job.assistant, self.job.input, on_events)
-        await self.target.finish_of_run(self.target.api, thread, 1)
+        await self.target.shared(TargetThreads).finish_of_run(thread, 1)
         return {"thread": thread, "assistant": self.job.assistant} | started

@@ -10,14 +10,14 @@ from stream_harness.engine.client.calls import THREAD_STREAM, ApiCall, api_calls
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.incidents.faults import faults_in, stream_in
-from stream_harness.engine.preflight import DEFAULT_INPUT
 from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.embedded.server import listening
-from stream_harness.peers.langgraph_api import STREAM_MODES
 from stream_harness.peers.replay_server import ReplayServer, main_chain
+from stream_harness.protocols.langgraph.api import STREAM_MODES
+from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in

@@ -15,8 +15,9 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.declared_routes import base_path
 from stream_harness.peers.embedded.samples import samples_of
-from stream_harness.peers.langgraph_api import LangGraphApi
 from stream_harness.protocols.base import Filter, Profile, Subscription, Surface
+from stream_harness.protocols.langgraph.api import LangGraphApi
+from stream_harness.protocols.langgraph.target_threads import TargetThreads
 from stream_harness.protocols.yaml.surface import YamlSurface
 
 _SETUP_PATIENCE = aiohttp.ClientTimeout(total=30)
@@ -85,7 +86,7 @@ class _Described(Episode):
     async def opening(self) -> Request:
         base = ""
         if self.target.embedded:
-            self.thread = await self.target.create_thread()
+            self.thread = await self.target.shared(TargetThreads).create()
             base = base_path(self.surface.profile, self.job.assistant, self.thread)
         await self._open_session(base)
         return self.surface.opening(base, self.job.input)

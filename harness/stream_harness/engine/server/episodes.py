@@ -14,9 +14,10 @@ from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_object
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import Reader, Request
-from stream_harness.peers.langgraph_api import LangGraphApi, run_request
 from stream_harness.protocols.base import Event, Subscription, Surface
+from stream_harness.protocols.langgraph.api import LangGraphApi, run_request
 from stream_harness.protocols.langgraph.runs import RUNS
+from stream_harness.protocols.langgraph.target_threads import TargetThreads
 
 _RUN_STREAM, _THREAD_STREAM, _WAIT = RUNS.surfaces
 _MOST_ANSWERS = 3
@@ -156,7 +157,7 @@ class ThreadEpisode(Episode):
     paused_for: Sequence[Any] = ()
 
     async def play(self, api: LangGraphApi) -> None:
-        self.thread = await self.target.create_thread()
+        self.thread = await self.target.shared(TargetThreads).create()
         lasting = [self.watch(s, f"/threads/{self.thread}") for s in self.surfaces if s.stays_open]
         await asyncio.gather(*map(self.attach, lasting))
         state = await self._run(api, lasting, "resume-during-run", answering=False)
@@ -183,7 +184,7 @@ class ThreadEpisode(Episode):
         own = await self.start(api, answering)
         for watch in own:
             watch.begin_run(aspect, self.live_schedules(watch))
-        status = await self.target.finish_of_run(api, self.thread, self.runs)
+        status = await self.target.shared(TargetThreads).finish_of_run(self.thread, self.runs, api)
         await asyncio.gather(*(watch.end_run(self.runs) for watch in lasting + own))
         state = await api.state(self.thread)
         self.paused_for = [as_object(one).get("id") for one in _interrupts(state)]
@@ -276,7 +277,7 @@ class WaitEpisode(Episode):
     aspects = ("wait",)
 
     async def play(self, api: LangGraphApi) -> None:
-        self.thread = await self.target.create_thread()
+        self.thread = await self.target.shared(TargetThreads).create()
         [case] = self.case_names()
         opening = run_request(
             self.thread, "/wait", assistant_id=self.job.assistant, input=self.job.input
@@ -289,7 +290,7 @@ class WaitEpisode(Episode):
         if caller.failure or not caller.follower:
             raise TargetError(f"runs/wait failed: {caller.failure}")
         joiner = self.audience.start(Probe(_WAIT, caller.follower.subscription, case, "witness"))
-        await self.target.finish_of_run(api, self.thread, 1)
+        await self.target.shared(TargetThreads).finish_of_run(self.thread, 1, api)
         await until(lambda: caller.task.done() and joiner.task.done(), 10)
         await api.state(self.thread)
 
@@ -301,7 +302,7 @@ class CancelEpisode(Episode):
     aspects = ("uncut", "resume-after-run")
 
     async def play(self, api: LangGraphApi) -> None:
-        self.thread = await self.target.create_thread()
+        self.thread = await self.target.shared(TargetThreads).create()
         opening = run_request(
             self.thread, "/stream", assistant_id=self.job.assistant, input=self.job.input
         )
@@ -311,7 +312,7 @@ class CancelEpisode(Episode):
         cancel = Request(0, 0, "POST", f"{watch.source}/cancel?wait=true")
         caller = Probe(_WAIT, Subscription(watch.source), watch.base, opening=cancel)
         await self.audience.listen(caller, 30)
-        await self.target.finish_of_run(api, self.thread, 1)
+        await self.target.shared(TargetThreads).finish_of_run(self.thread, 1, api)
         await watch.end_run(1)
         await self.wind_up([watch])
 
@@ -325,7 +326,7 @@ class FeedEpisode(Episode):
     async def source(self) -> str:
         if not self.target.embedded:
             return "/"
-        self.thread = await self.target.create_thread()
+        self.thread = await self.target.shared(TargetThreads).create()
         return f"/sse/{self.job.assistant}?stream={self.thread}"
 
     async def play(self, api: LangGraphApi) -> None:

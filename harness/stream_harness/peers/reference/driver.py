@@ -10,7 +10,6 @@ from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Request
 from stream_harness.peers.drivers.protocol import PROTOCOL, CallOffer, Driver, Hello, Report
-from stream_harness.peers.langgraph_api import LangGraphApi, run_request
 from stream_harness.peers.reference.follower import (
     Endpoint,
     Follower,
@@ -19,6 +18,7 @@ from stream_harness.peers.reference.follower import (
     new_session,
 )
 from stream_harness.protocols.base import Event, Filter, Subscription, Surface
+from stream_harness.protocols.langgraph.api import LangGraphApi, run_request
 from stream_harness.protocols.registry import Profiles
 from stream_harness.protocols.yaml.surface import declared_calls
 

@@ -1,26 +1,14 @@
 """The calls of a LangGraph server that are no streams."""
 
-import asyncio
 from typing import Any
 
-import aiohttp
-
 from stream_harness.model.errors import TargetError
-from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, dump, parse
+from stream_harness.model.jsonvalue import as_list, as_object, dump, parse
 from stream_harness.model.trace import Request
-from stream_harness.peers.reference.follower import Endpoint
+from stream_harness.peers.json_api import JsonApi
 from stream_harness.protocols.sse.surface import EVENT_STREAM
 
 STREAM_MODES = ["values", "updates", "messages-tuple", "custom"]
-_BUSY_TRIES = 6
-_CALL_SECONDS = 30
-
-
-class Refused(TargetError):
-    def __init__(self, call: str, status: int, body: bytes) -> None:
-        detail = " ".join(body[:2000].decode(errors="replace").split())
-        super().__init__(f"{call} was answered with HTTP {status}: {detail}".rstrip(": "))
-        self.status = status
 
 
 def run_request(thread: str, action: str, **body: Any) -> Request:
@@ -34,34 +22,7 @@ def run_request(thread: str, action: str, **body: Any) -> Request:
     return Request(0, 0, "POST", f"{owner}/runs{action}", headers, dump(defaults | body))
 
 
-class LangGraphApi:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
-
-    async def call(self, method: str, path: str, body: Any = None) -> Any:
-        """A 429 means that the request was not acted on, so even a POST can be sent again."""
-        for attempt in range(_BUSY_TRIES):
-            try:
-                async with self.endpoint.session.request(
-                    method,
-                    self.endpoint.url + path,
-                    json=body,
-                    headers=self.endpoint.headers,
-                    allow_redirects=False,
-                    timeout=aiohttp.ClientTimeout(total=_CALL_SECONDS),
-                ) as response:
-                    content = await response.read()
-            except (aiohttp.ClientError, TimeoutError) as error:
-                reason = str(error) or f"no answer in {_CALL_SECONDS} s"
-                raise TargetError(f"{method} {path} failed: {reason}") from None
-            if response.status != 429:
-                break
-            asked = response.headers.get("Retry-After", "")
-            await asyncio.sleep(min(int(asked), 60) if asked.isdecimal() else 0.5 * 2**attempt)
-        if response.status >= 300:
-            raise Refused(f"{method} {path}", response.status, content)
-        return None if (value := parse(content)) is UNREADABLE else value
-
+class LangGraphApi(JsonApi):
     async def command(self, thread: str, method: str, **params: Any) -> dict[str, Any]:
         command = {"id": 1, "method": method, "params": params}
         reply = as_object(await self.call("POST", f"/threads/{thread}/commands", command))
