@@ -177,6 +177,21 @@ class Seen(_Record, tag="seen", frozen=True):
     value: Any = None
 
 
+class Paused(_Record, tag="paused", frozen=True):
+    """From `t`, the harness or the client's process was stopped, short of CPU or busy."""
+
+    t: float
+    seconds: float
+    who: Literal["harness", "client"] = "harness"
+
+
+class Waited(_Record, tag="waited", frozen=True):
+    """The client asked to sleep so long before its next attempt, whatever the sleep then took."""
+
+    t: float
+    seconds: float
+
+
 Record = (
     Header
     | Request
@@ -190,6 +205,8 @@ Record = (
     | Settled
     | Call
     | Seen
+    | Paused
+    | Waited
 )
 
 
@@ -199,7 +216,7 @@ class Recorder:
     def __init__(self, add: Callable[[Record], object]) -> None:
         self.add = add
         self.next_conn = count(1).__next__
-        self._began = monotonic()
+        self.began = monotonic()
 
     def now(self) -> float:
-        return (monotonic() - self._began) * 1e6 // 1 / 1e6
+        return (monotonic() - self.began) * 1e6 // 1 / 1e6

@@ -14,12 +14,14 @@ from stream_harness.model.trace import (
     Fired,
     Header,
     Message,
+    Paused,
     Reader,
     Record,
     Request,
     Response,
     Seen,
     Settled,
+    Waited,
 )
 from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
@@ -76,6 +78,8 @@ class Evidence:
         self.readers: dict[str, Reader] = {}
         self.call: Call | None = None
         self.seen: list[Seen] = []
+        self.pauses: list[Paused] = []
+        self.waits: list[Waited] = []
         exchanges: dict[int, Exchange] = {}
         settled: set[str] = set()
         for record in _batched(records):
@@ -92,6 +96,10 @@ class Evidence:
                 self.readers[record.name] = record
             elif isinstance(record, Call):
                 self.call = record
+            elif isinstance(record, Paused):
+                self.pauses.append(record)
+            elif isinstance(record, Waited):
+                self.waits.append(record)
             elif isinstance(record, Settled):
                 settled.add(record.reader)
             elif (exchange := exchanges.get(record.conn)) is None:
@@ -156,6 +164,19 @@ class Evidence:
     def role(self, exchange: Exchange) -> str:
         reader = self.readers.get(exchange.reader)
         return reader.role if reader else ""
+
+    def paused_between(self, start: float, end: float) -> float:
+        """For how many of these seconds the harness or the client was not running."""
+        paused = 0.0
+        for pause in sorted(self.pauses, key=lambda pause: pause.t):
+            until = min(end, pause.t + pause.seconds)
+            paused += max(0.0, until - max(start, pause.t))
+            start = max(start, until)
+        return paused
+
+    def running_time(self, start: float, end: float) -> float:
+        """The part of a span that may be counted against a peer."""
+        return end - start - self.paused_between(start, end)
 
     def page_loaded(self, start: float, end: float) -> bool:
         """Whether a browser asked for a page meanwhile, whose script knows nothing of the last."""
