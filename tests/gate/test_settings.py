@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 from stream_harness import Rig
-from stream_harness.engine.configuration import command_for, load_settings
+from stream_harness.engine.configuration import load_settings
+from stream_harness.engine.reproduce import command_for
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.settings import Settings
 

@@ -14,11 +14,12 @@ from click import unstyle
 from stream_harness.api.background import Background
 from stream_harness.api.commands import settings_from
 from stream_harness.api.outcome import Outcome
-from stream_harness.engine.configuration import judge_for, redactor_for
+from stream_harness.engine.configuration import judge_for
 from stream_harness.engine.live.chaos import Chaos
 from stream_harness.engine.live.session import ProxySession, Shown
 from stream_harness.engine.live.spool import HEADER, Memory
 from stream_harness.engine.live.verdict import conclude
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.upstream import Upstream

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from stream_harness.cli.options import VERDICT, address, listen, settings_options
-from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.live.log import TrafficLog
 from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE, URL_VARIABLE, ProxyCommand
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.listening import server_context

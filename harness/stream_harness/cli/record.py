@@ -5,8 +5,9 @@ import click
 
 from stream_harness.cli.options import TARGET, settings_options
 from stream_harness.engine import loop
-from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.context import open_context
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.record import record_jobs
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings

@@ -5,8 +5,9 @@ import click
 from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, settings_options
 from stream_harness.cli.outcome import perform
 from stream_harness.engine import loop
-from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.gate import open_plans, run_gate
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.selection import Select, selection
 from stream_harness.model.settings import Settings
 from stream_harness.report.escaping import visible

@@ -8,7 +8,8 @@ from tempfile import mkdtemp
 
 import msgspec
 
-from stream_harness.engine.configuration import command_for, redactor_for
+from stream_harness.engine.privacy import redactor_for
+from stream_harness.engine.reproduce import command_for
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FORMAT, Header

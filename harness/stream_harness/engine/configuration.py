@@ -2,22 +2,17 @@
 
 import os
 import re
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
-from stream_harness.model.errors import HarnessError, InputError, UsageError, unknown
+from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
-from stream_harness.model.trace import Request
 from stream_harness.model.verdict import Level
 from stream_harness.protocols.base import Profile
 from stream_harness.protocols.registry import CODED, Profiles
-from stream_harness.traces.redaction import Redactor
 
 # The rules are imported late, since a proxy needs none of them until it ends.
 if TYPE_CHECKING:
@@ -30,12 +25,6 @@ _PATHS = (
     *("json", "junit", "markdown", "html", "out"),
 )
 _SUBJECTS = ("target_url", "client", "client_cmd")
-# What a command needs in order to run the same cases on the same subject.
-_REPRODUCING = (
-    *(*_SUBJECTS, "client_python", "client_dir", "profile", "assistant", "input", "respond"),
-    *("workload", "golden", "ca_file", "max_runs", "run_timeout", "scenario", "traces"),
-    *("slow", "sweep", "seed"),
-)
 
 
 def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings:
@@ -130,29 +119,6 @@ def headers_of(settings: Settings) -> dict[str, str]:
     return headers
 
 
-def redactor_for(settings: Settings) -> Redactor:
-    """Whatever a user passes as a header may be a credential, under any name."""
-    headers = headers_of(settings)
-    redactor = Redactor(value for value in headers.values() if _looks_opaque(value))
-    redactor.learn_headers(headers)
-    redactor.learn(Request(0, 0, "GET", settings.target_url or ""))
-    return redactor
-
-
-@contextmanager
-def redacted_errors(settings: Settings) -> Iterator[None]:
-    """An error may quote the target, which may quote our credentials."""
-    try:
-        yield
-    except HarnessError as error:
-        error.args = (redactor_for(settings).text(str(error)),)
-        raise
-
-
-def _looks_opaque(value: str) -> bool:
-    return len(value) >= 12 and not re.fullmatch(r"[a-z]+/[a-z+-]+", value)
-
-
 def profiles_of(settings: Settings, exclusive: bool = False) -> tuple[Profiles, list[str]]:
     """The profiles that may claim a stream, and the names of those that were asked for."""
     own = {name: _own_profile(Path(name)) for name in settings.profile if _is_file(name)}
@@ -187,15 +153,3 @@ def judge_for(settings: Settings, exclusive: bool = False) -> "Judge":
             raise UsageError(f"--level {setting}: {unknown('level', level, get_args(Level))}")
         levels[rule] = level
     return Judge(profiles_of(settings, exclusive)[0], levels)
-
-
-def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:
-    """Headers are left out, since they may be credentials."""
-    words = ["stream-harness", command]
-    for option in fields(Settings):
-        value = getattr(settings, option.name)
-        if option.name in _REPRODUCING and option.name not in without and value != option.default:
-            flag = _flag(option.name)
-            for one in value if isinstance(value, tuple) else [value]:
-                words += [flag] if one is True else [flag, str(one)]
-    return shlex.join([*words, *more])

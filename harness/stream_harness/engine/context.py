@@ -6,8 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from stream_harness.engine.client.runner import Runner
-from stream_harness.engine.configuration import judge_for, profiles_of, redacted_errors
+from stream_harness.engine.configuration import judge_for, profiles_of
 from stream_harness.engine.preflight import Survey, survey
+from stream_harness.engine.privacy import redacted_errors
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.settings import Settings

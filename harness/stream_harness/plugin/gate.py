@@ -10,8 +10,9 @@ from click import unstyle
 
 from stream_harness.engine import loop
 from stream_harness.engine.conclusion import Concluder, Conclusion
-from stream_harness.engine.configuration import load_settings, redactor_for
+from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.gate import open_plans, run_gate
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.plugin.items import ROOT, CaseItem, GateCollector, Outcomes

@@ -7,7 +7,7 @@ from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.client.watchdog import timed_out
-from stream_harness.engine.configuration import command_for
+from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.target import MAX_CONNECTIONS
 from stream_harness.model.trace import Request, Seen
 from stream_harness.results.tally import Tally, Trial

@@ -3,10 +3,10 @@
 import asyncio
 from pathlib import Path
 
-from stream_harness.engine.configuration import command_for
 from stream_harness.engine.context import RunContext
 from stream_harness.engine.incidents.check import check_files
 from stream_harness.engine.incidents.replay import Recording, play
+from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.selection import Select, as_word, unused
 from stream_harness.model.errors import InputError

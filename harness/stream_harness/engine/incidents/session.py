@@ -9,11 +9,11 @@ import msgspec
 
 from stream_harness.engine.client.gate import Scheduler
 from stream_harness.engine.client.plan import ClientPlan
-from stream_harness.engine.configuration import command_for
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
 from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.replay import Recording, play
 from stream_harness.engine.incidents.story import tell
+from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.scenarios import name_after, scenario_text, variations_of
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink

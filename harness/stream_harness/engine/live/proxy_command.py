@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from stream_harness.engine import loop
-from stream_harness.engine.configuration import judge_for, profiles_of, redactor_for
+from stream_harness.engine.configuration import judge_for, profiles_of
 from stream_harness.engine.live.chaos import Chaos
 from stream_harness.engine.live.command import run_command
 from stream_harness.engine.live.session import ProxySession, Stretch
 from stream_harness.engine.live.spool import spool
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec, Record

@@ -7,8 +7,8 @@ from pathlib import Path
 from time import monotonic
 
 from stream_harness.captures.read import read_incident
-from stream_harness.engine.configuration import command_for
 from stream_harness.engine.preflight import LANGGRAPH, Survey
+from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.selection import Select
 from stream_harness.engine.server.calls import episodes_of
 from stream_harness.engine.server.coverage import Coverage
