@@ -54,6 +54,8 @@ class Subscription(Struct, frozen=True):
     count: int = 1
     # The body of the request, where a resume has to repeat it.
     body: str = ""
+    # The headers that belong to this run, which a resume repeats.
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class Flaw(Struct, frozen=True):
@@ -130,6 +132,12 @@ class Surface(ABC):
     start_cursor: str | None = None
     # Whether a dropped stream can be picked up again at all.
     resumable = True
+    # Whether a resume carries no cursor, so that the server sends the stream from its start.
+    replays_from_start = False
+    # Whether a resume may open with one event that sums up all before it, in place of a replay.
+    has_snapshots = False
+    # What a run does when its first reader leaves.
+    on_disconnect: Literal["continue", "stop"] = "continue"
     # Whether the protocol tells clients to drop an event whose key they have seen.
     promises_dedup = False
     # Whether a client chooses among named channels, and may hold a connection for each choice.
@@ -206,6 +214,10 @@ class Surface(ABC):
 
     def is_failure(self, event: Event) -> bool:
         """Whether the event says that the run failed, which a client may raise."""
+        return False
+
+    def is_snapshot(self, event: Event) -> bool:
+        """Whether the event sums up all that came before it."""
         return False
 
     def starts_run(self, request: Request) -> bool:

@@ -1,6 +1,5 @@
 """Dotted names for the parts of an event or a request, and conditions on them."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -121,9 +120,3 @@ def _test(wanted: Any) -> Callable[[list[Any]], bool]:
     if isinstance(wanted, str) and wanted.endswith("*"):
         return lambda found: any(isinstance(s, str) and s.startswith(wanted[:-1]) for s in found)
     return lambda found: wanted in found
-
-
-def path_pattern(path: str) -> re.Pattern[str]:
-    """Matches a URL's path under any base, which is the group `base`."""
-    tail = re.escape(path.partition("?")[0].rstrip("/"))
-    return re.compile("(?P<base>.*?)" + tail.replace(r"\{stream\}", "(?P<stream>[^/]+)") + "/?")

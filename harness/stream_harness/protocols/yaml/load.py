@@ -10,8 +10,10 @@ from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.verdict import Level
 from stream_harness.protocols.base import Profile
 from stream_harness.protocols.yaml.fields import alternatives
-from stream_harness.protocols.yaml.schema import Description, RequestSpec, Resume, When
-from stream_harness.protocols.yaml.surface import STREAM, YamlSurface
+from stream_harness.protocols.yaml.naming import resuming_request, slot_of
+from stream_harness.protocols.yaml.schema import Carrier, Description, RequestSpec, Resume, When
+from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.protocols.yaml.templates import STREAM, UNIQUE
 
 _SHIPPED = Path(__file__).parent / "shipped"
 # The order in which they are offered a request: a revision comes before the one that takes any.
@@ -51,8 +53,11 @@ def _problems(description: Description) -> Iterator[Problem]:
     if STREAM in description.request.path:
         yield "request.path", f"only a resume's path can hold {STREAM}"
     yield from _when("request.when", description.request.when, _OF_REQUEST)
+    for at, route in enumerate(description.request.also):
+        yield from _call(f"request.also[{at}]", RequestSpec(path=route.path))
+        yield from _when(f"request.also[{at}].when", route.when, _OF_REQUEST)
     if description.resume:
-        yield from _resume(description.resume, description.request)
+        yield from _resume(description, description.resume)
     yield from _field("events.kind", events.kind or "-", ("event", "data"))
     yield from _field("events.order", events.order, ("id", "data"))
     yield from _field("events.key", events.key, ("id", "data"))
@@ -95,20 +100,43 @@ def _call(place: str, call: RequestSpec) -> Iterator[Problem]:
             yield f"{place}.headers", "a header is a name and one line of text"
 
 
-def _resume(resume: Resume, opening: RequestSpec) -> Iterator[Problem]:
-    carrier = resume.carrier
+def _resume(description: Description, resume: Resume) -> Iterator[Problem]:
+    again = resuming_request(description)
+    if resume.carrier:
+        yield from _carrier(resume.carrier, again)
+        yield from _field("resume.cursor", resume.cursor or "-", ("id", "data"))
+        if resume.cursor == "id" and description.framing == "ndjson":
+            yield "resume.cursor", "JSON Lines have no SSE id: name a field, such as data.seq"
+    elif resume.cursor != "id":
+        yield "resume.carrier", "say which header, query or body field carries the cursor"
+    yield from _call("resume", again)
+    yield from _field("resume.stream", resume.stream, ("header", "body", "query", "data"))
+    yield from _when("resume.when", resume.when, _OF_REQUEST)
+    yield from _when("resume.snapshot", resume.snapshot)
+    is_named = slot_of(again, STREAM) is not None
+    has_name = bool(resume.stream or slot_of(description.request, UNIQUE))
+    if (is_named and not has_name) or (resume.stream and not is_named):
+        yield "resume", f"`stream` and one {STREAM} in `path` or `body` go together"
+    is_feed = description.request.method == "GET" and not is_named
+    if UNIQUE in again.path and not is_feed:
+        yield "resume.path", f"write {STREAM} for the stream's name"
+    same_request = (again.method, again.body) == (description.request.method, None)
+    same_request = same_request and again.path.replace(STREAM, UNIQUE) == description.request.path
+    if not (resume.carrier or is_feed) and (same_request or not is_named):
+        yield (
+            "resume",
+            "nothing would tell this request from a new run: give a `carrier`, "
+            f"or a `path` or `body` of its own that holds {STREAM}",
+        )
+
+
+def _carrier(carrier: Carrier, again: RequestSpec) -> Iterator[Problem]:
     if sum(map(bool, (carrier.header, carrier.query, carrier.body))) != 1:
         yield "resume.carrier", "give exactly one of header, query and body"
     if carrier.header and not _TOKEN.fullmatch(carrier.header):
         yield "resume.carrier.header", "this is no header's name"
-    if carrier.body and (resume.method or ("GET" if resume.path else opening.method)) == "GET":
+    if carrier.body and again.method == "GET":
         yield "resume.carrier", "a GET has no body to carry the cursor; add `method: POST`"
-    yield from _call("resume", RequestSpec(path=resume.path or "/"))
-    if (resume.path or "").partition("?")[0].count(STREAM) != bool(resume.stream):
-        yield "resume", f"`stream` and one {STREAM} in `path` go together"
-    yield from _field("resume.cursor", resume.cursor or "-", ("id", "data"))
-    yield from _field("resume.stream", resume.stream, ("data",))
-    yield from _when("resume.when", resume.when, _OF_REQUEST)
 
 
 def _when(place: str, when: When, roots: tuple[str, ...] = _OF_EVENT) -> Iterator[Problem]:

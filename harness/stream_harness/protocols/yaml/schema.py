@@ -16,8 +16,14 @@ class RequestSpec(Struct, forbid_unknown_fields=True):
     body: dict[str, Any] | None = None
 
 
+class Route(Struct, forbid_unknown_fields=True):
+    path: str
+    when: When = None
+
+
 class Opening(RequestSpec):
     when: When = None
+    also: list[Route] = []
 
 
 class Carrier(Struct, forbid_unknown_fields=True):
@@ -27,11 +33,14 @@ class Carrier(Struct, forbid_unknown_fields=True):
 
 
 class Resume(Struct, forbid_unknown_fields=True):
-    carrier: Carrier
+    carrier: Carrier | None = None
     cursor: str = "id"
     method: Method | None = None
     path: str | None = None
+    headers: dict[str, str] = {}
+    body: dict[str, Any] | None = None
     stream: str = ""
+    snapshot: When = None
     when: When = None
     only_with: dict[str, Any] = {}
     one_reader: bool = False
@@ -94,6 +103,8 @@ class Description(Struct, kw_only=True, forbid_unknown_fields=True):
     format: int = 1
     name: str
     summary: str = ""
+    framing: Literal["sse", "ndjson"] = "sse"
+    on_disconnect: Literal["continue", "stop"] | None = None
     request: Opening = field(default_factory=Opening)
     resume: Resume | None = None
     events: Events = field(default_factory=Events)
