@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from stream_harness.model.effects import Effect
 from stream_harness.model.trace import Ending, FaultSpec
 from stream_harness.wire.websocket import Packet
 
@@ -38,6 +39,8 @@ class Fire(Struct, frozen=True):
     index: int
     spec: FaultSpec
     detail: str
+    effects: tuple[Effect, ...]
+    seconds: float | None
     confirm: Callable[[], None]
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from stream_harness.faults.actions import Action, Answer, Fire
-from stream_harness.faults.base import Armed, Fault, Stage, Trigger
+from stream_harness.faults.base import Armed, Fault, Trigger
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec, Request, Response
@@ -24,7 +24,9 @@ class Schedule:
     @property
     def interrupted(self) -> bool:
         """Whether a fault has cut or stalled a connection yet."""
-        return any(one.fired and one.fault.stage in (Stage.CUT, Stage.STALL) for one in self.armed)
+        return any(
+            armed.fired and {"cuts", "stalls"} & set(armed.fault.effects) for armed in self.armed
+        )
 
     def arm(self, specs: Sequence[FaultSpec]) -> None:
         faults = [build_fault(spec) for spec in specs]

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from stream_harness.faults.actions import Action, Answer, Fire
 from stream_harness.faults.frames import Frame, Framing, Transport
+from stream_harness.model.effects import Effect
 from stream_harness.model.trace import FaultSpec, Request
 from stream_harness.protocols.base import Surface
 
@@ -41,6 +42,8 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The keys that aim any fault. Most faults need only `name`, a docstring and `apply`."""
 
     name: ClassVar[str]
+    # What it does to a stream. The rules go by this, and never by the name.
+    effects: ClassVar[tuple[Effect, ...]] = ()
     stage: ClassVar[Stage] = Stage.EDIT
     # Whether `byte` may name a place inside the event that is aimed at.
     aims_inside: ClassVar[bool] = False
@@ -117,6 +120,11 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def idle_seconds(self) -> float | None:
         """How long the upstream must be silent for `on_idle` to be called."""
+        return None
+
+    @property
+    def stall_seconds(self) -> float | None:
+        """If it stalls, and not for ever: for how long."""
         return None
 
     def answer(self) -> Answer | None:
@@ -238,7 +246,10 @@ class Trigger:
         if not self.hits:
             self.armed.times_left -= 1
         self.hits += 1
-        return Fire(self.armed.index, self.armed.spec, detail, self._confirm)
+        armed, fault = self.armed, self.fault
+        return Fire(
+            armed.index, armed.spec, detail, fault.effects, fault.stall_seconds, self._confirm
+        )
 
     def mark(self, frame: Frame, event: int = 0) -> None:
         """Fires just before the frame's bytes."""

@@ -154,6 +154,7 @@ class Cut(_Stop, frozen=True):
     """
 
     name = "cut"
+    effects = ("breaking", "cuts")
     stage = Stage.CUT
 
     how: Annotated[Literal["fin", "rst", "eof", "close"], Meta(description="the ending")] = "fin"
@@ -192,9 +193,14 @@ class Stall(_Stop, frozen=True):
     """Goes silent with the socket open, for a time or for ever."""
 
     name = "stall"
+    effects = ("breaking", "stalls")
     stage = Stage.STALL
 
     seconds: Annotated[Seconds | None, Meta(description="how long; for ever if left out")] = None
+
+    @property
+    def stall_seconds(self) -> float | None:
+        return self.seconds
 
     def actions(self, trigger: Trigger) -> tuple[Action, ...]:
         return (Wait(inf if self.seconds is None else self.seconds),)

@@ -15,6 +15,7 @@ class Drop(Fault, frozen=True):
     """Leaves out an event."""
 
     name = "drop"
+    effects = ("lossy",)
     stage = Stage.DROP
 
     def apply(self, frame: Frame, trigger: Trigger) -> list[Frame]:
@@ -28,6 +29,7 @@ class Duplicate(Fault, frozen=True):
     """Sends an event twice. A copy that is still owed when the stream ends is sent then."""
 
     name = "duplicate"
+    effects = ("repeating",)
     stage = Stage.DUPLICATE
 
     after: Annotated[int, Meta(ge=0, le=10_000, description="events before the copy")] = 0
@@ -61,6 +63,7 @@ class Replay(Fault, frozen=True):
     """After the aimed event, sends again every event that the connection has delivered."""
 
     name = "replay"
+    effects = ("repeating",)
     stage = Stage.REPLAY
 
     def on_frame(self, frame: Frame, trigger: Trigger) -> list[Frame]:
@@ -81,6 +84,7 @@ class Reorder(Fault, frozen=True):
     """Swaps an event with the next. If none comes in two seconds, it tries the next pair."""
 
     name = "reorder"
+    effects = ("lossy", "reorders")
     stage = Stage.REORDER
 
     @property
@@ -114,6 +118,7 @@ class Renumber(LastingFault, frozen=True):
     """Numbers the events afresh from the aimed one on, as a restarted server would."""
 
     name = "renumber"
+    effects = ("lossy", "renumbers")
     stage = Stage.EDIT
 
     start: Annotated[int, Meta(ge=0, le=1 << 62, description="the first new number")] = 1
@@ -143,6 +148,7 @@ class Corrupt(Fault, frozen=True):
     """Overwrites one byte with `#`: the aimed one, or else the first of the event's data."""
 
     name = "corrupt"
+    effects = ("lossy", "garbles")
     aims_inside = True
 
     @property

@@ -33,6 +33,7 @@ class EmptyId(_SseFault, frozen=True):
     """Gives an event an empty id, which clears a client's last event id."""
 
     name = "empty-id"
+    effects = ("legal", "reframes", "changes-ids")
 
     alone: Annotated[bool, Meta(description="in a block of its own, after the event")] = False
 
@@ -50,6 +51,7 @@ class MissingId(_SseFault, frozen=True):
     """Takes the id out of events, so that they inherit the one before."""
 
     name = "missing-id"
+    effects = ("legal", "reframes", "changes-ids")
 
     count: Annotated[Count, Meta(description="how many events")] = 1
 
@@ -71,6 +73,7 @@ class OddId(_SseFault, frozen=True):
     """
 
     name = "odd-id"
+    effects = ("legal", "reframes", "changes-ids", "replaces-ids")
 
     id: Annotated[
         Annotated[str, Meta(pattern=r"^[^\r\n\ud800-\udfff]+\Z")] | None,
@@ -103,6 +106,7 @@ class Retry(_SseFault, frozen=True):
     """Starts an event with a `retry:` line, which sets a client's delay before it reconnects."""
 
     name = "retry"
+    effects = ("legal", "reframes", "sets-retry")
 
     ms: Annotated[int, Meta(ge=0, le=1 << 62, description="the delay in milliseconds")] = 50
 
@@ -117,6 +121,7 @@ class Heartbeat(Fault, frozen=True):
     """Sends a comment, or on a WebSocket a ping: by an event, inside it, or when idle."""
 
     name = "heartbeat"
+    effects = ("legal", "reframes", "adds-non-events")
     stage = Stage.INSERT
 
     at: Annotated[

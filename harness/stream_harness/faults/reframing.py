@@ -41,6 +41,7 @@ class LineEnds(_SseReframing, frozen=True):
     """Ends every line with CR, LF or CRLF."""
 
     name = "line-ends"
+    effects = ("legal", "reframes")
 
     style: Annotated[Literal["cr", "lf", "crlf"], Meta(description="the line end")] = "cr"
 
@@ -54,6 +55,7 @@ class FieldOrder(_SseReframing, frozen=True):
     """Writes each event's fields in another order, after any other lines that it has."""
 
     name = "field-order"
+    effects = ("legal", "reframes")
 
     order: Annotated[
         Literal[
@@ -81,6 +83,7 @@ class Multiline(_SseReframing, frozen=True):
     """Spreads JSON data over several data lines, where that leaves its value the same."""
 
     name = "multiline"
+    effects = ("legal", "reframes")
 
     def change(self, frame: Frame, trigger: Trigger) -> bool:
         data = frame.block.data or b""
@@ -98,6 +101,7 @@ class Terse(_SseReframing, frozen=True):
     """Leaves out what is optional: the space after a colon, and the colon before no value."""
 
     name = "terse"
+    effects = ("legal", "reframes")
 
     def change(self, frame: Frame, trigger: Trigger) -> bool:
         if frame.block.data is None:
@@ -111,6 +115,7 @@ class UnknownField(_SseReframing, frozen=True):
     """Begins each event with a field that the standard does not have, and says to ignore."""
 
     name = "unknown-field"
+    effects = ("legal", "reframes")
 
     def change(self, frame: Frame, trigger: Trigger) -> bool:
         if frame.block.data is None:
@@ -124,6 +129,7 @@ class Bom(_SseReframing, frozen=True):
     """Starts the body with a byte order mark."""
 
     name = "bom"
+    effects = ("legal", "reframes")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,6 +158,7 @@ class Fragment(_Pacing, frozen=True):
     """Sends small pieces: each its own write, and its own HTTP chunk or WebSocket frame."""
 
     name = "fragment"
+    effects = ("legal", "splits")
 
     size: Annotated[Count, Meta(description="the bytes in a piece")] = 1
 
@@ -166,6 +173,7 @@ class Latency(_Pacing, frozen=True):
     """Delivers each part of the body a fixed time after the upstream sent it."""
 
     name = "latency"
+    effects = ("legal",)
 
     seconds: Annotated[Seconds, Meta(description="the delay")] = 0.1
 
@@ -178,6 +186,7 @@ class Throttle(_Pacing, frozen=True):
     """Limits the rate at which the body is delivered."""
 
     name = "throttle"
+    effects = ("legal", "splits")
 
     rate: Annotated[Count, Meta(description="bytes a second, framing included")] = 10_000
 
@@ -193,6 +202,7 @@ class Coalesce(LastingFault, frozen=True):
     """
 
     name = "coalesce"
+    effects = ("legal", "reframes")
     stage = Stage.COALESCE
 
     count: Annotated[int, Meta(ge=2, le=10_000, description="how many to join")] = 10

@@ -18,6 +18,7 @@ class Status(Fault, frozen=True):
     """Answers with an error or an HTML page. The upstream never sees the request."""
 
     name = "status"
+    effects = ("breaking", "refuses")
 
     code: Annotated[
         Annotated[int, Meta(ge=200, le=599)] | None,
@@ -50,6 +51,7 @@ class Rewind(Fault, frozen=True):
     """Takes the cursor out of a request that has one, so the server replays from the start."""
 
     name = "rewind"
+    effects = ("repeating", "takes-cursor")
 
     @property
     def phase(self) -> Literal["request"]:

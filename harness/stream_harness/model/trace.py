@@ -10,8 +10,10 @@ from time import monotonic
 from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from stream_harness.model.arguments import check_arguments
+from stream_harness.model.effects import UNRECORDED_EFFECTS, Effect
 
 FORMAT = 1
 
@@ -96,11 +98,17 @@ class Fired(_Record, tag="fault", frozen=True):
     index: int
     fault: FaultSpec
     detail: str = ""
+    effects: tuple[Effect, ...] = ()
+    # How long a stall lasts, unless that is for ever.
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         named = isinstance(self.fault.get("fault"), str)
         if not named or not isinstance(self.fault.get("seconds") or 0, int | float):
             raise ValueError("a fault needs its name in `fault`, and a number in any `seconds`")
+        if not self.effects:
+            force_setattr(self, "effects", UNRECORDED_EFFECTS.get(self.fault["fault"], ()))
+            force_setattr(self, "seconds", self.fault.get("seconds"))
 
 
 class End(_Record, tag="end", frozen=True):

@@ -60,7 +60,8 @@ class Journal:
     def fired(self, fire: Fire) -> None:
         if not self.ended:
             fire.confirm()
-            self.add(Fired(self.conn, self.now(), fire.index, fire.spec, fire.detail))
+            what = fire.index, fire.spec, fire.detail, fire.effects, fire.seconds
+            self.add(Fired(self.conn, self.now(), *what))
 
     def end(self, by: Party, how: Ending, code: int | None = None, detail: str = "") -> None:
         """Only the first ending counts."""

@@ -10,7 +10,7 @@ from stream_harness.protocols.base import Event
 from stream_harness.report.columns import START, Column, Columns, Rank
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.application import ViewStory, views_of
-from stream_harness.rules.client.chains import chains_in, ending, fired
+from stream_harness.rules.client.chains import chains_in, ending
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.replay import asked_filter
 from stream_harness.rules.wording import plural, shorten
@@ -109,8 +109,9 @@ def _connection(name: str, stream: Exchange, scene: Scene, columns: Columns) -> 
     lane = Lane(name, " · ".join(start), ending_of(stream), stream)
     if scene.evidence.header.timed and stream is not scene.streams[0]:
         lane.opened = f"+{stream.request.t - scene.streams[0].request.t:.2f} s"
-    # The ending already tells of these two.
-    lane.faults = sorted(fired(stream) - {"cut", "status"})
+    # The ending already tells of a cut or a refusal.
+    untold = [fired for fired in stream.fired if not {"cuts", "refuses"} & set(fired.effects)]
+    lane.faults = sorted({fired.fault["fault"] for fired in untold})
     lane.cursor = next(iter(columns.with_cursor(asked.cursor)), None)
     anchor = next(iter(columns.with_cursor(stream.upstream_cursor)), None)
     after = anchor.rank if anchor else None

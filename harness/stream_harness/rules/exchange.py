@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
+from stream_harness.model.effects import Effect
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.model.trace import (
     Data,
@@ -121,6 +122,11 @@ class Exchange:
         return self.request.reader
 
     @property
+    def effects(self) -> set[Effect]:
+        """What our faults did to it."""
+        return {effect for fired in self.fired for effect in fired.effects}
+
+    @property
     def accepted(self) -> bool:
         """Whether the server itself agreed to stream. A bare body has no status to deny it."""
         response = self.response
@@ -155,7 +161,7 @@ class Exchange:
     def upstream_cursor(self) -> str | None:
         """The cursor that the server was given, which a fault can take away."""
         assert self.surface
-        if any(fired.fault["fault"] == "rewind" for fired in self.fired):
+        if "takes-cursor" in self.effects:
             return self.surface.start_cursor
         return self.subscription.cursor
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
-from stream_harness.rules.client.chains import fired
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.timely import IDLE_LIMIT
@@ -190,7 +189,7 @@ def _closing(pair: _Pair) -> Iterator[Observation]:
             yield pair.accuse("closed-early", message, "open until the origin ends it", seen)
             return
     silence = min(pair.origin.longest_silence, pair.public.longest_silence)
-    if "stall" in fired(pair.origin) or silence >= IDLE_LIMIT:
+    if "stalls" in pair.origin.effects or silence >= IDLE_LIMIT:
         yield pair.held
         yield Remark(f"The path kept a stream open through {silence:.0f} s of silence.")
     else:
@@ -211,7 +210,7 @@ def _hiding(pair: _Pair) -> Iterator[Observation]:
     end, theirs = pair.public.end, pair.origin.end
     broke = theirs is not None and theirs.by == "server" and theirs.how in ("fin", "rst")
     together = end and theirs and abs(end.t - theirs.t) < _OVERDUE
-    if not ("cut" in fired(pair.origin) or (broke and together)):
+    if not ("cuts" in pair.origin.effects or (broke and together)):
         reason = "A cut that becomes a clean end: the origin's stream never broke."
         yield Unsure(reason if pair.same_request else f"{reason} {_PLAY}", "timely")
     elif end is None or end.by != "server":

@@ -60,7 +60,7 @@ class Case:
     def length(self) -> float:
         """A rough rank of how long it waits, so that the long ones can start first."""
         times = (fault.get("times", 1) for fault in self.faults)
-        stalls = any(fault["fault"] == "stall" for fault in self.faults)
+        stalls = any("stalls" in build_fault(fault).effects for fault in self.faults)
         return max((99 if one == "forever" else one for one in times), default=0) + 5 * stalls
 
     def as_scenario(self) -> Scenario:
@@ -100,9 +100,10 @@ def _can_happen(surface: YamlSurface, variation: Variation) -> bool:
             return False
         if str(fault.get("at")).removeprefix("after-") in absent:
             return False
-        if fault["fault"] in ("empty-id", "missing-id", "odd-id") and not surface.cursor_in_id:
+        effects = build_fault(fault).effects
+        if "changes-ids" in effects and not surface.cursor_in_id:
             return False
-        if fault["fault"] == "rewind" and not (surface.is_named or surface.is_feed):
+        if "takes-cursor" in effects and not (surface.is_named or surface.is_feed):
             return False
     return True
 

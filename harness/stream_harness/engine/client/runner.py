@@ -14,7 +14,7 @@ from stream_harness.engine.client.staging import Staging
 from stream_harness.engine.client.watchdog import Watchdog, timed_out
 from stream_harness.engine.server.readers import until
 from stream_harness.engine.target import Target
-from stream_harness.faults.schedule import format_fault
+from stream_harness.faults.schedule import build_fault, format_fault
 from stream_harness.model.errors import TargetError
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import (
@@ -98,7 +98,8 @@ class Runner:
             return self._trial(case, Judgement(unsure=[doubt]), watchdog.records)
         judgement = self.judge.judge(self.judge.read(watchdog.records), server=server)
         # A client that sends no cursor has none to be taken away, and gets the replay anyway.
-        missed = [case.faults[at] for at in unfired if case.faults[at]["fault"] != "rewind"]
+        missed = [case.faults[at] for at in unfired]
+        missed = [fault for fault in missed if "takes-cursor" not in build_fault(fault).effects]
         if missed and not judgement.errors:
             judgement.unsure.append(Unsure(f"{format_fault(missed[0])} never fired"))
         return self._trial(case, judgement, watchdog.records, unfired)

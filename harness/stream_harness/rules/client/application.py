@@ -11,7 +11,7 @@ import msgspec
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.trace import Call
 from stream_harness.protocols.base import Event, Surface
-from stream_harness.rules.client.chains import LOSSY_FAULTS, Chain, ending, fired
+from stream_harness.rules.client.chains import Chain, ending
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.wire.sse import Block
@@ -56,8 +56,8 @@ class ViewStory:
             key=lambda stream: stream.request.t,
         )
         # Where nothing resumes, nothing is ever sent again, so no client looks out for that.
-        lossy = LOSSY_FAULTS if surface.resumable else LOSSY_FAULTS | {"duplicate", "replay"}
-        self.lossy = any(fired(one) & lossy for chain in chains for one in chain.streams)
+        lossy = {"lossy"} if surface.resumable else {"lossy", "repeating"}
+        self.lossy = any(stream.effects & lossy for chain in chains for stream in chain.streams)
         # A client that parses the data may make anything of data that is not JSON.
         if self.field == "json":
             sent = (event for stream in self.streams for event in stream.sent.events)

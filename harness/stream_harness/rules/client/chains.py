@@ -7,33 +7,25 @@ from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
 
-from stream_harness.model.trace import FaultSpec
+from stream_harness.model.trace import Fired
 from stream_harness.protocols.base import Filter, Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import Index
 from stream_harness.rules.lineage import lineages
 
-# After one of these, the events may be wrong in ways that no client can notice.
-LOSSY_FAULTS = frozenset({"drop", "reorder", "renumber", "corrupt"})
-REPEATING_FAULTS = frozenset({"duplicate", "replay", "rewind"})
 _PROMPT_SECONDS = 10
 
 
-def fired(stream: Exchange) -> set[str]:
-    return {one.fault["fault"] for one in stream.fired}
-
-
-def stall_seconds(stall: FaultSpec) -> float:
-    seconds: float | None = stall.get("seconds")
-    return inf if seconds is None else seconds
+def stall_seconds(stall: Fired) -> float:
+    return inf if stall.seconds is None else stall.seconds
 
 
 def is_stalled(stream: Exchange) -> bool:
     """Whether a stall was still in force when the connection ended, or the trace did."""
     ended = stream.end.t if stream.end else inf
-    stalls = (one for one in stream.fired if one.fault["fault"] == "stall")
-    return any(one.t + stall_seconds(one.fault) >= ended for one in stalls)
+    stalls = (fired for fired in stream.fired if "stalls" in fired.effects)
+    return any(stall.t + stall_seconds(stall) >= ended for stall in stalls)
 
 
 def ending(stream: Exchange) -> str:

@@ -8,7 +8,7 @@ from stream_harness.model.trace import Call
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory, views_of
-from stream_harness.rules.client.chains import REPEATING_FAULTS, Chain, chains_in, fired, is_stalled
+from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
 from stream_harness.rules.client.cursors import Harm, check_cursors
 from stream_harness.rules.client.fidelity import check_items, check_projection, read_until
 from stream_harness.rules.client.outcome import (
@@ -121,8 +121,8 @@ def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
         return Harm(False, False, max(map(read_until, stories)))
     finished = any(one.what == "end" for one in stories[0].evidence.seen)
     # A fault that repeats events itself would repeat them under any cursor.
-    replaying = REPEATING_FAULTS | {"odd-id", "renumber", "reorder"}
-    injected = any(fired(one) & replaying for one in stories[0].streams)
+    replaying = {"repeating", "replaces-ids", "renumbers", "reorders"}
+    injected = any(stream.effects & replaying for stream in stories[0].streams)
     return Harm(
         "dedup" in rules and not injected,
         lost and finished and not stories[0].lossy,

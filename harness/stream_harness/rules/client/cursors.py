@@ -6,7 +6,7 @@ from heapq import merge
 from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.rules.client.chains import Chain, ending, fired, is_prompt
+from stream_harness.rules.client.chains import Chain, ending, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
@@ -90,7 +90,7 @@ def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
             shown = at < len(events) and events[at].t <= harm.read_until
             read = shown or ending(stream).startswith("clean") or not evidence.call
             # A client may leave a connection at data that it cannot parse.
-            read &= "corrupt" not in fired(stream)
+            read &= "garbles" not in stream.effects
             cleared_knowingly = right is None and (read or cleared_knowingly)
 
 
@@ -191,7 +191,7 @@ def _orders(evidence: Evidence, chain: Chain, reader: Chain) -> Iterator[Observa
         last = reading.last_order
         if cursor is None or not cursor.isdecimal() or last is None or int(cursor) <= last:
             continue
-        if any("renumber" in fired(stream) for stream in chain.streams):
+        if any("renumbers" in stream.effects for stream in chain.streams):
             message = "The server began its numbers again, but the client resumed from an old one."
             yield _wrong(again, "stale-after-renumber", message, str(last), level="warning")
         elif not evidence.call and _skips(chain, lost, last, int(cursor)):

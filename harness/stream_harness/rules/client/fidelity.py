@@ -5,33 +5,34 @@ from collections.abc import Iterator
 from typing import Any
 
 from stream_harness.model.jsonvalue import as_object
-from stream_harness.model.trace import FaultSpec
+from stream_harness.model.trace import Fired
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import fired, stall_seconds
+from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.wording import accuse, contrast, describe, quote
 from stream_harness.wire.sse import SseParser
 
 _HELD_SECONDS = 1.5
-# Faults that leave the stream legal and whole. They name the cause where a client trips on one.
-_LEGAL = (
-    *("bom", "coalesce", "empty-id", "field-order", "heartbeat", "line-ends", "missing-id"),
-    *("multiline", "odd-id", "retry", "terse", "unknown-field"),
-)
+# A stall that is shorter than this only parts two reads.
+_SPLIT_SECONDS = 1
 _MISREADINGS = ("made-up", "raised")
 
 
-def _condition(fault: FaultSpec) -> str | None:
-    name: str = fault["fault"]
-    if name in ("fragment", "throttle") or (name == "stall" and stall_seconds(fault) < 1):
+def _condition(fired: Fired) -> str | None:
+    """What to call a fault that left the stream legal, where a client trips on it."""
+    effects = fired.effects
+    if "splits" in effects or ("stalls" in effects and stall_seconds(fired) < _SPLIT_SECONDS):
         return "split"
-    return (f"{name}-{fault['style']}" if fault.get("style") else name) if name in _LEGAL else None
+    if "reframes" not in effects:
+        return None
+    name, style = str(fired.fault["fault"]), fired.fault.get("style")
+    return f"{name}-{style}" if style else name
 
 
 def under_framing(story: ViewStory, symptom: str) -> str:
     """Where the chunks happen to fall decides how a misreading shows, so all have one name."""
-    faults = (one.fault for stream in story.streams for one in stream.fired)
+    faults = (fired for stream in story.streams for fired in stream.fired)
     applied = set(filter(None, map(_condition, faults)))
     symptom = "misread" if applied and symptom in _MISREADINGS else symptom
     arguments = story.call.arguments
@@ -57,7 +58,7 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
         seen = quote(story.replies[0])
         yield _accuse(story, "phantom-event", "reply-as-event", message, level="warning", seen=seen)
     ghosts = _unfinished(story)
-    if ghosts or any("heartbeat" in fired(stream) for stream in story.streams):
+    if ghosts or any("adds-non-events" in stream.effects for stream in story.streams):
         yield Held("phantom-event", profile)
     times_shown, times_delivered = Counter(shown), Counter(delivered)
     distinct = Counter(story.sign(event) for event in _once_each(story))
@@ -109,8 +110,9 @@ def _taken_for_repeats(
     story: ViewStory, shown: Counter[bytes], finished: bool
 ) -> Iterator[Violation]:
     """Where identity is not the number, a server that counts anew still sends new events."""
-    faults = {name for stream in story.streams for name in fired(stream)}
-    if finished and faults == {"renumber"} and story.surface.promises_dedup:
+    faults = [fired for stream in story.streams for fired in stream.fired]
+    only_renumbered = faults and all("renumbers" in fired.effects for fired in faults)
+    if finished and only_renumbered and story.surface.promises_dedup:
         if lost := [event for event in story.owed if not shown[story.sign(event)]]:
             message = "New events were dropped because their numbers had been seen before."
             yield _accuse(
@@ -203,7 +205,7 @@ def _missing(
 
 
 def _is_broken(story: ViewStory, event: Event) -> bool:
-    corrupted = any("corrupt" in fired(stream) for stream in story.streams)
+    corrupted = any("garbles" in stream.effects for stream in story.streams)
     return corrupted and not any(
         event.data == s.data for one in story.streams for s in one.sent.events
     )
@@ -239,7 +241,7 @@ def _excused(story: ViewStory, item: Any) -> bool:
     named = [block.name for one in story.streams for _, block in one.delivered.bare if block.name]
     if _is_empty(story, item) and as_object(item).get("event") in named:
         return True
-    return any("corrupt" in fired(stream) for stream in story.streams)
+    return any("garbles" in stream.effects for stream in story.streams)
 
 
 def _has_delivered_data(story: ViewStory, item: Any) -> bool:

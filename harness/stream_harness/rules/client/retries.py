@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import inf
 
 from stream_harness.model.verdict import Held, Observation
-from stream_harness.rules.client.chains import Chain, ending, fired, is_prompt
+from stream_harness.rules.client.chains import Chain, ending, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
@@ -56,7 +56,7 @@ def _kind(streak: list[tuple[Exchange, float]]) -> str:
 
 def _backoff(chain: Chain) -> Iterator[Observation]:
     """A busy machine can only lengthen a wait, so a short one is proof and a long one is not."""
-    if any("retry" in fired(stream) for stream in chain.streams):
+    if any("sets-retry" in stream.effects for stream in chain.streams):
         return
     told = [retry / 1000 for one in chain.streams if (retry := one.delivered.retry) is not None]
     for streak in streaks(chain):
@@ -140,7 +140,7 @@ def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observ
                 and (evidence.call or _is_retry(earlier, one, rejoined))
             ):
                 yield _restart(example, one, bool(evidence.call) or is_prompt(earlier, one))
-            cut = ending(one) == "drop" or "cut" in fired(one)
+            cut = ending(one) == "drop" or "cuts" in one.effects
             if cut and not _refused(one):
                 yield Held("single-run", surface.profile)
                 unanswered[asked] = one

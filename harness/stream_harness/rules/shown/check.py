@@ -7,15 +7,7 @@ from msgspec import Struct
 
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.verdict import Blame, Held, Observation, Remark, Unsure, Violation
-from stream_harness.rules.client.chains import (
-    LOSSY_FAULTS,
-    REPEATING_FAULTS,
-    Chain,
-    chains_in,
-    ending,
-    fired,
-    is_stalled,
-)
+from stream_harness.rules.client.chains import Chain, chains_in, ending, is_stalled
 from stream_harness.rules.client.outcome import is_broken
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.shown.deliveries import Arrival, arrivals
@@ -76,14 +68,18 @@ class _Case(Struct):
         return "text" if isinstance(self.shown, str) else "events"
 
     @property
-    def faults(self) -> set[str]:
-        return {name for stream in self.chain.streams for name in fired(stream)}
+    def faulted(self) -> bool:
+        return any(stream.fired for stream in self.chain.streams)
+
+    @property
+    def effects(self) -> set[str]:
+        return {effect for stream in self.chain.streams for effect in stream.effects}
 
     def judge(self) -> Iterator[Observation]:
         profile = self.chain.surface.profile
         if self.expected is not None and self._coded(self.shown) == self._coded(self.expected):
             found: list[Observation] = [*self._raised()]
-        elif self.faults & LOSSY_FAULTS:
+        elif "lossy" in self.effects:
             found = [
                 Remark(
                     "Delivery was incomplete: a fault changed events in a way that no application "
@@ -137,10 +133,10 @@ class _Case(Struct):
         elif fit is Fit.DOUBLED:
             message = f"The application showed twice some {noun} that it was sent once."
             yield self._accuse("delivery", f"{noun}-doubled", message)
-        elif fit is Fit.GAPS and (self.faults or self.chain.reconnects):
+        elif fit is Fit.GAPS and (self.faulted or self.chain.reconnects):
             message = f"The application lost some {noun} that had been delivered whole."
             yield self._accuse("delivery", f"{noun}-lost", message)
-        elif fit is Fit.FOREIGN and self.faults:
+        elif fit is Fit.FOREIGN and self.faulted:
             message = "The application showed an event that the stream does not hold at that place."
             yield self._accuse("delivery", "events-altered", message)
         elif fit >= Fit.GAPS and self._is_garbled():
@@ -165,7 +161,7 @@ class _Case(Struct):
         assert self.guess
         repeats = [one.arrival for one in self.guess.pieces if one.arrival.standing == "repeat"]
         firsts = {one.stream: one for one in reversed(repeats)}.values()
-        uninjected = [one for one in firsts if not fired(one.stream) & REPEATING_FAULTS]
+        uninjected = [one for one in firsts if "repeating" not in one.stream.effects]
         if any(not one.stream.is_resume or self._resumed_early(one) for one in uninjected):
             message = f"After a reconnect, the application showed the same {self.noun} again."
             return self._accuse("dedup", f"{self.noun}-doubled", message, level="error")
@@ -184,7 +180,7 @@ class _Case(Struct):
         chain = self.chain
         events = (event for stream in chain.streams for event in stream.delivered.events)
         failed = any(chain.surface.is_failure(one) or one.kind == "error" for one in events)
-        troubled = self.faults & {"cut", "stall", "status", *LOSSY_FAULTS} or is_broken(chain)
+        troubled = self.effects & {"breaking", "lossy"} or is_broken(chain)
         if self.error is not None and not (failed or troubled):
             message = "The application failed on a stream that was legal and whole."
             yield self._accuse("delivery", "raised", message, seen=shorten(self.error))

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.protocols.base import Event
-from stream_harness.rules.client.chains import REPEATING_FAULTS, fired
 from stream_harness.rules.exchange import Exchange
 
 # "either" is an event that a right application may show or leave out.
@@ -57,12 +56,12 @@ def arrivals(streams: Sequence[Exchange]) -> Iterator[Arrival]:
         events = list(stream.delivered.events)
         meanings = [_meaning(event) for event in events]
         again = 0
-        if not stream.is_resume or "rewind" in fired(stream):
+        if not stream.is_resume or "takes-cursor" in stream.effects:
             # A stream that starts over can be known by its content, with ids or without.
             shared = min(len(opening), len(meanings))
             again = shared if opening[:shared] == meanings[:shared] else 0
             opening = opening + meanings[again:] if again else meanings or opening
-        copied = bool(fired(stream) & REPEATING_FAULTS)
+        copied = "repeating" in stream.effects
         for at, (event, meaning) in enumerate(zip(events, meanings, strict=True)):
             known = keys.setdefault(meaning, set())
             may_recur = first_on.setdefault(meaning, stream) is not stream or copied
