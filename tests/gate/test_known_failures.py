@@ -8,7 +8,7 @@ from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.verdict import CaseResult
 from stream_harness.peers.reference.follower import Follower
-from stream_harness.results.known import write_known
+from stream_harness.results.known_writing import write_known
 
 CASES = "runs.stream/resume-after-cut and eof"
 

@@ -10,17 +10,13 @@ import msgspec
 
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.reproduce import command_for
-from stream_harness.model.errors import InputError
+from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FORMAT, Header
 from stream_harness.model.verdict import Finding, Result
-from stream_harness.results.known import (
-    KnownFailure,
-    already_written,
-    read_known,
-    settle,
-    write_known,
-)
+from stream_harness.model.writing import write_whole
+from stream_harness.results.known import KnownFailure, read_known, settle
+from stream_harness.results.known_writing import already_written, write_known
 from stream_harness.results.tally import Cause, Tally
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
@@ -33,6 +29,8 @@ class Conclusion(msgspec.Struct):
     causes: dict[str, Cause]
     redactor: Redactor
     strict: bool = False
+    # Raised only once the findings have been shown and the reports written.
+    write_error: InputError | None = None
 
 
 class Concluder:
@@ -56,14 +54,22 @@ class Concluder:
             for record in cause.trial.records:
                 self.redactor.learn(record)
         for cause, finding in zip(causes, result.findings, strict=True):
-            if self._keeps_files:
-                self._keep(cause, finding)
+            try:
+                if self._keeps_files:
+                    self._keep(cause, finding)
+            except HarnessError as error:
+                result.notes.append(f"The evidence of some findings was not saved. {error}")
+                break
         result = self._redacted(result)
+        write_error = None
         if self.settings.write_known and complete:
-            self.known = write_known(Path(self.settings.write_known), result)
+            try:
+                self.known = write_known(Path(self.settings.write_known), result)
+            except InputError as error:
+                write_error = error
         settle(result, self.known, self.settings.strict)
         by_id = {finding.id: cause for finding, cause in zip(result.findings, causes, strict=True)}
-        return Conclusion(result, by_id, self.redactor, self.settings.strict)
+        return Conclusion(result, by_id, self.redactor, self.settings.strict, write_error)
 
     def _redacted(self, result: Result) -> Result:
         text = cache(self.redactor.text)
@@ -114,7 +120,7 @@ class Concluder:
             scenario = msgspec.structs.replace(
                 trial.scenario, name=slug, about=finding.message, faults=list(cause.faults)
             )
-            path.write_text(scenario_text(scenario, self.redactor), "utf-8")
+            write_whole(path, scenario_text(scenario, self.redactor))
             finding.minimal.scenario = str(path)
             only = ["--scenario", str(path), *["-k", trial.keyword] * bool(trial.keyword)]
             without = ("scenario", "sweep")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -11,37 +12,60 @@ from stream_harness.engine.conclusion import Conclusion
 from stream_harness.engine.configuration import profiles_of
 from stream_harness.model.errors import InputError
 from stream_harness.model.settings import Settings
+from stream_harness.model.writing import write_whole
 from stream_harness.results.compare import Comparison
 
 
 def write_reports(conclusion: Conclusion, settings: Settings) -> None:
-    if settings.json:
-        write(settings.json, json_text(conclusion.result))
-    if settings.junit:
-        from stream_harness.report.junit import junit_xml
-
-        write(settings.junit, junit_xml(conclusion.result, conclusion.strict))
-    if settings.markdown:
-        from stream_harness.report.markdown import result_markdown
-
-        write(settings.markdown, result_markdown(conclusion.result))
-    if settings.html:
-        from stream_harness.report.html import result_page
-
-        write(settings.html, result_page(conclusion, profiles_of(settings)[0]))
+    _write_each(_reports(conclusion, settings))
+    if conclusion.write_error:
+        raise conclusion.write_error
 
 
 def write_comparison(comparison: Comparison, settings: Settings) -> None:
+    _write_each(_comparisons(comparison, settings))
+
+
+def _write_each(reports: Iterable[tuple[str, str]]) -> None:
+    """A report that cannot be written does not cost the others."""
+    errors = []
+    for name, text in reports:
+        try:
+            write(name, text)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _reports(conclusion: Conclusion, settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.json:
-        write(settings.json, json_text(comparison))
+        yield settings.json, json_text(conclusion.result)
+    if settings.junit:
+        from stream_harness.report.junit import junit_xml
+
+        yield settings.junit, junit_xml(conclusion.result, conclusion.strict)
+    if settings.markdown:
+        from stream_harness.report.markdown import result_markdown
+
+        yield settings.markdown, result_markdown(conclusion.result)
+    if settings.html:
+        from stream_harness.report.html import result_page
+
+        yield settings.html, result_page(conclusion, profiles_of(settings)[0])
+
+
+def _comparisons(comparison: Comparison, settings: Settings) -> Iterator[tuple[str, str]]:
+    if settings.json:
+        yield settings.json, json_text(comparison)
     if settings.markdown:
         from stream_harness.report.markdown import comparison_markdown
 
-        write(settings.markdown, comparison_markdown(comparison))
+        yield settings.markdown, comparison_markdown(comparison)
     if settings.html:
         from stream_harness.report.html import comparison_page
 
-        write(settings.html, comparison_page(comparison))
+        yield settings.html, comparison_page(comparison)
 
 
 def json_text(value: object) -> str:
@@ -58,9 +82,5 @@ def write(name: str, text: str) -> None:
             sys.stdout.buffer.flush()
         else:
             sys.stdout.write(text)
-        return
-    try:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(name, f"cannot write it: {error.strerror}") from None
+    else:
+        write_whole(Path(name), text)

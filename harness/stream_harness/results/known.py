@@ -5,14 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stream_harness.model.errors import InputError
 from stream_harness.model.verdict import Finding, Result
 
 KNOWN_FORMAT = 1
-_PREAMBLE = """\
-# Findings that do not fail the gate. Say why in `reason`.
-# An entry whose `case` runs without showing it fails the gate, unless it is marked `race`.
-"""
 
 
 class KnownFailure(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -34,35 +29,6 @@ def read_known(path: Path) -> list[KnownFailure]:
     return read_document(path, KnownFile, KNOWN_FORMAT).known or []
 
 
-def already_written(path: Path) -> list[KnownFailure]:
-    return read_known(path) if path.is_file() and path.stat().st_size else []
-
-
-def write_known(path: Path, result: Result) -> list[KnownFailure]:
-    """Keeps the reasons already written, and whatever this run could not have shown."""
-    from stream_harness.model.documents import to_yaml
-
-    old = {entry.id: entry for entry in already_written(path)}
-    entries = {id: entry for id, entry in old.items() if not _is_stale(entry, result)}
-    ran = (case.name for case in result.cases if case.outcome in ("passed", "failed"))
-    tried = {part for name in ran for part in name.split("/")}
-    for finding in result.findings:
-        before = old.get(finding.id, KnownFailure(finding.id, ""))
-        # A busy machine lengthens a client's waits, and so can hide that it has none.
-        race = finding.race or before.race or finding.rule == "backoff"
-        variants = sorted({*finding.variants, *(set(before.variants) - tried)})
-        entries[finding.id] = KnownFailure(
-            finding.id, before.reason, finding.minimal.case, variants, race
-        )
-    known = sorted(entries.values(), key=lambda entry: entry.id)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(_PREAMBLE + to_yaml(KnownFile(KNOWN_FORMAT, known)), "utf-8")
-    except OSError as error:
-        raise InputError(path, f"cannot write it: {error.strerror}") from None
-    return known
-
-
 def is_covered(finding: Finding | KnownFailure, case: str, result: Result) -> bool:
     """Whether `result` would have shown the finding, had it still been there."""
     if case:
@@ -71,7 +37,7 @@ def is_covered(finding: Finding | KnownFailure, case: str, result: Result) -> bo
     return rule in result.evidence.get(profile, {}) and not result.counts.skipped
 
 
-def _is_stale(entry: KnownFailure, result: Result) -> bool:
+def is_stale(entry: KnownFailure, result: Result) -> bool:
     shown = any(finding.id == entry.id for finding in result.findings)
     return not shown and not entry.race and is_covered(entry, entry.case, result)
 
@@ -91,7 +57,7 @@ def settle(result: Result, known: list[KnownFailure], strict: bool) -> None:
     for case in result.cases:
         if failing.intersection(case.findings):
             case.outcome = "failed"
-    result.stale_known = [entry.id for entry in known if _is_stale(entry, result)]
+    result.stale_known = [entry.id for entry in known if is_stale(entry, result)]
     counts, outcomes = result.counts, Counter(case.outcome for case in result.cases)
     counts.cases = len(result.cases)
     counts.passed, counts.failed = outcomes["passed"], outcomes["failed"]

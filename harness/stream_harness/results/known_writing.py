@@ -1,0 +1,37 @@
+"""Writes a run's findings into the file of known failures."""
+
+from pathlib import Path
+
+from stream_harness.model.verdict import Result
+from stream_harness.model.writing import write_whole
+from stream_harness.results.known import KNOWN_FORMAT, KnownFailure, KnownFile, is_stale, read_known
+
+_PREAMBLE = """\
+# Findings that do not fail the gate. Say why in `reason`.
+# An entry whose `case` runs without showing it fails the gate, unless it is marked `race`.
+"""
+
+
+def already_written(path: Path) -> list[KnownFailure]:
+    return read_known(path) if path.is_file() and path.stat().st_size else []
+
+
+def write_known(path: Path, result: Result) -> list[KnownFailure]:
+    """Keeps the reasons already written, and whatever this run could not have shown."""
+    from stream_harness.model.documents import to_yaml
+
+    old = {entry.id: entry for entry in already_written(path)}
+    entries = {id: entry for id, entry in old.items() if not is_stale(entry, result)}
+    ran = (case.name for case in result.cases if case.outcome in ("passed", "failed"))
+    tried = {part for name in ran for part in name.split("/")}
+    for finding in result.findings:
+        before = old.get(finding.id, KnownFailure(finding.id, ""))
+        # A busy machine lengthens a client's waits, and so can hide that it has none.
+        race = finding.race or before.race or finding.rule == "backoff"
+        variants = sorted({*finding.variants, *(set(before.variants) - tried)})
+        entries[finding.id] = KnownFailure(
+            finding.id, before.reason, finding.minimal.case, variants, race
+        )
+    known = sorted(entries.values(), key=lambda entry: entry.id)
+    write_whole(path, _PREAMBLE + to_yaml(KnownFile(KNOWN_FORMAT, known)))
+    return known
