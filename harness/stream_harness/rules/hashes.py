@@ -1,36 +1,56 @@
-"""An index of hashes, for traces of millions of events."""
+"""Look-ups among the hashes of millions of events, in a fraction of a dict's memory."""
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
+
+# The hash of an absent id. It is never found, and never recurs.
+NOTHING = hash("")
+_NO_PLACE = -1
+_PLACES_A_BUCKET = 2
+_LARGEST_SET = 20_000
 
 
 class Index:
-    """Finds the places of a hash in a growing array. A dict would take ten times the memory."""
+    """Finds the places of a hash in a growing array. It is a chained hash table."""
 
     def __init__(self, hashes: Sequence[int]) -> None:
         self._hashes = hashes
         # Each bucket's latest place, and for each place the one before it in its bucket.
-        self._latest = array("i", [-1])
+        self._latest = array("i", [_NO_PLACE])
         self._earlier = array("i")
 
     def places(self, wanted: int) -> list[int]:
-        """The hash 0 stands for nothing, and has no place."""
         hashes, found = self._hashes, []
         if len(self._earlier) < len(hashes):
             self._catch_up()
-        at = self._latest[wanted % len(self._latest)]
-        while at >= 0:
-            if hashes[at] == wanted:
-                found.append(at)
-            at = self._earlier[at]
+        place = self._latest[wanted % len(self._latest)]
+        while place != _NO_PLACE:
+            if hashes[place] == wanted:
+                found.append(place)
+            place = self._earlier[place]
         return found[::-1]
 
     def _catch_up(self) -> None:
-        if len(self._hashes) > 2 * len(self._latest):
-            self._latest, self._earlier = array("i", [-1]) * len(self._hashes), array("i")
-        latest, link, start = self._latest, self._earlier.append, len(self._earlier)
-        buckets = len(latest)
-        for at, one in enumerate(self._hashes[start:], start):
-            link(latest[one % buckets])
-            if one:
-                latest[one % buckets] = at
+        if len(self._hashes) > _PLACES_A_BUCKET * len(self._latest):
+            self._latest = array("i", [_NO_PLACE]) * len(self._hashes)
+            self._earlier = array("i")
+        latest, earlier = self._latest, self._earlier
+        buckets, start = len(latest), len(earlier)
+        for place, value in enumerate(self._hashes[start:], start):
+            earlier.append(latest[value % buckets])
+            if value != NOTHING:
+                latest[value % buckets] = place
+
+
+def recurring(hashes: Sequence[int]) -> set[int]:
+    """The hashes that occur more than once. A long list is taken in parts, to bound memory."""
+    count = len(hashes) // _LARGEST_SET + 1
+    parts = [array("q") for _ in range(count)]
+    for value in hashes:
+        parts[value % count].append(value)
+    found: set[int] = set()
+    for part in parts:
+        if len(set(part)) < len(part):
+            found.update(value for value, times in Counter(part).items() if times > 1)
+    return found - {NOTHING}

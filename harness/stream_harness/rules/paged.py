@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, overload
 from weakref import finalize
 
 import msgspec
@@ -19,11 +19,13 @@ _MEMORY_BYTES = 16 << 20
 _PAGE_BYTES = 8 << 10
 _EVENT_OVERHEAD = 400
 _RECENT_PAGES = 4
+_COPIED_AT_ONCE = 256
 
 _DATA = attrgetter("data")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Event]).decode
 
+# The events themselves, or their offset and size in the file.
 Page = list[Event] | tuple[int, int]
 
 
@@ -68,10 +70,18 @@ class PagedEvents(Sequence[Event]):
 
     def copy(self) -> "PagedEvents":
         other = PagedEvents(self.pager)
-        other.share(self)
+        other._share(self)
         return other
 
-    def share(self, other: "PagedEvents") -> None:
+    def extend_from(self, other: "PagedEvents", indexes: Sequence[int]) -> None:
+        """Appends the other's events that have these indexes, which rise."""
+        if len(indexes) == len(other):
+            self._share(other)
+            return
+        for start in range(0, len(indexes), _COPIED_AT_ONCE):
+            self.extend([other[index] for index in indexes[start : start + _COPIED_AT_ONCE]])
+
+    def _share(self, other: "PagedEvents") -> None:
         """Appends the other's events, and stores none of its pages again."""
         if other._pages:
             self.seal()
@@ -80,6 +90,7 @@ class PagedEvents(Sequence[Event]):
         self.extend(other._open)
 
     def extend(self, events: list[Event]) -> None:
+        # An event holds its data twice: as it came, and as the content that a replay must repeat.
         size = 2 * sum(map(len, map(_DATA, events))) + _EVENT_OVERHEAD * len(events)
         self._open += events
         self._open_size += size
@@ -106,7 +117,13 @@ class PagedEvents(Sequence[Event]):
         events = chain(chain.from_iterable(pages), self._open)
         return islice(events, index - self._starts[first], None)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
         if isinstance(index, slice):
             return [self[at] for at in range(*index.indices(len(self)))]
         index = range(len(self))[index]

@@ -1,39 +1,58 @@
-"""Lines one connection's events up with a baseline, by identity and never by seq alone."""
+"""Lines one connection's events up with a baseline, by identity and never by seq alone.
+
+A *position* is an event's place in the baseline, and an *index* is its place in the connection.
+"""
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import MutableSequence, Sequence
-from itertools import chain, takewhile
-from math import inf
+from collections.abc import Iterator, MutableSequence, Sequence
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.trace import FaultSpec
+from stream_harness.model.verdict import Violation
 from stream_harness.protocols.base import Event, Filter
-from stream_harness.rules.exchange import Exchange, Reading
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.wording import accuse
 from stream_harness.traces.filler import agree
 
+# The anchor of a reader that asked for everything: the position before the first event.
+START = -1
+# How far ahead an event is looked for by its content alone.
 _NEARBY = 8
+
+# When a connection opened, with respect to the run. Only a witness shows that.
+Joined = Literal["before", "during", "after", "unknown"]
+# A position, and the index of the same event.
+Pair = tuple[int, int]
 
 
 class Alignment(Struct):
-    """Positions are the baseline's, and indexes are the connection's."""
+    """How one connection's events relate to the baseline's."""
 
     stream: Exchange
     wanted: Filter
-    # The last position that the cursor covers; -1 is the very start. None where it is not known.
+    # The last position that the connection's cursor covers. None where that is not known.
     anchor: int | None = None
-    matched: list[tuple[int, int]] = []
-    altered: list[tuple[int, int]] = []
-    renamed: list[tuple[int, int]] = []
+    joined: Joined = "unknown"
+    # The events that both hold, in the connection's order.
+    matched: list[Pair] = []
+    # The same id with other content.
+    altered: list[Pair] = []
+    # Another id and other content, in the place of an absent event of the same kind.
+    renamed: list[Pair] = []
     # The same content under another id. These are among the matched.
-    rekeyed: list[tuple[int, int]] = []
+    rekeyed: list[Pair] = []
+    # Indexes of events that came out of order, or that the filter does not match.
     reordered: list[int] = []
     unasked: list[int] = []
+    # Indexes of events that the baseline lacks: between events that it has, and after those.
     extra: list[int] = []
     beyond: MutableSequence[int] = field(default_factory=lambda: array("i"))
-    # What is absent before the first event that came, between events, and after the last.
+    # Positions that are absent before the first event that came, between events, and after them.
     missing_head: list[int] = []
     missing_within: list[int] = []
     missing_tail: list[int] = []
@@ -42,138 +61,210 @@ class Alignment(Struct):
     def missing(self) -> list[int]:
         return self.missing_head + self.missing_within + self.missing_tail
 
+    @property
+    def is_filtered(self) -> bool:
+        return self.wanted != Filter()
+
+    @property
+    def resumed_after(self) -> int | None:
+        """The position of the cursor's event. None for a reader that did not resume at one."""
+        return None if self.anchor == START else self.anchor
+
+    @property
+    def first_matched(self) -> int | None:
+        """The earliest position that the connection got."""
+        return min(self.matched)[0] if self.matched else None
+
+    def accuse(self, rule: str, symptom: str, message: str, **more: Any) -> Violation:
+        """A violation, with the one cut that makes a reader resume as this one did."""
+        faults: list[FaultSpec] = []
+        if self.resumed_after is not None:
+            faults.append({"fault": "cut", "event": self.resumed_after + 1})
+        return accuse(self.stream, rule, symptom, message, faults=faults, **more)
+
 
 def align(
     baseline: Baseline, stream: Exchange, wanted: Filter, start: Sequence[int], to_end: bool
 ) -> Alignment:
-    """`start` holds the positions that have the connection's cursor; a shared id gives several."""
-    reading, surface = stream.sent, baseline.surface
-    result = Alignment(stream, wanted, start[0] if start else None)
-    unknown, rest = _match(baseline, reading, result)
-    _pair_off(baseline, reading, result, unknown)
-    result.beyond.extend(rest if surface.shared else filter(reading.keys.__getitem__, rest))
-    got = sorted({at for at, _ in result.matched + result.renamed + result.altered})
-    size = len(baseline.fingerprints)
-    first = start[-1] + 1 if start else got[0] if got else size
-    stop = size if to_end or _is_past(baseline, reading, result) else got[-1] if got else 0
-    absent = sorted(set(range(first, stop)).difference(got))
-    absent = [
-        at
-        for at in absent
-        if surface.matches(wanted, baseline.events[at]) and (surface.shared or baseline.keys[at])
-    ]
-    head, tail = (bisect_left(absent, got[0]), bisect_left(absent, got[-1])) if got else (0, 0)
-    result.missing_head, result.missing_within = absent[:head], absent[head:tail]
-    result.missing_tail = absent[tail:]
-    if wanted != Filter():
-        events = enumerate(reading.events)
-        result.unasked = [index for index, event in events if not surface.matches(wanted, event)]
-    return result
+    """`start` holds the positions that have the connection's cursor; a shared id gives several.
 
-
-def _is_past(baseline: Baseline, reading: Reading, result: Alignment) -> bool:
-    """A reader that has got further than the baseline was owed all of it."""
-    if not result.beyond or not baseline.fingerprints:
-        return False
-    latest, final = reading.events[result.beyond[-1]], baseline.events[-1]
-    return bool(reading.keys[result.beyond[-1]]) and (
-        latest.order is None or latest.order > (final.order or 0)
-    )
-
-
-def _match(
-    baseline: Baseline, reading: Reading, result: Alignment
-) -> tuple[list[tuple[int, int]], range]:
-    """Returns each index that the baseline lacks, with the position matched before it.
-
-    Also returns the indexes of the new events that follow the baseline's end, which need no look.
+    With `to_end`, the connection was owed the baseline's last events too.
     """
-    unknown: list[tuple[int, int]] = []
-    taken: set[int] = set()
-    last = -1 if result.anchor is None else result.anchor
-    size = len(baseline.fingerprints)
-    news = None
-    for index, print in enumerate(reading.fingerprints):
-        if last == size - 1:
-            news = baseline.news_start(reading, index) if news is None else news
-            if index >= news:
-                return unknown, range(index, len(reading.fingerprints))
-        # A greeting or a ping has no id, and is one connection's own.
-        if not (baseline.surface.shared or reading.keys[index]):
-            continue
-        if last + 1 < size and baseline.fingerprints[last + 1] == print:
-            at = last + 1
-        elif places := baseline.with_fingerprint(print):
-            at = places[min(bisect_right(places, last), len(places) - 1)]
-        elif near := _same_nearby(baseline, reading.events[index], last, bool(taken)):
-            at = near[0]
-            if baseline.keys[at] != reading.keys[index]:
-                result.rekeyed.append((at, index))
-        elif places := _same_key(baseline, reading.events[index], taken):
-            at = places[0]
-            if not _same_content(baseline.events[at], reading.events[index]):
-                result.altered.append((at, index))
+    alignment = Alignment(stream, wanted, start[0] if start else None)
+    aligner = _Aligner(baseline, alignment)
+    aligner.match_events()
+    aligner.note_missing(start[-1] + 1 if start else None, to_end)
+    if alignment.is_filtered:
+        alignment.unasked = [
+            index
+            for index, event in enumerate(stream.sent.events)
+            if not baseline.surface.matches(wanted, event)
+        ]
+    return alignment
+
+
+class _Aligner:
+    """Fills in one alignment."""
+
+    def __init__(self, baseline: Baseline, alignment: Alignment) -> None:
+        self.baseline = baseline
+        self.alignment = alignment
+        self.reading = alignment.stream.sent
+        self.taken: set[int] = set()
+        # The furthest position that the connection has reached.
+        self.reached = START if alignment.anchor is None else alignment.anchor
+
+    def match_events(self) -> None:
+        baseline, reading = self.baseline, self.reading
+        # Each index that the baseline lacks, with the position that was reached before it.
+        unknown: list[tuple[int, int]] = []
+        count, final = len(reading.fingerprints), len(baseline) - 1
+        first_new: int | None = None
+        new_indexes = range(0)
+        for index in range(count):
+            # Most of a resume lies past the baseline's end, and needs no look-up.
+            if self.reached == final:
+                if first_new is None:
+                    first_new = baseline.first_of_the_new(reading, index)
+                if index >= first_new:
+                    new_indexes = range(index, count)
+                    break
+            if self._is_comparable(reading.keys[index]):
+                if (position := self._find(index)) is None:
+                    unknown.append((index, self.reached))
+                else:
+                    self._take(position, index)
+        self._place_unknown(unknown)
+        if baseline.surface.shared:
+            self.alignment.beyond.extend(new_indexes)
         else:
-            unknown.append((index, last))
-            continue
-        if at < last and taken and at not in taken:
-            result.reordered.append(index)
-        last = max(last, at) if taken else at
-        taken.add(at)
-        result.matched.append((at, index))
-    return unknown, range(0)
+            self.alignment.beyond.extend(index for index in new_indexes if reading.keys[index])
+
+    def _is_comparable(self, key: int) -> bool:
+        """On a feed, an event with no id may be one connection's own greeting or ping."""
+        return self.baseline.surface.shared or bool(key)
+
+    def _find(self, index: int) -> int | None:
+        """An event's position: by its id and content, else by its content, else by its id."""
+        baseline, fingerprint = self.baseline, self.reading.fingerprints[index]
+        following = self.reached + 1
+        if following < len(baseline) and baseline.fingerprints[following] == fingerprint:
+            return following
+        if equals := baseline.with_fingerprint(fingerprint):
+            # The first that is still ahead, or else the last.
+            return equals[min(bisect_right(equals, self.reached), len(equals) - 1)]
+        event = self.reading.events[index]
+        if (position := self._by_content(event)) is not None:
+            if baseline.keys[position] != self.reading.keys[index]:
+                self.alignment.rekeyed.append((position, index))
+        elif (position := self._by_key(event)) is not None:
+            if not _same_content(baseline.events[position], event):
+                self.alignment.altered.append((position, index))
+        return position
+
+    def _by_content(self, event: Event) -> int | None:
+        """Ids that are counted out as events are sent move along when one is left out."""
+        events = self.baseline.events
+        if not self.taken:
+            if self.reached == START:
+                return None
+            if event.order and event.order <= (events[self.reached].order or 0):
+                return None
+        ahead = range(self.reached + 1, min(self.reached + 1 + _NEARBY, len(events)))
+        return next((at for at in ahead if _same_content(events[at], event)), None)
+
+    def _by_key(self, event: Event) -> int | None:
+        """An id that several events have, or that was matched already, says little."""
+        positions = self.baseline.with_key(hash(event.key or ""))
+        if len(positions) > 1:
+            fitting = (at for at in positions if _same_content(self.baseline.events[at], event))
+        else:
+            fitting = (at for at in positions if at not in self.taken)
+        return next(fitting, None)
+
+    def _take(self, position: int, index: int) -> None:
+        # The first event sets the place, since a resume may begin before its cursor.
+        if position > self.reached or not self.taken:
+            self.reached = position
+        elif position < self.reached and position not in self.taken:
+            self.alignment.reordered.append(index)
+        self.taken.add(position)
+        self.alignment.matched.append((position, index))
+
+    def _place_unknown(self, unknown: list[tuple[int, int]]) -> None:
+        """An unknown event in the place of an absent one of its kind is that event, changed."""
+        alignment, matched = self.alignment, self.alignment.matched
+        paired: set[int] = set()
+        for index, reached in unknown:
+            event = self.reading.events[index]
+            is_placed = alignment.anchor is not None or bool(matched and index > matched[0][1])
+            for position in self._open_positions(event, reached if is_placed else None):
+                known = self.baseline.events[position]
+                if position not in paired and _may_stand_for(event, known):
+                    paired.add(position)
+                    changes = alignment.altered if known.key == event.key else alignment.renamed
+                    changes.append((position, index))
+                    break
+            else:
+                if not matched or index > matched[-1][1]:
+                    alignment.beyond.append(index)
+                elif is_placed:
+                    alignment.extra.append(index)
+
+    def _open_positions(self, event: Event, reached: int | None) -> Iterator[int]:
+        """Unmatched positions: those with the event's number, then the gap after `reached`."""
+        if event.cursor != event.key:
+            numbered = self.baseline.with_cursor(event.cursor or "")
+            yield from (position for position in numbered if position not in self.taken)
+        if reached is not None:
+            for position in range(reached + 1, len(self.baseline)):
+                if position in self.taken:
+                    return
+                yield position
+
+    def note_missing(self, first_owed: int | None, to_end: bool) -> None:
+        baseline, alignment = self.baseline, self.alignment
+        got = {at for at, _ in alignment.matched + alignment.renamed + alignment.altered}
+        first_got, last_got = min(got, default=len(baseline)), max(got, default=0)
+        start = first_got if first_owed is None else first_owed
+        stop = len(baseline) if to_end or self._went_further() else last_got
+        absent = [
+            position
+            for position in range(start, stop)
+            if position not in got
+            and self._is_comparable(baseline.keys[position])
+            and baseline.surface.matches(alignment.wanted, baseline.events[position])
+        ]
+        if not got:
+            alignment.missing_tail = absent
+            return
+        head, tail = bisect_left(absent, first_got), bisect_left(absent, last_got)
+        alignment.missing_head = absent[:head]
+        alignment.missing_within = absent[head:tail]
+        alignment.missing_tail = absent[tail:]
+
+    def _went_further(self) -> bool:
+        """A reader that has got further than the baseline was owed all of it."""
+        if not self.alignment.beyond or not self.baseline.events:
+            return False
+        latest = self.alignment.beyond[-1]
+        if not self.reading.keys[latest]:
+            return False
+        order = self.reading.events[latest].order
+        return order is None or order > (self.baseline.events[-1].order or 0)
 
 
-def _same_nearby(baseline: Baseline, event: Event, last: int, aligned: bool) -> list[int]:
-    """Ids that are counted out as events are sent move along when one is left out."""
-    if not aligned and (last < 0 or (event.order or inf) <= (baseline.events[last].order or 0)):
-        return []
-    ahead = range(last + 1, min(last + 1 + _NEARBY, len(baseline.fingerprints)))
-    return [at for at in ahead if _same_content(baseline.events[at], event)]
-
-
-def _same_key(baseline: Baseline, event: Event, taken: set[int]) -> list[int]:
-    """An id that the baseline gives to several events, or that was matched already, says little."""
-    places = baseline.with_key(hash(event.key or ""))
-    if len(places) > 1:
-        return [at for at in places if _same_content(baseline.events[at], event)]
-    return [at for at in places if at not in taken]
-
-
-def _same_content(one: Event, other: Event) -> bool:
-    if (one.kind, one.scope) != (other.kind, other.scope):
+def _may_stand_for(event: Event, known: Event) -> bool:
+    if (known.kind, known.scope) != (event.kind, event.scope):
         return False
-    value = parse(one.content)
-    return one.content == other.content or (
-        value is not UNREADABLE and agree(value, parse(other.content))
-    )
+    # Where the id is the cursor, another id with other content is simply another event.
+    return known.key == event.key or event.cursor != event.key
 
 
-def _pair_off(
-    baseline: Baseline,
-    reading: Reading,
-    result: Alignment,
-    unknown: list[tuple[int, int]],
-) -> None:
-    """An unknown event in the place of an absent one of its kind is that event, renamed."""
-    size, paired = len(baseline.fingerprints), set()
-    taken = {at for at, _ in result.matched}
-    last_match = result.matched[-1][1] if result.matched else -1
-    for index, before in unknown:
-        event = reading.events[index]
-        placed = result.anchor is not None or bool(result.matched and index > result.matched[0][1])
-        following = takewhile(lambda at: at not in taken, range(before + 1, size if placed else 0))
-        numbered = baseline.with_cursor(event.cursor or "") if event.cursor != event.key else []
-        for at in chain((at for at in numbered if at not in taken), following):
-            known = baseline.events[at]
-            alike = (known.kind, known.scope) == (event.kind, event.scope)
-            # Where the id is the cursor, another id with other content is simply another event.
-            if at not in paired and alike and (known.key == event.key or event.cursor != event.key):
-                paired.add(at)
-                (result.altered if known.key == event.key else result.renamed).append((at, index))
-                break
-        else:
-            if index > last_match:
-                result.beyond.append(index)
-            elif placed:
-                result.extra.append(index)
+def _same_content(known: Event, event: Event) -> bool:
+    if (known.kind, known.scope) != (event.kind, event.scope):
+        return False
+    if known.content == event.content:
+        return True
+    value = parse(known.content)
+    return value is not UNREADABLE and agree(value, parse(event.content))

@@ -1,52 +1,61 @@
-"""What a stream is known to hold, in order, at a few dozen bytes of memory an event."""
+"""What a stream is known to hold, in order: the events that readers are compared with."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from stream_harness.protocols.base import Surface
+from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.exchange import Reading
-from stream_harness.rules.hashes import Index
-
-_BATCH = 256
-
-
-def _hash(cursor: str | None) -> int:
-    """An empty id is a cursor too, and the hash of an empty text is 0."""
-    return 0 if cursor is None else hash((cursor,))
+from stream_harness.rules.hashes import NOTHING, Index
 
 
 class Baseline:
+    """A position counts its events from 0. Each `with_` method lists the positions that fit."""
+
     def __init__(self, surface: Surface, reading: Reading) -> None:
         self.surface = surface
         self.events = reading.events.copy()
         self.fingerprints = reading.fingerprints[:]
         self.keys = reading.keys[:]
-        self._cursors = array("q")
         self.with_fingerprint = Index(self.fingerprints).places
         self.with_key = Index(self.keys).places
-        self._with_cursor = Index(self._cursors).places
+        self._exchange = reading.exchange
+        self._cursors = array("q")
+        self._cursor_index = Index(self._cursors)
+
+    def __len__(self) -> int:
+        return len(self.fingerprints)
 
     def with_cursor(self, cursor: str) -> list[int]:
-        if (known := len(self._cursors)) < len(self.fingerprints):
-            self._cursors.extend(_hash(one.cursor) for one in self.events.since(known))
-        return self._with_cursor(_hash(cursor))
+        if len(self._cursors) < len(self):
+            unread = self.events.since(len(self._cursors))
+            self._cursors.extend(_hash_cursor(event.cursor) for event in unread)
+        return self._cursor_index.places(_hash_cursor(cursor))
 
     def extend(self, reading: Reading, indexes: Sequence[int]) -> None:
-        self.fingerprints.extend(map(reading.fingerprints.__getitem__, indexes))
-        self.keys.extend(map(reading.keys.__getitem__, indexes))
-        if len(indexes) == len(reading.fingerprints):
-            self.events.share(reading.events)
-            return
-        for at in range(0, len(indexes), _BATCH):
-            self.events.extend([reading.events[index] for index in indexes[at : at + _BATCH]])
+        """Appends these events of a later connection."""
+        self.fingerprints.extend(reading.fingerprints[index] for index in indexes)
+        self.keys.extend(reading.keys[index] for index in indexes)
+        self.events.extend_from(reading.events, indexes)
 
-    def news_start(self, reading: Reading, start: int) -> int:
+    def replaced_by(self, events: Iterable[Event]) -> "Baseline":
+        """A baseline of the same stream that holds these events."""
+        reading = Reading(self._exchange, self.events.pager)
+        for event in events:
+            reading.extend([event])
+        return Baseline(self.surface, reading)
+
+    def first_of_the_new(self, reading: Reading, start: int) -> int:
         """The index from which no event has a content, a key or a cursor that is known here."""
         for index, event in enumerate(reading.events.since(start), start):
-            key = reading.keys[index]
-            known = (
-                self.with_key(key) if key else self.with_fingerprint(reading.fingerprints[index])
-            )
+            if key := reading.keys[index]:
+                known = self.with_key(key)
+            else:
+                known = self.with_fingerprint(reading.fingerprints[index])
             if known or (event.cursor != event.key and self.with_cursor(event.cursor or "")):
                 start = index + 1
         return start
+
+
+def _hash_cursor(cursor: str | None) -> int:
+    # An empty id is a cursor too. The tuple keeps it from hashing to NOTHING, as "" does.
+    return NOTHING if cursor is None else hash((cursor,))

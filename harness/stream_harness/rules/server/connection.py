@@ -1,14 +1,14 @@
 """What one connection shows by itself: its headers, its order, its ids and its repeats."""
 
 import re
-from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from stream_harness.model.verdict import Held, Observation
+from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.rules.evidence import Evidence, Source
-from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.exchange import Exchange, Reading
+from stream_harness.rules.hashes import NOTHING, recurring
 from stream_harness.rules.server.feeds import why_no_witness
 from stream_harness.rules.wording import accuse, describe
 
@@ -19,140 +19,138 @@ _ENVELOPE_FLAWS = {
     "name-is-not-method": "An event's SSE name differs from the method in its envelope.",
     "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
 }
-_SET_SIZE = 20_000
-
 _UNIX_TIME = re.compile(r"(?<!\d)[12]\d{9}")
+
+# The index of an event, and that of a later one with the same id.
+_Twice = tuple[int, int]
 
 
 def check_connections(evidence: Evidence) -> Iterator[Observation]:
     for source in evidence.sources:
         for stream in source.accepted():
-            yield from _envelope(source, stream)
+            yield from _content_type(source, stream)
+            yield from _envelopes(source, stream)
             # A second subscription on one socket rightly sends old events again.
-            if stream.sent.fingerprints and stream.subscription.count == 1:
-                yield from _sequence(source, stream)
+            if stream.sent.events and stream.subscription.count == 1:
+                repeats, clashes = _ids_used_twice(stream.sent)
+                yield from _ids(source, stream, repeats, clashes)
+                yield from _order(source, stream, {later for _, later in repeats + clashes})
 
 
-def _envelope(source: Source, stream: Exchange) -> Iterator[Observation]:
+def _content_type(source: Source, stream: Exchange) -> Iterator[Violation]:
     assert stream.response
     content_type = stream.response.headers.get("content-type")
-    streams = stream.sent.fingerprints or stream is source.witness
-    if source.surface.transport == "sse" and streams and content_type is not None:
-        if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
-            message = "The stream's Content-Type makes standard clients refuse it."
-            yield accuse(
-                stream,
-                "envelope",
-                "content-type",
-                message,
-                expected=EVENT_STREAM,
-                seen=content_type,
-            )
+    streams = stream.sent.events or stream is source.witness
+    if source.surface.transport != "sse" or not streams or content_type is None:
+        return
+    if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
+        message = "The stream's Content-Type makes standard clients refuse it."
+        yield accuse(
+            stream, "envelope", "content-type", message, expected=EVENT_STREAM, seen=content_type
+        )
+
+
+def _envelopes(source: Source, stream: Exchange) -> Iterator[Observation]:
     for flaw, index in stream.sent.flawed.items():
         level = "error" if flaw == "unreadable" else "warning"
         events = describe([stream.sent.events[index]])
         yield accuse(stream, "envelope", flaw, _ENVELOPE_FLAWS[flaw], level=level, events=events)
-    if stream.sent.fingerprints:
+    if stream.sent.events:
         yield Held("envelope", source.surface.profile, stream.reader)
 
 
-def _sequence(source: Source, stream: Exchange) -> Iterator[Observation]:
-    reading, profile = stream.sent, source.surface.profile
-    repeats: list[tuple[int, int]] = []
-    clashes: list[tuple[int, int]] = []
+def _ids_used_twice(reading: Reading) -> tuple[list[_Twice], list[_Twice]]:
+    """The repeats, where one event comes again, and the clashes, where another has its id."""
+    repeats: list[_Twice] = []
+    clashes: list[_Twice] = []
+    if not (keys := recurring(reading.keys)):
+        return repeats, clashes
     first_with_fingerprint: dict[int, int] = {}
     first_with_key: dict[int, int] = {}
-    shared_keys = _recurring(reading.keys)
-    for index, key in enumerate(reading.keys if shared_keys else ()):
-        if key in shared_keys:
-            if (
-                earlier := first_with_fingerprint.setdefault(reading.fingerprints[index], index)
-            ) != index:
-                repeats.append((earlier, index))
-            elif (earlier := first_with_key.setdefault(key, index)) != index:
-                clashes.append((earlier, index))
+    for index, key in enumerate(reading.keys):
+        if key not in keys:
+            continue
+        same_event = first_with_fingerprint.setdefault(reading.fingerprints[index], index)
+        same_id = first_with_key.setdefault(key, index)
+        if same_event != index:
+            repeats.append((same_event, index))
+        elif same_id != index:
+            clashes.append((same_id, index))
+    return repeats, clashes
+
+
+def _ids(
+    source: Source, stream: Exchange, repeats: list[_Twice], clashes: list[_Twice]
+) -> Iterator[Observation]:
+    reading = stream.sent
     if any(reading.keys):
-        yield Held("id-unique", profile, stream.reader)
-        yield Held("no-repeat", profile, stream.reader)
+        yield Held("id-unique", source.surface.profile, stream.reader)
+        yield Held("no-repeat", source.surface.profile, stream.reader)
     grouped = bool(clashes) and _ids_name_groups(source, stream, clashes)
     if clashes:
-        message = "Different events share an id, so a resume or a dedup by that id loses one."
-        events = describe(reading.events[index] for index in clashes[0])
-        # Ids made from the clock clash only when the server is quick enough.
-        race = bool(_UNIX_TIME.search(reading.events[clashes[0][0]].key or ""))
-        found = accuse(
-            stream, "id-unique", "shared-id", message, events=events, faults=[], race=race
-        )
-        if grouped:
-            found.symptom, found.level = "grouped-ids", "warning"
-        yield found
-    if real := _true_repeats(source, stream, repeats, bool(clashes), grouped):
-        joined = source.witness is not None and stream is not source.witness
-        message = "One connection got the same event twice."
-        events = describe(reading.events[index] for index in real[0])
-        yield accuse(stream, "no-repeat", "repeated", message, events=events, race=joined)
-    if reading.last_order is not None:
-        yield Held("seq-order", profile, stream.reader)
-    explained = {index for _, index in repeats + clashes}
-    if (fall := next((at for at in reading.falls if at not in explained), None)) is not None:
-        pair = reading.events[fall - 1 : fall + 1]
+        pair = [reading.events[index] for index in clashes[0]]
         yield accuse(
             stream,
-            "seq-order",
-            "not-rising",
-            "The ordering key did not rise within one subscription.",
-            expected=f"above {pair[0].cursor}",
-            seen=str(pair[1].cursor),
+            "id-unique",
+            "grouped-ids" if grouped else "shared-id",
+            "Different events share an id, so a resume or a dedup by that id loses one.",
+            level="warning" if grouped else None,
             events=describe(pair),
+            faults=[],
+            # Ids made from the clock clash only when the server is quick enough.
+            race=bool(_UNIX_TIME.search(pair[0].key or "")),
         )
+    if repeats := _true_repeats(source, stream, repeats, bool(clashes), grouped):
+        joined_a_run = source.witness is not None and stream is not source.witness
+        message = "One connection got the same event twice."
+        events = describe(reading.events[index] for index in repeats[0])
+        yield accuse(stream, "no-repeat", "repeated", message, events=events, race=joined_a_run)
 
 
-def _ids_name_groups(source: Source, stream: Exchange, clashes: list[tuple[int, int]]) -> bool:
+def _ids_name_groups(source: Source, stream: Exchange, clashes: list[_Twice]) -> bool:
     """Plain SSE lets an id stand for a batch or a message. A rare clash is an accident."""
-    if source.surface.shared or (
-        source.witness and not why_no_witness(source.witness, source.twin)
-    ):
+    witness = source.witness
+    if source.surface.shared or (witness and not why_no_witness(witness, source.twin)):
         return False
     if len(clashes) == 1 and stream.sent.events[clashes[0][1]].content == b"[DONE]":
         return True
     keys = stream.sent.keys
     groups = {keys[first] for first, _ in clashes}
-    members, keyed = sum(key in groups for key in keys), len(keys) - keys.count(0)
-    return members == keyed or (len(groups) > 1 and 2 * members >= keyed)
+    in_a_group, with_an_id = sum(key in groups for key in keys), len(keys) - keys.count(NOTHING)
+    return in_a_group == with_an_id or (len(groups) > 1 and in_a_group >= with_an_id / 2)
 
 
 def _true_repeats(
-    source: Source,
-    stream: Exchange,
-    repeats: list[tuple[int, int]],
-    shares_ids: bool,
-    grouped: bool,
-) -> list[tuple[int, int]]:
+    source: Source, stream: Exchange, repeats: list[_Twice], shares_ids: bool, grouped: bool
+) -> list[_Twice]:
     """Where ids are shared, two equal tokens in one instant look just like a repeat."""
     if not repeats:
         return repeats
-    fingerprints, witness = stream.sent.fingerprints, source.witness
+    fingerprints, keys, witness = stream.sent.fingerprints, stream.sent.keys, source.witness
     if witness and witness is not stream and not grouped:
         rightful, got = Counter(witness.sent.fingerprints), Counter(fingerprints)
-        return [
-            pair
-            for pair in repeats
-            if got[fingerprints[pair[1]]] > max(1, rightful[fingerprints[pair[1]]])
-        ]
+        too_often = {event for event, times in got.items() if times > max(1, rightful[event])}
+        return [(first, again) for first, again in repeats if fingerprints[again] in too_often]
     if shares_ids and (grouped or stream is witness or stream.subscription.starts_run):
-        keys = stream.sent.keys
+        # Only an event that comes back after another id is surely a repeat.
         return [(first, again) for first, again in repeats if keys[again - 1] != keys[first]]
     return repeats
 
 
-def _recurring(keys: Sequence[int]) -> set[int]:
-    """The keys that occur more than once. A long list is taken in parts, to bound memory."""
-    count = len(keys) // _SET_SIZE + 1
-    parts = [array("q") for _ in range(count)]
-    for key in keys:
-        parts[key % count].append(key)
-    recurring: set[int] = set()
-    for some in parts:
-        if len(set(some)) != len(some):
-            recurring.update(key for key, times in Counter(some).items() if times > 1)
-    return recurring - {0}
+def _order(source: Source, stream: Exchange, explained: set[int]) -> Iterator[Observation]:
+    """`explained` are the indexes of events whose id came before, which is told already."""
+    reading = stream.sent
+    if reading.last_order is not None:
+        yield Held("seq-order", source.surface.profile, stream.reader)
+    fall = next((index for index in reading.falls if index not in explained), None)
+    if fall is not None:
+        earlier, later = reading.events[fall - 1 : fall + 1]
+        yield accuse(
+            stream,
+            "seq-order",
+            "not-rising",
+            "The ordering key did not rise within one subscription.",
+            expected=f"above {earlier.cursor}",
+            seen=str(later.cursor),
+            events=describe([earlier, later]),
+        )

@@ -1,45 +1,148 @@
-"""What a capture's connections say about each other, where none is known to be a witness."""
+"""With no witness, what a reader's earlier connections got is the baseline for its later ones.
+
+A *chain* is the connections of one subscription, in order.
+"""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from functools import cache
-from itertools import compress, count, islice, pairwise
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress, islice
 
-from stream_harness.model.verdict import Blame, Held, Observation, Violation
-from stream_harness.protocols.base import Filter, Surface
-from stream_harness.rules.exchange import Exchange, Reading
-from stream_harness.rules.greetings import replaces_history
-from stream_harness.rules.lineage import audience, is_anonymised
-from stream_harness.rules.server.alignment import align
+from stream_harness.model.verdict import Blame, Observation, Violation
+from stream_harness.protocols.base import Filter, Passage, Surface
+from stream_harness.rules.evidence import Evidence, Source
+from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.lineage import lineages
+from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
-from stream_harness.rules.server.replay import ReaderComparison
-from stream_harness.rules.wording import accuse, describe, label, plural
+from stream_harness.rules.server.passages import check_passage
+from stream_harness.rules.server.replay import ReaderComparison, asked_filter
+from stream_harness.rules.wording import accuse, describe, plural
 
 # How many of a connection's first events show whether its ids are its own.
 _SAMPLE = 200
-_COUNTED = 3
 
 
-def reuses_ids(baseline: Baseline, stream: Exchange) -> bool:
+def split_into_chains(source: Source, streams: list[Exchange]) -> list[list[Exchange]]:
+    shared = source.surface.shared
+    streams = [stream for stream in streams if stream.sent.events]
+    tells_readers_apart = not shared and all(stream.knows_request for stream in streams)
+    chains: list[list[Exchange]] = []
+    for lineage in lineages(streams) if tells_readers_apart else [streams]:
+        latest: dict[Filter, list[Exchange]] = {}
+        for stream in lineage:
+            wanted = stream.subscription.filter
+            if wanted not in latest or _starts_afresh(stream, shared):
+                latest[wanted] = []
+                chains.append(latest[wanted])
+            latest[wanted].append(stream)
+    return chains
+
+
+def _starts_afresh(stream: Exchange, shared: bool) -> bool:
+    if stream.upstream_cursor is not None:
+        return False
+    # Where readers get different streams, a request with no cursor opens a new one.
+    return not shared if stream.knows_request else not any(stream.sent.keys)
+
+
+@dataclass
+class _Stretch:
+    """Connections that follow on from each other with no unknown gap."""
+
+    first: Exchange
+    comparison: ReaderComparison
+
+    @classmethod
+    def starting_with(cls, surface: Surface, stream: Exchange) -> "_Stretch":
+        return cls(stream, ReaderComparison(Baseline(surface, stream.sent), None))
+
+
+def check_chain(
+    evidence: Evidence, source: Source, chain: list[Exchange], compare: bool
+) -> Iterator[Observation]:
+    """Without `compare`, the connections are only joined up, for the protocol to inspect."""
+    surface = source.surface
+    first = previous = _longest_from_the_start(chain)
+    stretches = [_Stretch.starting_with(surface, first)]
+    for stream in chain:
+        if stream is first:
+            continue
+        comparison = stretches[-1].comparison
+        is_same_stream = surface.shared and stream.knows_request
+        if not is_same_stream and _reuses_ids(comparison.baseline, stream):
+            if not surface.shared and surface.resumable:
+                yield _ids_reused(stream)
+            stretches.append(_Stretch.starting_with(surface, stream))
+        elif _continues(comparison.baseline, alignment := comparison.add(stream), previous):
+            if not stream.knows_request and not surface.promises_dedup and alignment.matched:
+                yield _overlap(alignment)
+            comparison.baseline.extend(stream.sent, alignment.beyond)
+        else:
+            if not stream.knows_request:
+                # Nothing shows that it is the same stream at all.
+                comparison.alignments.pop()
+            stretches.append(_Stretch.starting_with(surface, stream))
+        previous = stream
+    for stretch in stretches:
+        if compare:
+            yield from stretch.comparison.judge()
+        last = previous if stretch is stretches[-1] else stretch.first
+        yield from check_passage(evidence, source, _passage(stretch, last), last)
+
+
+def _longest_from_the_start(chain: list[Exchange]) -> Exchange:
+    """Of the connections that began as the first one did, the one that got most."""
+    opening = chain[0].sent.fingerprints[0]
+    restarts = (
+        stream
+        for stream in chain[1:]
+        if stream.sent.fingerprints[0] == opening and not stream.is_resume
+    )
+    return max([chain[0], *restarts], key=lambda stream: len(stream.sent.events))
+
+
+def _passage(stretch: _Stretch, last: Exchange) -> Passage:
+    first = stretch.first
+    return Passage(
+        stretch.comparison.baseline.events,
+        first.request,
+        asked_filter(first),
+        from_start=first.knows_request and first.subscription.starts_run,
+        whole=False,
+        end=last.end,
+    )
+
+
+def _continues(baseline: Baseline, alignment: Alignment, previous: Exchange) -> bool:
+    """Whether the server owed this connection everything that follows the baseline."""
+    if alignment.matched or alignment.anchor is not None:
+        return True
+    stream = alignment.stream
+    before, after = baseline.events[-1].order, stream.sent.events[0].order
+    adjacent = before is not None and after == before + 1
+    return adjacent and not stream.knows_request and "tail" not in previous.missing
+
+
+def _reuses_ids(baseline: Baseline, stream: Exchange) -> bool:
     """Whether known ids stand for other events here, as when each connection counts afresh."""
     reading = stream.sent
-    pairs = [
-        (places[0], index)
-        for index, key in enumerate(reading.keys[:_SAMPLE])
-        if (places := baseline.with_key(key))
-    ]
-    same = [index for _, index in pairs if baseline.with_fingerprint(reading.fingerprints[index])]
-    if len(same) == len(pairs):
+    known = [index for index, key in enumerate(reading.keys[:_SAMPLE]) if baseline.with_key(key)]
+    agreeing = [index for index in known if baseline.with_fingerprint(reading.fingerprints[index])]
+    differing = len(known) - len(agreeing)
+    if not differing:
         return False
-    if not same and len(pairs) > 1:
+    if not agreeing and differing > 1:
         return True
+    first_position = baseline.with_key(reading.keys[known[0]])[0]
+    starts_at_first_id = not any(islice(baseline.keys, first_position))
     # Content that recurs can agree by chance.
-    times = Counter(reading.events[index].content for _, index in pairs)
-    telling = sum(times[reading.events[index].content] == 1 for index in same)
-    return not any(islice(baseline.keys, pairs[0][0])) and telling <= len(pairs) - len(same)
+    times = Counter(reading.events[index].content for index in known)
+    truly_agreeing = sum(times[reading.events[index].content] == 1 for index in agreeing)
+    return starts_at_first_id and truly_agreeing <= differing
 
 
-def ids_reused(stream: Exchange) -> Violation:
+def _ids_reused(stream: Exchange) -> Violation:
     message = (
         "A later connection gave the same ids to other events. If it is the same stream, "
         "its ids are of no use for resuming."
@@ -49,85 +152,13 @@ def ids_reused(stream: Exchange) -> Violation:
     return accuse(stream, "id-unique", "ids-reused", message, blame, level="warning", events=events)
 
 
-def check_across(surface: Surface, chains: list[list[Exchange]]) -> Iterator[Observation]:
-    """Holds each resume of a feed to what another reader got, or else to the ids' own count."""
-    # A resume that opens its chain stands in for the connection before it.
-    resumes = [
-        pair for chain in chains for pair in pairwise([chain[0], *chain]) if pair[1].is_resume
-    ]
-    references = _references(chains, resumes) if resumes and len(chains) > 1 else {}
-    baseline_of = cache(lambda stream: Baseline(surface, stream.sent))
-    for before, stream in resumes:
-        baselines = map(baseline_of, references.get(stream, ()))
-        if baseline := next((one for one in baselines if _is_same_feed(one, before, stream)), None):
-            yield from _losses(baseline, stream)
-        elif before is not stream:
-            yield from _skipped_numbers(before, stream)
-
-
-def _references(
-    chains: list[list[Exchange]], resumes: list[tuple[Exchange, Exchange]]
-) -> dict[Exchange, list[Exchange]]:
-    """For each resume, the other readers that reach furthest into its gap from either edge."""
-    edges = {
-        stream: ((_first_fingerprint(stream.sent, 1), 1), (_first_fingerprint(before.sent, -1), -1))
-        for before, stream in resumes
-    }
-    wanted = {print for pair in edges.values() for print, _ in pair}
-    chain_of = {one: chain for chain in chains for one in chain}
-    best: dict[tuple[Hashable, int, int], tuple[int, Exchange]] = {}
-    for stream in chain_of:
-        who, fingerprints = audience(stream), stream.sent.fingerprints
-        for at in compress(count(), map(wanted.__contains__, fingerprints)):
-            for step, reach in ((1, at), (-1, len(fingerprints) - 1 - at)):
-                if reach > best.get((who, fingerprints[at], step), (0,))[0]:
-                    best[who, fingerprints[at], step] = reach, stream
-    found: dict[Exchange, list[Exchange]] = {}
-    for stream, pair in edges.items():
-        holders = filter(None, (best.get((audience(stream), *edge)) for edge in pair))
-        found[stream] = [one for _, one in holders if chain_of[one] is not chain_of[stream]]
-    return found
-
-
-def _first_fingerprint(reading: Reading, step: int) -> int:
-    return next(compress(reading.fingerprints[::step], reading.keys[::step]), 0)
-
-
-def _is_same_feed(baseline: Baseline, before: Exchange, stream: Exchange) -> bool:
-    """Two users' feeds can share some events. One feed agrees on all that both readers cover."""
-    one = align(baseline, before, Filter(), [], False)
-    if one.missing_within or one.extra or one.altered or one.rekeyed:
-        return False
-    goes_on = before is not stream and baseline.with_fingerprint(_first_fingerprint(stream.sent, 1))
-    return len(one.matched) + bool(goes_on) > 1
-
-
-def _losses(baseline: Baseline, stream: Exchange) -> Iterator[Observation]:
-    comparison = ReaderComparison(baseline, None)
-    comparison.add(stream)
-    for one in comparison.judge():
-        if isinstance(one, Held | Violation) and one.rule == "resume-complete":
-            if isinstance(one, Violation) and one.level != "warning" and is_anonymised(stream):
-                one.symptom, one.level = "lost-or-private", "warning"
-                one.message += " Credentials are hidden, so they may be two users."
-            yield one
-
-
-def _skipped_numbers(before: Exchange, stream: Exchange) -> Iterator[Violation]:
-    cursor, events = stream.upstream_cursor or "", stream.sent.events
-    latest = [one.cursor for one in before.sent.events[-_SAMPLE:] if one.cursor]
-    first = next((one for one in events[:_SAMPLE] if one.cursor and one.cursor != cursor), None)
-    if first is None or len(latest) < _COUNTED or replaces_history(stream.sent):
-        return
-    ids = [*latest, cursor, first.cursor or ""]
-    if not all(one.isdecimal() and len(one) < 20 for one in ids):
-        return
-    *earlier, last, following = map(int, ids)
-    counted = all(later - one in (0, 1) for one, later in pairwise(earlier))
-    if counted and earlier[0] < earlier[-1] == last < following - 1:
-        message = (
-            f"Ids had risen by one, but a resume skipped {plural(following - last - 1, 'id')}. "
-            "Those events are lost, unless the feed is only meant to be read live."
-        )
-        seen = {"expected": f"id {last + 1}", "seen": label(first)}
-        yield accuse(stream, "resume-complete", "ids-skipped", message, level="warning", **seen)
+def _overlap(alignment: Alignment) -> Violation:
+    stream = alignment.stream
+    message = (
+        f"A later connection got {plural(len(alignment.matched), 'event')} again. The capture "
+        "lacks its request, so it cannot show whether the client sent a cursor."
+    )
+    events = describe(stream.sent.events[index] for _, index in alignment.matched)
+    return accuse(
+        stream, "resume-exclusive", "overlap", message, "unknown", level="warning", events=events
+    )
