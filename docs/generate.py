@@ -39,8 +39,9 @@ def faults():
     for name, fault in FAULTS.items():
         yield f"## {name}"
         yield cleandoc(fault.__doc__)
-        if "websocket" not in fault().transports:
-            yield "It does not apply to a WebSocket."
+        kinds = {"sse": "SSE", "ndjson": "JSON Lines", "websocket": "a WebSocket"}
+        if unfit := [words for kind, words in kinds.items() if kind not in fault().transports]:
+            yield f"With its defaults, it does not apply to {' or '.join(unfit)}."
         if own := [row for row in keys_of(fault) if row[0] not in AIM_KEYS]:
             yield coded([("Key", "Meaning"), *own])
 

@@ -1,5 +1,4 @@
 import gzip
-import zlib
 from itertools import pairwise
 
 import pytest
@@ -14,7 +13,7 @@ from stream_harness.wire.http import (
     RequestParser,
     ResponseParser,
 )
-from stream_harness.wire.inflate import PIECE_BYTES, Inflater
+from stream_harness.wire.inflate import PIECE_BYTES, InflateError, Inflater
 from stream_harness.wire.websocket import (
     BINARY,
     PING,
@@ -112,5 +111,5 @@ def test_gzip_under_any_chunking(edges):
 def test_what_is_not_gzip():
     inflater = Inflater()
     inflater.feed(b"plain text")
-    with pytest.raises(zlib.error):
+    with pytest.raises(InflateError):
         inflater.read()

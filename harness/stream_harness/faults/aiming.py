@@ -12,6 +12,7 @@ from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec, Request, Response
 from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
+from stream_harness.wire.formats import format_of
 
 
 class Schedule:
@@ -162,7 +163,7 @@ def _matches(fault: Fault, line: str) -> bool:
 
 def _may_be_stream(request: Request, profiles: Profiles) -> bool:
     accept = request.headers.get("accept", "*/*").lower()
-    open_to_streams = "text/event-stream" in accept or accept.startswith(("*/*", "text/*"))
+    open_to_streams = format_of(accept) is not None or accept.startswith(("*/*", "text/*"))
     return open_to_streams and not profiles.is_side_request(request)
 
 

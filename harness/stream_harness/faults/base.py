@@ -18,8 +18,10 @@ Word = Annotated[str, Meta(min_length=1)]
 
 SSE: frozenset[Transport] = frozenset({"sse"})
 WEBSOCKET: frozenset[Transport] = frozenset({"websocket"})
-EVENTS = SSE | WEBSOCKET
-ANY: frozenset[Transport] = frozenset({"sse", "websocket", "bytes"})
+NDJSON: frozenset[Transport] = frozenset({"ndjson"})
+HTTP_EVENTS = SSE | NDJSON
+EVENTS = HTTP_EVENTS | WEBSOCKET
+ANY: frozenset[Transport] = EVENTS | {"bytes"}
 
 
 class Stage(IntEnum):

@@ -7,7 +7,17 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from stream_harness.faults.actions import CLOSE_PAUSE, Action, Close, Send, Wait
-from stream_harness.faults.base import ANY, EVENTS, SSE, WEBSOCKET, Fault, Seconds, Stage, Trigger
+from stream_harness.faults.base import (
+    ANY,
+    EVENTS,
+    HTTP_EVENTS,
+    SSE,
+    WEBSOCKET,
+    Fault,
+    Seconds,
+    Stage,
+    Trigger,
+)
 from stream_harness.faults.frames import Break, Frame, Transport
 from stream_harness.faults.lines import end_of_field, middle, value_span
 from stream_harness.wire.sse import Block
@@ -49,6 +59,9 @@ def offset_of(place: Place, raw: bytes, transport: Transport) -> int | None:
         return min(middle(raw), len(raw) - 1) if len(raw) > 1 else None
     if place == "crlf":
         return len(raw) - 1 if raw.endswith(b"\r\n") else None
+    if transport == "ndjson":
+        line = raw.rstrip(b"\r\n")
+        return len(line) if place == "blank" else min(middle(line), len(line) - 1)
     if place == "blank":
         return len(raw) - len(raw.splitlines(keepends=True)[-1])
     if place.startswith("after-"):
@@ -79,6 +92,8 @@ class _Stop(Fault, frozen=True):
             return ANY
         if self.at in ("start", "end", "data", "utf8"):
             return EVENTS
+        if self.at in ("blank", "crlf", "chunk-header"):
+            return HTTP_EVENTS
         return WEBSOCKET if self.at.startswith("frame") else SSE
 
     @property

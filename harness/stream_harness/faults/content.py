@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from stream_harness.faults.base import ANY, EVENTS, Fault, LastingFault, Stage, Trigger
 from stream_harness.faults.frames import Frame, Transport
-from stream_harness.faults.lines import value_span, with_field
+from stream_harness.faults.lines import value_span, with_data, with_field
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.wire.sse import Block, parse_block
 
@@ -133,13 +133,9 @@ class Renumber(LastingFault, frozen=True):
         old = frame.block
         new = trigger.surface.renumber(old, self.start + trigger.count)
         trigger.count += 1
-        data = new.data or b""
-        if trigger.transport == "websocket":
-            frame.block = Block(data, data)
-            return True
-        if data != old.data:
-            frame.block = with_field(frame.block, b"data", data.split(b"\n"))
-        if new.id != old.id:
+        if new.data != old.data:
+            frame.block = with_data(old, new.data or b"", trigger.transport)
+        if new.id != old.id and trigger.transport == "sse":
             frame.block = with_field(frame.block, b"id", [(new.id or "").encode()])
         return True
 
@@ -163,7 +159,7 @@ class Corrupt(Fault, frozen=True):
         return self._overwrite(frame, offset, trigger)
 
     def apply(self, frame: Frame, trigger: Trigger) -> list[Frame]:
-        if self.byte is not None or trigger.transport == "websocket":
+        if self.byte is not None or trigger.transport != "sse":
             return self._overwrite(frame, self.byte or 0, trigger)
         span = value_span(frame.block.raw, b"data")
         return self._overwrite(frame, span[0], trigger) if span else [frame]

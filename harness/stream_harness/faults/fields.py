@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from stream_harness.faults.actions import Send
-from stream_harness.faults.base import SSE, Count, Fault, Stage, Trigger
+from stream_harness.faults.base import SSE, WEBSOCKET, Count, Fault, Stage, Trigger
 from stream_harness.faults.frames import Break, Frame, Transport
 from stream_harness.faults.lines import line_end_of, middle, of_lines, with_field
 from stream_harness.wire.sse import Block
@@ -136,6 +136,10 @@ class Heartbeat(Fault, frozen=True):
         super().__post_init__()
         if self.idle is not None:
             self.refuse("event", "kind", "byte", "every", because="'idle' says when")
+
+    @property
+    def transports(self) -> frozenset[Transport]:
+        return SSE | WEBSOCKET
 
     @property
     def idle_seconds(self) -> float | None:

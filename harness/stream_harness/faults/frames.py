@@ -12,7 +12,7 @@ from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_header
 
 # "bytes" is any body that has no events.
-Transport = Literal["sse", "websocket", "bytes"]
+Transport = Literal["sse", "ndjson", "websocket", "bytes"]
 Framing = Literal["chunks", "frames", "none"]
 _THROTTLED_WRITES_A_SECOND = 20
 

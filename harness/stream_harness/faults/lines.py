@@ -1,5 +1,7 @@
-"""Finding and changing the lines of an SSE event, with its other bytes left as they were."""
+"""Finding and changing the lines of an event, with its other bytes left as they were."""
 
+from stream_harness.faults.frames import Transport
+from stream_harness.wire.ndjson import encode_line, parse_line
 from stream_harness.wire.sse import Block, parse_block
 
 
@@ -8,7 +10,9 @@ def field_of(line: bytes) -> bytes:
 
 
 def line_end_of(block: Block) -> bytes:
-    return b"\r\n" if block.raw.endswith(b"\r\n") else block.raw[-1:]
+    if block.raw.endswith(b"\r\n"):
+        return b"\r\n"
+    return b"\r" if block.raw.endswith(b"\r") else b"\n"
 
 
 def with_field(block: Block, field: bytes, values: list[bytes]) -> Block:
@@ -18,6 +22,15 @@ def with_field(block: Block, field: bytes, values: list[bytes]) -> Block:
     place = next((n for n, line in enumerate(lines) if field_of(line) == field), len(lines) - 1)
     kept[place:place] = [field + (b": " + value if value else b":") for value in values]
     return of_lines(kept, line_end_of(block))
+
+
+def with_data(block: Block, data: bytes, transport: Transport) -> Block:
+    """The event with other data, and all else as it was."""
+    if transport == "sse":
+        return with_field(block, b"data", data.split(b"\n"))
+    if transport == "ndjson":
+        return parse_line(encode_line(data, line_end=line_end_of(block)))
+    return Block(data, data)
 
 
 def of_lines(lines: list[bytes], line_end: bytes) -> Block:

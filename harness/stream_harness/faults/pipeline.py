@@ -8,8 +8,19 @@ from stream_harness.faults.base import Trigger
 from stream_harness.faults.frames import Frame, Framing, Transport, encode, send_whole
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.protocols.base import Surface
-from stream_harness.wire.sse import Block, SseParser
+from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT
+from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import Packet
+
+# The frames that a fault adds of its own accord.
+_ExtraFrames = Callable[[Trigger], list[Frame]]
+
+
+def _keep_lines_apart(frames: list[Frame]) -> None:
+    """A last line that had no newline needs one once a fault has put more behind it."""
+    for frame in frames[:-1]:
+        if frame.block.data is not None and not frame.block.raw.endswith(b"\n"):
+            frame.block = Block(frame.block.raw + b"\n", frame.block.data)
 
 
 class Pipeline:
@@ -18,7 +29,7 @@ class Pipeline:
         self._surface = surface
         self._transport = transport
         self._framing = framing
-        self._parser = SseParser()
+        self._parser = (JSON_LINES if transport == "ndjson" else SSE_FORMAT).parser()
         self._awaiting_lf: Block | None = None
         self._events = 0
         self._offset = 0
@@ -81,22 +92,27 @@ class Pipeline:
         """All that is still held. Only a `complete` response has a last event."""
         frames = self._admit([Frame(self._awaiting_lf)] if self._awaiting_lf else [])
         if complete:
+            frames += self._admit([Frame(block) for block in self._parser.finish()])
             self._settle_last()
         frames += self._held
         if unfinished := self._parser.pending:
             frames.append(Frame(Block(unfinished)))
-        return self._run(frames, lambda each: each.fault.on_finish(each))
+        frames = self._apply(frames, lambda each: each.fault.on_finish(each))
+        if self._transport == "ndjson":
+            _keep_lines_apart(frames)
+        return encode(frames, self._framing)
 
-    def _run(
-        self, frames: list[Frame], extra: Callable[[Trigger], list[Frame]] | None = None
-    ) -> Iterator[Action]:
+    def _run(self, frames: list[Frame], extra: _ExtraFrames | None = None) -> Iterator[Action]:
+        return encode(self._apply(frames, extra), self._framing)
+
+    def _apply(self, frames: list[Frame], extra: _ExtraFrames | None) -> list[Frame]:
         for trigger in self.triggers:
             on_frame = trigger.fault.on_frame
             passed: list[Frame] = []
             for frame in frames:
                 passed += on_frame(frame, trigger)
             frames = passed + extra(trigger) if extra else passed
-        return encode(frames, self._framing)
+        return frames
 
     def _admit(self, frames: list[Frame]) -> list[Frame]:
         """Numbers the upstream's events, and holds back any that may turn out to be the last."""

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stream_harness.faults.base import (
     ANY,
     EVENTS,
+    HTTP_EVENTS,
     SSE,
     Count,
     LastingFault,
@@ -44,6 +45,10 @@ class LineEnds(_SseReframing, frozen=True):
     effects = ("legal", "reframes")
 
     style: Annotated[Literal["cr", "lf", "crlf"], Meta(description="the line end")] = "cr"
+
+    @property
+    def transports(self) -> frozenset[Transport]:
+        return SSE if self.style == "cr" else HTTP_EVENTS
 
     def change(self, frame: Frame, trigger: Trigger) -> bool:
         raw, lines = _LINE_END.subn(_LINE_ENDS[self.style], frame.block.raw)

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from stream_harness.faults import breaks, content, fields, reframing, requests
+from stream_harness.faults import blocks, breaks, content, fields, reframing, requests
 from stream_harness.faults.base import Fault
 from stream_harness.model.errors import UsageError
 
@@ -23,6 +23,8 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     fields.OddId,
     fields.Retry,
     fields.Heartbeat,
+    blocks.BlankLine,
+    blocks.NoLastNewline,
     requests.Status,
     reframing.Fragment,
     reframing.Coalesce,

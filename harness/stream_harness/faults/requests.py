@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from stream_harness.faults.actions import Answer
-from stream_harness.faults.base import ANY, SSE, Fault
+from stream_harness.faults.base import ANY, HTTP_EVENTS, Fault
 from stream_harness.faults.frames import Transport
 from stream_harness.model.trace import Request
 from stream_harness.protocols.base import Surface
@@ -59,7 +59,7 @@ class Rewind(Fault, frozen=True):
 
     @property
     def transports(self) -> frozenset[Transport]:
-        return SSE
+        return HTTP_EVENTS
 
     def rewrite(self, request: Request, surface: Surface) -> Request:
         return surface.without_cursor(request)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import End, Request, Response
 from stream_harness.model.verdict import Level
+from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT, EventFormat
 from stream_harness.wire.sse import Block
 
 
@@ -117,7 +118,7 @@ class Surface(ABC):
 
     name: str
     profile: str
-    transport: Literal["sse", "websocket", "json"] = "sse"
+    transport: Literal["sse", "ndjson", "websocket", "json"] = "sse"
     # Whether the server keeps the connection after the last event of a run.
     stays_open = False
     # Whether every stream finishes with a terminal event, so that any other end is a cut.
@@ -147,6 +148,11 @@ class Surface(ABC):
     # Whether two readers are known to get the same events.
     shared = True
     retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})
+
+    @property
+    def format(self) -> EventFormat:
+        """How its events are written in an HTTP body: the parser, the encoder and the type."""
+        return JSON_LINES if self.transport == "ndjson" else SSE_FORMAT
 
     @abstractmethod
     def claims(self, request: Request) -> bool:

@@ -7,12 +7,15 @@ from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Profile, Surface
 from stream_harness.protocols.langgraph.events import EVENTS, WEBSOCKET
 from stream_harness.protocols.langgraph.runs import RUNS
-from stream_harness.protocols.sse.surface import EVENT_STREAM, SSE
+from stream_harness.protocols.sse.surface import SSE
+from stream_harness.protocols.unknown import PlainJsonLines
 from stream_harness.protocols.websocket import PlainWebSocket
+from stream_harness.wire.formats import JSON_LINES, format_of
 from stream_harness.wire.sse import Block
 
 CODED = {profile.name: profile for profile in (EVENTS, WEBSOCKET, RUNS, SSE)}
 _PLAIN_SSE = SSE.surfaces[0]
+_PLAIN_JSON_LINES = PlainJsonLines()
 _PLAIN_WEBSOCKET = PlainWebSocket()
 
 
@@ -58,15 +61,18 @@ class Profiles:
     ) -> Surface | None:
         """None for what is no stream. `first` is the first event, where the request is no guide."""
         content_type = response.headers.get("content-type", "") if response else ""
-        streamed = EVENT_STREAM in content_type.lower()
+        announced = format_of(content_type)
+        streamed = announced is not None
         # A call about a LangGraph thread is no reason to read the shipped files.
         if surface := self._owner(request, streamed or not request.url.startswith("/threads/")):
             if surface.claims(request):
                 return None if response and surface.is_whole_answer(response) else surface
-            return surface if streamed else None
+            return surface if announced is surface.format else None
         upgraded = _PLAIN_WEBSOCKET.claims(request) or bool(response and response.status == 101)
         if first:
             alike = (s for s in self._specific() if (s.transport == "websocket") == upgraded)
+            if announced is JSON_LINES:
+                alike = (surface for surface in alike if surface.format is JSON_LINES)
             if known := next((one for one in alike if one.recognises(first)), None):
                 return known
             # With no request to go by, a stream is taken for what the user says that it is.
@@ -74,7 +80,11 @@ class Profiles:
                 return self._only[0].surfaces[0]
         if upgraded:
             return _PLAIN_WEBSOCKET
-        return _PLAIN_SSE if streamed or _PLAIN_SSE.claims(request) else None
+        if _PLAIN_SSE.claims(request):
+            return _PLAIN_SSE
+        if announced is JSON_LINES:
+            return _PLAIN_JSON_LINES
+        return _PLAIN_SSE if streamed else None
 
     def has_surface(self, name: str) -> bool:
         return any(surface.name == name for profile in self for surface in profile.surfaces)

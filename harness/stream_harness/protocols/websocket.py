@@ -1,37 +1,17 @@
-"""A WebSocket that no profile knows: its messages can be counted and broken, but not judged."""
+"""A WebSocket that no profile knows."""
 
-from collections.abc import Sequence
-
-from stream_harness.model.trace import Request, Response
-from stream_harness.protocols.base import Event, Subscription, Surface
-from stream_harness.wire.sse import Block
+from stream_harness.model.trace import Request
+from stream_harness.protocols.unknown import UnknownStream
 
 
 def is_upgrade(request: Request) -> bool:
     return request.headers.get("upgrade", "").lower() == "websocket"
 
 
-class PlainWebSocket(Surface):
+class PlainWebSocket(UnknownStream):
     name = "websocket"
     profile = "websocket"
     transport = "websocket"
-    cursor_kind = None
-    resumable = False
-    shared = False
 
     def claims(self, request: Request) -> bool:
         return is_upgrade(request)
-
-    def subscription(
-        self, request: Request, response: Response | None = None, commands: Sequence[str] = ()
-    ) -> Subscription:
-        return Subscription(request.url)
-
-    def request(self, subscription: Subscription) -> Request:
-        return Request(0, 0, "GET", subscription.source)
-
-    def without_cursor(self, request: Request) -> Request:
-        return request
-
-    def decode(self, block: Block) -> Event | None:
-        return None if block.data is None else Event("message", block.data, block.data)

@@ -260,14 +260,18 @@ class ProxiedExchange(ResponseSender):
         plan, has_body = self._plan, self._parser.has_body
         encoding = head.fields.get("content-encoding", "identity").lower()
         media_type = head.fields.get("content-type", "").partition(";")[0].strip().lower()
-        transport: Transport = "sse" if media_type == "text/event-stream" else "bytes"
+        surface = plan.surface if plan else None
+        transport: Transport = "bytes"
+        if media_type == "text/event-stream":
+            transport = "sse"
+        elif surface and surface.transport == "ndjson":
+            transport = "ndjson"
         readable = has_body and 200 <= head.status < 300 and encoding in ("identity", "gzip")
         triggers = plan.body_triggers(transport) if plan and readable else []
         without = (b"content-length", b"content-encoding") if triggers else ()
         headers = heads.response_headers(head, self._url, self._site.upstream, without)
         sized = not has_body or ("content-length" in head.fields and not triggers)
         self.respond(head, headers, sized=sized)
-        surface = plan.surface if plan else None
         relay: Relay
         if head.status == 101:
             relay = SocketRelay(self, Pipeline(surface, "websocket", "frames"), plan)

@@ -1,6 +1,5 @@
 """The ways in which a response's body gets from the upstream to the client."""
 
-import zlib
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -13,7 +12,7 @@ from stream_harness.model.trace import Data, Missing
 from stream_harness.proxy.delivery import ResponseSender
 from stream_harness.proxy.outbox import Outbox
 from stream_harness.wire.http import encode_chunk
-from stream_harness.wire.inflate import Inflater
+from stream_harness.wire.inflate import InflateError, Inflater
 from stream_harness.wire.websocket import CLOSE, FrameError, Packet, PacketParser, encode_frame
 
 
@@ -72,7 +71,7 @@ class EncodedRelay(Relay):
         try:
             while piece := self._inflater.read():
                 journal.add(Data.of(journal.conn, journal.now(), piece))
-        except (zlib.error, LimitError) as error:
+        except (InflateError, LimitError) as error:
             self._inflater = None
             journal.add(Missing(journal.conn, "tail", f"cannot decompress the body: {error}"))
 
@@ -206,7 +205,7 @@ class FaultedRelay(_PipelineRelay):
         while not (self._finished or self._stopped or self._outbox.full):
             try:
                 piece = self._inflater.read() if self._inflater else b""
-            except zlib.error as error:
+            except InflateError as error:
                 piece, self._close = b"", Close("fin", "server", detail=f"bad gzip: {error}")
             if piece:
                 self._take(piece)

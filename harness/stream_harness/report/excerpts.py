@@ -12,7 +12,7 @@ from stream_harness.report.scene import Scene
 from stream_harness.report.timeline import Timeline
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import plural
-from stream_harness.wire.sse import Block, SseParser
+from stream_harness.wire.sse import Block
 
 # A piece of text, and its class on the page.
 Piece = tuple[str, str]
@@ -126,8 +126,9 @@ def _raw_events(scene: Scene, stream: Exchange) -> list[bytes]:
     """The bytes of each event in `stream.delivered.events`."""
     assert stream.surface
     chunks = _chunks(scene, stream, "delivered")
-    if stream.surface.transport == "sse":
-        blocks = SseParser().feed(b"".join(chunks))
+    if stream.surface.transport in ("sse", "ndjson"):
+        parser = stream.format.parser()
+        blocks = parser.feed(b"".join(chunks)) + parser.finish()
     else:
         whole = chunks if _on_socket(stream) else [b"".join(chunks)]
         blocks = [Block(data + _MESSAGE_END * _on_socket(stream), data) for data in whole]

@@ -22,7 +22,8 @@ from stream_harness.model.trace import (
 from stream_harness.protocols.base import Event, Subscription, Surface
 from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.paged import PagedEvents, Pager
-from stream_harness.wire.sse import Block, SseParser
+from stream_harness.wire.formats import SSE_FORMAT, EventFormat, EventParser, format_of
+from stream_harness.wire.sse import Block
 
 
 class Reading:
@@ -30,7 +31,7 @@ class Reading:
 
     def __init__(self, exchange: "Exchange", pager: Pager) -> None:
         self.exchange = exchange
-        self.parser = SseParser()
+        self.parser: EventParser = SSE_FORMAT.parser()
         self.events = PagedEvents(pager)
         # Hashes of each event's identity and content, and of its key alone (0 for none).
         self.fingerprints = array("q")
@@ -113,6 +114,7 @@ class Exchange:
         self.arrivals = array("d")
         self.sent = self.delivered = Reading(self, pager)
         self.surface = profiles.surface_for(request)
+        self.format: EventFormat = SSE_FORMAT
         self.settled = False
         self._profiles = profiles
         self._identified = False
@@ -170,6 +172,9 @@ class Exchange:
         # A route can put a stream's headers on its answer to a preflight too.
         probe = self.request.method in ("HEAD", "OPTIONS")
         self.surface = None if probe else self._profiles.surface_for(self.request, response)
+        if self.surface and format_of(response.headers.get("content-type", "")) is not SSE_FORMAT:
+            self.format = self.surface.format
+            self.sent.parser = self.format.parser()
 
     def receive(self, records: list[Data] | list[Message]) -> None:
         """Takes records of one kind and one side."""
@@ -209,5 +214,12 @@ class Exchange:
         if self.surface and self.surface.transport == "json" and self.accepted:
             body = bytes(self.body)
             self.delivered.add([Block(body, body)], [end.t], self.surface)
+        # A saved body does not say how it ended.
+        elif self.surface and (end.how == "eof" or (end.by, end.how) == ("unknown", "open")):
+            for reading in (self.sent, self.delivered):
+                if last := reading.parser.finish():
+                    if not self._identified:
+                        self._identify(last)
+                    reading.add(last, [end.t], self.surface)
         self.sent.events.seal()
         self.delivered.events.seal()

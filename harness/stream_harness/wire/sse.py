@@ -62,6 +62,10 @@ class SseParser:
                 add(Block(raw, data, name.decode(), (last_id or first_id).decode() or None))
         return blocks + self._feed_lines(rest) if rest else blocks
 
+    def finish(self) -> list[Block]:
+        """The body has ended cleanly. In SSE that completes nothing."""
+        return []
+
     def _feed_lines(self, chunk: bytes) -> list[Block]:
         blocks: list[Block] = []
         if not chunk:

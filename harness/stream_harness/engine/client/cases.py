@@ -18,7 +18,16 @@ from stream_harness.protocols.registry import Profiles
 from stream_harness.protocols.yaml.surface import YamlSurface
 
 CONTROL = "control"
-_NEEDS = ("reconnect", "timeout", "last-event-id", "id-cursor", "order-cursor", "sse", "websocket")
+_NEEDS = (
+    "reconnect",
+    "timeout",
+    "last-event-id",
+    "id-cursor",
+    "order-cursor",
+    "sse",
+    "ndjson",
+    "websocket",
+)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ def place_of(body: bytes, offset: int, frames: list[int]) -> str:
     return "between events"
 
 
+def _place_in_lines(body: bytes, offset: int) -> str:
+    """Where a cut after `offset` bytes of JSON Lines falls."""
+    if offset == 0 or body[:offset].endswith(b"\n"):
+        return "between events"
+    return "before a line's end" if body[offset] in b"\r\n" else "inside a line"
+
+
 def _body_of(trial: Trial, api_call: ApiCall) -> tuple[bytes, list[int]]:
     """What the client's busiest connection got."""
     own = {
@@ -77,7 +84,10 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
         fault = {"fault": "cut", "byte": offset, "how": how}
         case = replace(control, title=f"sweep[{how}]/{offset}", faults=[fault])
         trial = await scheduler.settle(case)
-        trial.place = f"{ENDINGS[how]} {place_of(body, offset, frames)}"
+        if api_call.surface.transport == "ndjson":
+            trial.place = f"{ENDINGS[how]} {_place_in_lines(body, offset)}"
+        else:
+            trial.place = f"{ENDINGS[how]} {place_of(body, offset, frames)}"
         trial.scenario, trial.size = case.as_scenario(), offset
         failing.extend((one.id, how, offset, trial.place) for one in trial.judgement.violations)
         tally.add(trial)

@@ -29,7 +29,7 @@ class YamlSurface(DescribedRequests):
         self.is_shipped = is_shipped
         self.profile = description.name
         self.name = "resumable" if resume and resume.only_with else "stream"
-        self.framing = description.framing
+        self.transport = description.framing
         self.always_terminal = events.terminal is not None
         self.promises_dedup = events.dedup
         self.has_snapshots = resume is not None and resume.snapshot is not None

@@ -11,7 +11,6 @@ from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.wording import accuse, contrast, describe, quote
-from stream_harness.wire.sse import SseParser
 
 _HELD_SECONDS = 1.5
 # A stall that is shorter than this only parts two reads.
@@ -216,7 +215,7 @@ def _unfinished(story: ViewStory) -> list[bytes]:
     ghosts = []
     for stream in story.streams:
         if (pending := stream.delivered.parser.pending).strip():
-            parser = SseParser()
+            parser = stream.format.parser()
             blocks = parser.feed(pending) + parser.feed(b"\r\n\r\n")
             events = filter(None, map(story.surface.decode, blocks))
             ghosts += [story.sign(event) for event in events] or [b""]
