@@ -3,6 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -184,6 +186,10 @@ class Surface(ABC):
         """The subscription under the source that one of its first events gives it."""
         return subscription
 
+    def as_application_asked(self, subscription: Subscription) -> Subscription:
+        """What a request from an unknown application means, where it may use a convention."""
+        return subscription
+
     def cursor_realm(self, request: Request) -> str | None:
         """Where only its cursor says which stream a request resumes: what cursors are unique in."""
         return None
@@ -202,6 +208,13 @@ class Surface(ABC):
     @abstractmethod
     def decode(self, block: Block) -> Event | None:
         """None for what is no event: a heartbeat, or the reply to a command."""
+
+    def encode(self, event: Event) -> bytes:
+        """The event as the embedded server sends it."""
+        return self.format.encode(event.data, event.kind, self.sse_id(event))
+
+    def sse_id(self, event: Event) -> str | None:
+        return event.cursor if self.cursor_in_id else event.key
 
     def count(self, blocks: list[Block]) -> int:
         """How many of the blocks are events."""
@@ -295,3 +308,15 @@ class Profile(Struct, frozen=True):
     levels: Mapping[str, Level] = {}
     # Paths of calls that belong to the protocol but are no streams.
     side_paths: re.Pattern[str] | None = None
+    # Where its paths start, if a deployment may put a prefix of its own before them.
+    path_root: str = ""
+    # The parts below are classes. Written as "module:Class", one is imported only once it is used.
+    # A `ClientSide`, without which no client can be tested in this profile.
+    client: type | str | None = None
+    # The `Routes` by which the embedded server speaks it.
+    routes: type | str | None = None
+
+
+@cache
+def load_part(part: type | str) -> Any:
+    return resolve_name(part) if isinstance(part, str) else part
