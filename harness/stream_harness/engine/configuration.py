@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -24,19 +25,14 @@ _PATHS = (
     *("client_dir", "workload", "golden", "ca_file", "scenario", "traces", "known", "write_known"),
     *("json", "junit", "markdown", "html", "out"),
 )
+_TABLES = ("tool.stream-harness", "tool.stream_harness")
 _SUBJECTS = ("target_url", "client", "client_cmd")
 
 
 def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings:
     """`given` options outrank the nearest pyproject.toml, whose paths are relative to itself."""
-    given = {
-        name: value
-        for name, value in given.items()
-        if value is not False and value not in (None, (), [])
-    }
-    folder = (folder or Path()).absolute()
-    candidates = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
-    file = next((path for path in candidates if path.is_file()), None)
+    given = _without_unset(given)
+    file = project_file(folder)
     configured = _configured(file) if file else {}
     # Naming one subject must not drag a configured one in beside it.
     if given.keys() & _SUBJECTS:
@@ -62,16 +58,58 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _configured(file: Path) -> dict[str, Any]:
+def _without_unset(given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in given.items()
+        if value is not False and value not in (None, (), [])
+    }
+
+
+def project_file(folder: Path | None = None) -> Path | None:
+    folder = (folder or Path()).absolute()
+    candidates = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def unchecked_options(given: dict[str, Any], folder: Path | None = None) -> dict[str, Any]:
+    """What `load_settings` would start from, as far as that can be told. It raises nothing."""
+    configured = {}
+    with suppress(InputError):
+        if file := project_file(folder):
+            for key, value in _table_in(file).items():
+                name = key.replace("-", "_")
+                configured[name] = _beside(file, name, value)
+    return configured | _without_unset(given)
+
+
+def _table_in(file: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
+        project = tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise InputError(file, str(error)) from None
-    table = tools.get("stream-harness", {}) if isinstance(tools, dict) else None
-    if not isinstance(table, dict):
+    # An ignored table would leave the gate to test the embedded server, which passes.
+    for parent, children in {"": project, **project}.items():
+        for name in children if isinstance(children, dict) else ():
+            place = f"{parent}.{name}".lstrip(".")
+            misplaced = parent.lower() in ("", "tool", "tools") and place not in _TABLES
+            if misplaced and re.fullmatch(r"stream[-_ ]?harness", name, re.IGNORECASE):
+                raise InputError(file, "name this table [tool.stream-harness]", f"[{place}]")
+    tools = project.get("tool", {})
+    if not isinstance(tools, dict):
         raise InputError(file, "it must be a table", "[tool.stream-harness]")
+    tables = [table for name, table in tools.items() if f"tool.{name}" in _TABLES]
+    if len(tables) > 1:
+        raise InputError(file, "merge [tool.stream_harness] into [tool.stream-harness]")
+    if tables and not isinstance(tables[0], dict):
+        raise InputError(file, "it must be a table", "[tool.stream-harness]")
+    return tables[0] if tables else {}
+
+
+def _configured(file: Path) -> dict[str, Any]:
+    table = _table_in(file)
     defaults = {option.name: option.default for option in fields(Settings)}
     configured = {}
     for key, value in table.items():

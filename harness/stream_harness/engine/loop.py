@@ -5,10 +5,10 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from threading import current_thread, main_thread
 from typing import Any, TypeVar
 
 from stream_harness.engine.garbage import fewer_collections
+from stream_harness.engine.signals import is_hang_up, on_repeat, stop_signals
 from stream_harness.model.errors import HarnessError, Stopped
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """The first Ctrl-C or SIGTERM cancels `work`. A second one does not wait for its clean-up."""
+    """Ctrl-C, SIGTERM or SIGHUP cancels `work`, and waits for its clean-up."""
     received: list[int] = []
 
     async def guarded() -> T:
@@ -39,16 +39,16 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
         def stop(number: int, frame: object) -> None:
             received.append(number)
-            signal.signal(number, signal.SIG_DFL)
+            on_repeat(number)
             loop.call_soon_threadsafe(task.cancel)
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-        before = {number: signal.signal(number, stop) for number in numbers}
+        before = {number: signal.signal(number, stop) for number in stop_signals()}
         try:
             return await work
         finally:
             for number, handler in before.items():
-                signal.signal(number, handler)
+                if not (is_hang_up(number) and number in received):
+                    signal.signal(number, handler)
 
     try:
         with fewer_collections(), asyncio.Runner(loop_factory=_loop_factory()) as runner:

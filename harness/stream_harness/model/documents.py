@@ -10,25 +10,14 @@ import yaml
 
 from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.limits import MAX_NESTING
+from stream_harness.model.yaml_dialect import Dumper, Format1Loader, Loader
 
 T = TypeVar("T")
 
 MAX_DOCUMENT_BYTES = 64 << 20
 _MAX_VALUES = 5_000_000
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen: set[str] = set()
-        for key, _ in node.value:
-            if isinstance(key.value, str) and (key.value in seen or seen.add(key.value)):  # type: ignore[func-returns-value]
-                problem = f"the key {key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-# A date stays the text that was written, as it would in JSON.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_DECLARES_FORMAT_1 = re.compile(rb"^format: 1\r?$", re.MULTILINE)
+_PATH_STEP = re.compile(r"\.([^.\[]+)|\[[^]]*\]")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -41,14 +30,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_documents(path: Path) -> list[Any]:
-    content = read_bytes(path)
+    return parse_documents(read_bytes(path), path)
+
+
+def parse_documents(content: bytes, path: Path) -> list[Any]:
+    loader = Format1Loader if _DECLARES_FORMAT_1.search(content) else Loader
     try:
         _check_size(path, content)
-        documents = [one for one in yaml.load_all(content, _Loader) if one is not None]
+        documents = [value for value in yaml.load_all(content, loader) if value is not None]
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(path, f"{error.problem} {error.context or ''}".strip(), place) from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError) as error:
         raise InputError(path, f"it is not YAML text: {str(error).splitlines()[0]}") from None
     if not documents:
         raise InputError(path, "the file is empty")
@@ -60,7 +53,7 @@ def _check_size(path: Path, content: bytes) -> None:
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     total = 0
-    for event in yaml.parse(content, _Loader):
+    for event in yaml.parse(content, Loader):
         total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
@@ -90,17 +83,45 @@ def convert(value: Any, kind: type[T], path: object, newest_format: int = 1) -> 
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
-        if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-            cause = unknown("key", found[1], _keys_of(msgspec.inspect.type_info(kind)))
-        raise InputError(path, cause.replace("`", "'"), place.strip(".`")) from None
+        place = place.rstrip("`")
+        if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+            cause = unknown("key", found[1], _keys_at(kind, place))
+        elif re.fullmatch(r"Expected `bool.*`, got `str`", cause):
+            cause = "write true or false; in YAML 1.2, yes, no, on and off are text"
+        raise InputError(path, cause.replace("`", "'"), place.strip(".")) from None
 
 
-def _keys_of(info: Any) -> set[str]:
-    fields = getattr(info, "fields", ())
-    inner = [field.type for field in fields] + list(getattr(info, "types", ()))
-    inner += [info.item_type] if hasattr(info, "item_type") else []
-    return {field.encode_name for field in fields}.union(*map(_keys_of, inner))
+def _keys_at(kind: type, place: str) -> set[str]:
+    """The keys that are valid at a place such as `.resume.body` or `.runs[2]`."""
+    inner: list[Any]
+    types = _alternatives([msgspec.inspect.type_info(kind)])
+    for step in _PATH_STEP.finditer(place):
+        if key := step[1]:
+            inner = [field.type for field in _fields_of(types) if field.encode_name == key]
+        else:
+            inner = [
+                getattr(info, "item_type", getattr(info, "value_type", None)) for info in types
+            ]
+        types = _alternatives(inner)
+    return {field.encode_name for field in _fields_of(types)}
+
+
+def _alternatives(types: list[Any]) -> list[Any]:
+    """Takes unions and annotations apart."""
+    plain = []
+    for info in types:
+        if isinstance(info, msgspec.inspect.UnionType):
+            plain += _alternatives(list(info.types))
+        elif isinstance(info, msgspec.inspect.Metadata):
+            plain += _alternatives([info.type])
+        else:
+            plain.append(info)
+    return plain
+
+
+def _fields_of(types: list[Any]) -> list[msgspec.inspect.Field]:
+    return [field for info in types for field in getattr(info, "fields", ())]
 
 
 def to_yaml(value: Any) -> str:
-    return yaml.safe_dump(msgspec.to_builtins(value), sort_keys=False, width=100)
+    return yaml.dump(msgspec.to_builtins(value), Dumper=Dumper, sort_keys=False, width=100)

@@ -41,7 +41,7 @@ def unknown(what: str, word: str, valid: Iterable[str]) -> str:
     """Says that `word` is no valid `what`, and what is."""
     from difflib import get_close_matches
 
-    choices = sorted(valid)
+    choices = sorted(set(valid) - {word})
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"unknown {what} {word!r}; did you mean {nearest[0]!r}?"
     return f"unknown {what} {word!r}; choose from {', '.join(choices)}"

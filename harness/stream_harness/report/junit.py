@@ -14,9 +14,10 @@ _SUITE = "stream-harness"
 def junit_xml(result: Result, strict: bool) -> str:
     tests = list(_tests(result, strict))
     totals = {"tests": str(len(tests)), "time": f"{result.seconds:.2f}"}
-    for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        totals[name] = str(sum(test.find(tag) is not None for test in tests))
+    totals |= {"failures": _count(tests, "failure"), "errors": _count(tests, "error")}
     root = Element("testsuites", totals, name=_SUITE)
+    # Jenkins's schema allows this count on a suite, but not on the root.
+    totals["skipped"] = _count(tests, "skipped")
     suite = SubElement(root, "testsuite", totals, name=visible(subject_of(result)) or _SUITE)
     properties = SubElement(suite, "properties")
     for name, value in {**result.subject, "verdict": result.verdict}.items():
@@ -24,6 +25,10 @@ def junit_xml(result: Result, strict: bool) -> str:
     suite.extend(tests)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _count(tests: list[Element], tag: str) -> str:
+    return str(sum(test.find(tag) is not None for test in tests))
 
 
 def _tests(result: Result, strict: bool) -> Iterator[Element]:

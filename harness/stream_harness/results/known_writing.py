@@ -4,12 +4,7 @@ from pathlib import Path
 
 from stream_harness.model.verdict import Result
 from stream_harness.model.writing import write_whole
-from stream_harness.results.known import KNOWN_FORMAT, KnownFailure, KnownFile, is_stale, read_known
-
-_PREAMBLE = """\
-# Findings that do not fail the gate. Say why in `reason`.
-# An entry whose `case` runs without showing it fails the gate, unless it is marked `race`.
-"""
+from stream_harness.results.known import KnownFailure, is_stale, read_known
 
 
 def already_written(path: Path) -> list[KnownFailure]:
@@ -17,8 +12,8 @@ def already_written(path: Path) -> list[KnownFailure]:
 
 
 def write_known(path: Path, result: Result) -> list[KnownFailure]:
-    """Keeps the reasons already written, and whatever this run could not have shown."""
-    from stream_harness.model.documents import to_yaml
+    """Keeps the reasons, the comments, and whatever this run could not have shown."""
+    from stream_harness.results.known_text import known_text
 
     old = {entry.id: entry for entry in already_written(path)}
     entries = {id: entry for id, entry in old.items() if not is_stale(entry, result)}
@@ -33,5 +28,5 @@ def write_known(path: Path, result: Result) -> list[KnownFailure]:
             finding.id, before.reason, finding.minimal.case, variants, race
         )
     known = sorted(entries.values(), key=lambda entry: entry.id)
-    write_whole(path, _PREAMBLE + to_yaml(KnownFile(KNOWN_FORMAT, known)))
+    write_whole(path, known_text(path, list(old.values()), known))
     return known
