@@ -23,6 +23,12 @@ from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.report import file_kinds
+from stream_harness.report.destinations import (
+    Output,
+    check_outputs,
+    inputs_in,
+)
 from stream_harness.report.terminal import finding_lines
 from stream_harness.traces.files import write_trace
 
@@ -141,6 +147,9 @@ class ChaosProxy:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the trace, redacted."""
+        check_outputs(
+            [Output("save()", Path(path), file_kinds.TRACE)], inputs_in(vars(self._settings))
+        )
         records = self._session.records(self._on_its_loop(self._session.current))
         write_trace(Path(path), [HEADER, *records], redactor_for(self._settings))
 

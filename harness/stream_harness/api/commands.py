@@ -12,10 +12,18 @@ from stream_harness.engine.selection import selection
 from stream_harness.engine.session import Work, conduct
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.settings import Settings
+from stream_harness.report.destinations import (
+    settings_for_reports,
+)
 from stream_harness.report.files import write_reports
 
 
 def settings_from(options: dict[str, Any]) -> Settings:
+    return load_settings(_as_given(options))
+
+
+def _as_given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options as the command line would give them."""
     defaults = {option.name: option.default for option in fields(Settings)}
     given = {}
     for name, value in options.items():
@@ -28,7 +36,7 @@ def settings_from(options: dict[str, Any]) -> Settings:
                 fspath(one) for one in ([value] if isinstance(value, str | PathLike) else value)
             ]
         given[name] = fspath(value) if isinstance(value, PathLike) else value
-    return load_settings(given)
+    return given
 
 
 def _perform(settings: Settings, work: Work) -> Outcome:
@@ -43,7 +51,7 @@ def run(k: str | None = None, **options: Any) -> Outcome:
     """Runs the gate."""
     from stream_harness.engine.gate import run_gate
 
-    settings = settings_from(options)
+    settings = settings_for_reports(_as_given(options))
     return _perform(settings, lambda tally: run_gate(settings, selection(k), tally))
 
 
@@ -51,7 +59,7 @@ def explore(seconds: float = 60, k: str | None = None, **options: Any) -> Outcom
     """Searches with generated schedules."""
     from stream_harness.engine.search.explore import explore as search
 
-    settings = settings_from(options)
+    settings = settings_for_reports(_as_given(options))
     return _perform(settings, lambda tally: search(settings, seconds, selection(k), tally))
 
 
@@ -59,8 +67,8 @@ def check(
     *files: str | PathLike[str], golden: str | PathLike[str] | None = None, **options: Any
 ) -> Outcome:
     """Judges the files of one incident."""
-    settings = settings_from(options)
-    names = [fspath(file) for file in files]
-    conclusion = check_incident(settings, names, fspath(golden) if golden else None)
+    names, reference = [fspath(file) for file in files], fspath(golden) if golden else None
+    settings = settings_for_reports(_as_given(options), [*names, reference])
+    conclusion = check_incident(settings, names, reference)
     write_reports(conclusion, settings)
     return Outcome(conclusion.result)

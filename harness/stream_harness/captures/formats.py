@@ -61,17 +61,25 @@ def detect(source: CaptureFile) -> Format:
     head = source.head
     if not head.strip():
         raise source.error("the file is empty")
+    if not (found := format_in(head)):
+        raise source.error(_why_unknown(head), "line 1")
+    best, start = found
+    # Blank lines in place of the preamble keep line numbers true.
+    blank = b"\n" * head.count(b"\n", 0, start) if best.name in _NUMBERED else b""
+    source.head = blank + head[start:]
+    return best
+
+
+def format_in(head: bytes) -> tuple[Format, int] | None:
+    """The format, and where its content starts."""
     best, start = None, _PREAMBLE_BYTES
     for candidate in _FORMATS:
         found = re.search(candidate.start, head, re.MULTILINE) if start else None
         if found and found.start() < start:
             best, start = candidate, found.start()
     if not best or b"\0" in head[:start] or _is_pretty_document(head[:start]):
-        raise source.error(_why_unknown(head), "line 1")
-    # Blank lines in place of the preamble keep line numbers true.
-    blank = b"\n" * head.count(b"\n", 0, start) if best.name in _NUMBERED else b""
-    source.head = blank + head[start:]
-    return best
+        return None
+    return best, start
 
 
 def _is_pretty_document(preamble: bytes) -> bool:

@@ -4,8 +4,10 @@ import click
 
 from stream_harness.cli.options import VERDICT, settings_options
 from stream_harness.cli.outcome import finish
-from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.incidents.check import check_incident
+from stream_harness.report.destinations import (
+    settings_for_reports,
+)
 
 
 @click.command("check")
@@ -18,5 +20,5 @@ def command(files: tuple[str, ...], golden: str | None, **given: Any) -> None:
     Files given together are one incident, in that order; - is standard input. HAR, mitmproxy
     flows, vcrpy cassettes, curl logs, raw SSE and our own traces are told apart by content.
     """
-    settings = load_settings(given)
+    settings = settings_for_reports(given, [*files, golden])
     finish(settings, check_incident(settings, files, golden))

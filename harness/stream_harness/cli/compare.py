@@ -1,12 +1,17 @@
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from stream_harness.cli.options import settings_options
-from stream_harness.cli.outcome import say
+from stream_harness.cli.outcome import leave, say
 from stream_harness.model.settings import Settings
+from stream_harness.report.destinations import (
+    COMPARISON_REPORTS,
+    check_outputs,
+    remove_earlier_reports,
+    reports_in,
+)
 from stream_harness.report.files import write_comparison
 from stream_harness.report.terminal import comparison_lines
 from stream_harness.results.compare import compare, read_result
@@ -24,7 +29,9 @@ def command(old: Path, new: Path, **given: Any) -> None:
     """
     # Not the configured settings: their `json` is likely to be one of the two inputs.
     settings = Settings(**given)
+    remove_earlier_reports(given, COMPARISON_REPORTS, [old, new])
+    check_outputs(reports_in(given, COMPARISON_REPORTS), [old, new])
     comparison = compare(read_result(old), read_result(new), settings.strict)
     say(settings, comparison_lines(comparison))
     write_comparison(comparison, settings)
-    sys.exit(comparison.exit_status)
+    leave(settings, comparison.exit_status)

@@ -12,6 +12,11 @@ from stream_harness.model.settings import Settings
 from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.peers.reference.eager import EagerFollower
 from stream_harness.peers.reference.follower import Follower
+from stream_harness.report import file_kinds
+from stream_harness.report.destinations import (
+    Output,
+    check_outputs,
+)
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
 
@@ -34,6 +39,7 @@ def _gate(settings: Settings, name: str, follower: type[Follower]) -> Conclusion
 def command(out: str) -> None:
     """Watch a sound client pass and a flawed one fail, against the embedded server."""
     settings = Settings(out=out, html=str(Path(out, "demo.html")))
+    check_outputs([Output("--out", settings.html, file_kinds.HTML)], [])
     click.secho("1. A sound client, with its stream cut, repeated and padded:\n", bold=True)
     sound = _gate(settings, "sound client", Follower)
     click.secho("2. A client that trusts a clean end in the middle of an event:\n", bold=True)

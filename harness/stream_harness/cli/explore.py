@@ -4,8 +4,10 @@ import click
 
 from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, settings_options
 from stream_harness.cli.outcome import perform
-from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.search.shares import explore_on_every_core
+from stream_harness.report.destinations import (
+    settings_for_reports,
+)
 
 
 @click.command("explore")
@@ -23,5 +25,5 @@ def command(seconds: float, keyword: str | None, **given: Any) -> None:
 
     The subject is chosen as for `run`. Each finding is saved as a scenario that reproduces it.
     """
-    settings = load_settings(given)
+    settings = settings_for_reports(given)
     perform(settings, lambda tally: explore_on_every_core(settings, seconds, keyword, tally))

@@ -3,10 +3,13 @@
 import gc
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
+from stream_harness.cli.standard_streams import protect_standard_streams
 from stream_harness.engine.garbage import fewer_collections, keep_freed_memory
+from stream_harness.engine.signals import raise_on_signals
 from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
@@ -36,6 +39,17 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"stream_harness.cli.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        words = list(ctx.args)
+        try:
+            return super().invoke(ctx)
+        except click.UsageError:
+            if name := ctx.invoked_subcommand:
+                from stream_harness.cli.misuse import remove_reports_named_in
+
+                remove_reports_named_in(words, self.get_command(ctx, name))
+            raise
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
@@ -52,6 +66,8 @@ def cli() -> None:
 
 def main() -> None:
     keep_freed_memory()
+    protect_standard_streams()
+    raise_on_signals()
     try:
         with fewer_collections():
             cli(prog_name="stream-harness")

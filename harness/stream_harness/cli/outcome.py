@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from stream_harness.cli.standard_streams import check_standard_output
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.settings import Settings
+from stream_harness.report.destinations import reports_to_standard_output
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
 from stream_harness.results.tally import Tally
@@ -42,14 +44,19 @@ def _progress() -> Iterator[Callable[[Tally], None]]:
 
 def say(settings: Settings, lines: Iterable[str]) -> None:
     """Standard output is left to a report that was asked for there."""
-    taken = "-" in (settings.json, settings.junit, settings.markdown, settings.html)
-    click.echo("\n".join(lines), err=taken)
+    click.echo("\n".join(lines), err=reports_to_standard_output(settings))
+
+
+def leave(settings: Settings, status: int) -> NoReturn:
+    if reports_to_standard_output(settings):
+        check_standard_output()
+    sys.exit(status)
 
 
 def finish(settings: Settings, conclusion: Conclusion, status: int | None = None) -> NoReturn:
     say(settings, result_lines(conclusion.result))
     write_reports(conclusion, settings)
-    sys.exit(conclusion.result.exit_status if status is None else status)
+    leave(settings, conclusion.result.exit_status if status is None else status)
 
 
 def perform(settings: Settings, work: "Work") -> NoReturn:

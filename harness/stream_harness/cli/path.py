@@ -4,9 +4,11 @@ import click
 
 from stream_harness.cli.options import VERDICT, address, settings_options
 from stream_harness.cli.outcome import perform
-from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.live.path import Route, probe_path
 from stream_harness.model.errors import UsageError
+from stream_harness.report.destinations import (
+    settings_for_reports,
+)
 from stream_harness.rules.server.timely import IDLE_LIMIT
 
 
@@ -46,7 +48,7 @@ def command(
     """
     if play_origin and listen:
         raise UsageError("give --play-origin or --listen, not both")
-    settings = load_settings(given | {"target_url": public})
+    settings = settings_for_reports(given | {"target_url": public})
     route = Route(
         public=public,
         origin=origin,

@@ -6,13 +6,18 @@ from typing import Any
 import click
 
 from stream_harness.cli.options import VERDICT, address, listen, settings_options
-from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.live.log import TrafficLog
 from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE, URL_VARIABLE, ProxyCommand
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.listening import server_context
+from stream_harness.report import file_kinds
+from stream_harness.report.destinations import (
+    Output,
+    reports_to_standard_output,
+    settings_for_reports,
+)
 from stream_harness.report.escaping import visible
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -58,6 +63,11 @@ def command(
     End it with Ctrl-C or SIGTERM. With a COMMAND, it runs that with the proxy's URL in
     STREAM_HARNESS_URL, and ends when that does.
     """
+    settings = settings_for_reports(
+        given | {"target_url": upstream},
+        [scenario, tls_cert, tls_key],
+        [Output("--record", record, file_kinds.TRACE)],
+    )
     for wrong, message in (
         (harsh and chaos is None, "--harsh needs --chaos"),
         (env and not program, "--env needs a command, after --"),
@@ -67,13 +77,7 @@ def command(
     ):
         if wrong:
             raise UsageError(message)
-    settings = load_settings(given | {"target_url": upstream})
-    taken = bool(program) or "-" in (
-        settings.json,
-        settings.junit,
-        settings.markdown,
-        settings.html,
-    )
+    taken = bool(program) or reports_to_standard_output(settings)
     conclusion, status = ProxyCommand(
         settings=settings,
         listen=listen,

@@ -11,6 +11,12 @@ from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.record import record_jobs
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
+from stream_harness.report import file_kinds
+from stream_harness.report.destinations import (
+    Output,
+    check_outputs,
+    inputs_in,
+)
 from stream_harness.report.escaping import visible
 from stream_harness.traces.files import write_trace
 
@@ -35,8 +41,17 @@ def command(output: Path, **given: Any) -> None:
 async def _record(settings: Settings, output: Path) -> None:
     async with open_context(settings) as context:
         in_folder = output.is_dir() or len(context.survey.jobs) > 1
+        paths = {
+            job.name: output / f"{job.name}.jsonl" if in_folder else output
+            for job in context.survey.jobs
+        }
+        # The golden traces that the settings name are not read here: they are what is recorded.
+        check_outputs(
+            [Output("--output", path, file_kinds.TRACE) for path in paths.values()],
+            inputs_in(vars(settings) | {"golden": None}),
+        )
         async for job, records in record_jobs(context):
-            path = output / f"{job.name}.jsonl" if in_folder else output
+            path = paths[job.name]
             write_trace(path, records, redactor_for(settings))
             judgement = context.judge.judge(context.judge.read(records), client=False)
             click.echo(visible(f"{path}: {judgement.events} events"))

@@ -11,11 +11,16 @@ from stream_harness.engine import loop
 from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.configuration import judge_for, load_settings
 from stream_harness.engine.incidents.replay import Recording
-from stream_harness.engine.incidents.session import replay
+from stream_harness.engine.incidents.session import replay, trace_beside
 from stream_harness.engine.incidents.story import tell
 from stream_harness.model.errors import Stopped, UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import listening
+from stream_harness.report import file_kinds
+from stream_harness.report.destinations import (
+    Output,
+    settings_for_reports,
+)
 from stream_harness.report.escaping import visible
 from stream_harness.results.tally import Tally
 
@@ -48,17 +53,16 @@ def command(
     To --client for a verdict, or on --listen for your own application. With --target-url, the
     incident's faults are applied to that server.
     """
-    settings = load_settings(given)
-    if (
-        save
-        and save.exists()
-        and any(Path(name).exists() and save.samefile(name) for name in files)
-    ):
-        raise UsageError(f"{save} is one of the inputs, which are never changed")
     if listen:
         with suppress(Stopped):
-            loop.run(_serve(settings, files, speed, *listen))
-    elif settings.tests_client or settings.target_url:
+            loop.run(_serve(load_settings(given), files, speed, *listen))
+        return
+    saved = [
+        Output("--save", save, file_kinds.SCENARIO),
+        Output("--save", trace_beside(save) if save else None, file_kinds.TRACE),
+    ]
+    settings = settings_for_reports(given, files, saved)
+    if settings.tests_client or settings.target_url:
         perform(settings, lambda tally: replay(settings, files, speed, save, tally))
     else:
         raise UsageError("say whom to play it to: --client, --client-cmd, --listen or --target-url")

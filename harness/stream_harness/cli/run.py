@@ -10,6 +10,9 @@ from stream_harness.engine.gate import open_plans, run_gate
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.selection import Select, selection
 from stream_harness.model.settings import Settings
+from stream_harness.report.destinations import (
+    settings_for_reports,
+)
 from stream_harness.report.escaping import visible
 
 
@@ -25,7 +28,8 @@ def command(keyword: str | None, dry_run: bool, **given: Any) -> None:
     --target-url tests a server, --client tests a client against the embedded server, both test
     the pair, and neither tests the embedded server.
     """
-    settings, selected = load_settings(given), selection(keyword)
+    settings = load_settings(given) if dry_run else settings_for_reports(given)
+    selected = selection(keyword)
     if dry_run:
         redactor = redactor_for(settings)
         for line in loop.run(_plan(settings, selected)):

@@ -17,6 +17,10 @@ from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.plugin.items import ROOT, CaseItem, GateCollector, Outcomes
 from stream_harness.plugin.sharing import scheduler, share_of
+from stream_harness.report.destinations import (
+    Output,
+    settings_for_reports,
+)
 from stream_harness.report.escaping import visible
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
@@ -55,11 +59,18 @@ class GatePlugin:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
         with self._errors():
-            self.settings = load_settings(self.given, self.config.invocation_params.dir)
+            self.settings = self._load_settings()
             self.redactor = redactor_for(self.settings)
             self.concluder = Concluder(self.settings)
             self.tally = Tally(self.concluder.redactor)
             self.names = self.worker[ROOT] if self.worker else loop.run(self._plan())
+
+    def _load_settings(self) -> Settings:
+        folder = self.config.invocation_params.dir
+        if self.worker or self.config.option.collectonly:
+            return load_settings(self.given, folder)
+        pytest_report = Output("--junitxml", self.config.getoption("xmlpath", None), None)
+        return settings_for_reports(self.given, [self.config.inipath], [pytest_report], folder)
 
     async def _plan(self) -> list[str]:
         async with open_plans(self.settings) as plans:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
@@ -71,7 +72,8 @@ def _comments_in(text: str) -> str:
     """Each on a line of its own. Comments are what lies between YAML's tokens."""
     comments, position = [], 0
     with suppress(yaml.YAMLError):
-        for token in yaml.scan(text, yaml.SafeLoader):
+        tokens: Iterator[Any] = yaml.scan(text, yaml.SafeLoader)
+        for token in tokens:
             comments += _COMMENT.findall(text, position, token.start_mark.index)
             position = max(position, token.end_mark.index)
     return "".join(f"{comment}\n" for comment in comments)

@@ -18,9 +18,10 @@ from stream_harness.engine.scenarios import name_after, scenario_text, variation
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.selection import everything
-from stream_harness.model.errors import InputError, UsageError
+from stream_harness.model.errors import UsageError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.settings import Settings
+from stream_harness.model.writing import write_whole
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.traces.files import write_trace
 
@@ -45,7 +46,7 @@ async def replay(
             reproduce = command_for(settings, "replay", *files, without=_ONLY_FOR_RUN)
             scenario = await _to_a_client(context, recording, speed, bool(save), reproduce, tally)
         if save:
-            _save(scenario, save, files, recording, tally)
+            _save(scenario, save, recording, tally)
 
 
 async def _on_a_server(context: RunContext, recording: Recording, tally: Tally) -> Scenario:
@@ -101,20 +102,16 @@ async def _to_a_client(
     return None
 
 
-def _save(
-    scenario: Scenario | None, path: Path, files: Sequence[str], recording: Recording, tally: Tally
-) -> None:
+def trace_beside(scenario: Path) -> Path:
+    return scenario.with_name(f"{scenario.stem}.trace.jsonl")
+
+
+def _save(scenario: Scenario | None, path: Path, recording: Recording, tally: Tally) -> None:
     """An incident that no schedule of faults reproduces is saved whole, beside its scenario."""
     if scenario is None:
-        trace = path.with_name(f"{path.stem}.trace.jsonl")
-        if trace.resolve() in (Path(name).resolve() for name in files):
-            raise UsageError(f"{trace} is one of the inputs, which are never changed")
+        trace = trace_beside(path)
         write_trace(trace, recording.records, tally.redactor)
         scenario = Scenario(about="A captured incident, played as it was.", trace=trace.name)
     named = msgspec.structs.replace(scenario, name=name_after(path))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(scenario_text(named, tally.redactor), "utf-8")
-    except OSError as error:
-        raise InputError(path, f"cannot write it: {error.strerror}") from None
+    write_whole(path, scenario_text(named, tally.redactor))
     tally.notes[f"Saved as {path}. Run it with --scenario."] = None

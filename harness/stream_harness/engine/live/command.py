@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from subprocess import PIPE, Popen, TimeoutExpired
 
@@ -14,11 +14,16 @@ _GRACE_SECONDS = 3
 _GUARD = 'read group && { read _; kill -s KILL -- "-$group" 2>/dev/null; }'
 
 
-async def run_command(words: Sequence[str], environment: Mapping[str, str]) -> int:
+async def run_command(
+    words: Sequence[str],
+    environment: Mapping[str, str],
+    on_start: Callable[[], object] = lambda: None,
+) -> int:
     """Returns its exit status. It shares our standard streams."""
     guard = Popen(["/bin/sh", "-c", _GUARD], stdin=PIPE, process_group=0)
     with guard, _start(words, environment, guard) as child:
         try:
+            on_start()
             return await asyncio.to_thread(child.wait)
         finally:
             with suppress(ProcessLookupError, PermissionError, TimeoutExpired):

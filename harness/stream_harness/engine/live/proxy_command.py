@@ -20,7 +20,7 @@ from stream_harness.engine.configuration import judge_for, profiles_of
 from stream_harness.engine.live.chaos import Chaos
 from stream_harness.engine.live.command import run_command
 from stream_harness.engine.live.session import ProxySession, Stretch
-from stream_harness.engine.live.spool import spool
+from stream_harness.engine.live.spool import Spool, spool
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
@@ -79,7 +79,7 @@ class ProxyCommand:
             session.arm(self.faults)
             status, stopped = 0, None
             try:
-                status = loop.run(self._serve(session))
+                status = loop.run(self._serve(session, store))
             except Stopped as signalled:
                 stopped = signalled if self.command else None
             doubts = [f"The command {_failure(status)}."] if status else []
@@ -91,18 +91,24 @@ class ProxyCommand:
         """Ends the serving. The store then raises the error itself."""
         self._interrupt()
 
-    async def _serve(self, session: ProxySession) -> int:
+    async def _serve(self, session: ProxySession, store: Spool) -> int:
+        def on_start() -> None:
+            if self.record:
+                store.move_to(self.record)
+
         running, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         self._interrupt = lambda: running.call_soon_threadsafe(task.cancel)
         try:
             async with AsyncExitStack() as exits:
                 environment = await self._listen(session, exits)
-                self.announce(environment)
                 if not self.command:
+                    on_start()
+                    self.announce(environment)
                     await asyncio.Event().wait()
+                self.announce(environment)
                 environment |= dict.fromkeys(self.url_variables, environment[URL_VARIABLE])
-                return await run_command(self.command, environment)
+                return await run_command(self.command, environment, on_start)
         finally:
             self._interrupt = lambda: None
 

@@ -1,5 +1,6 @@
 """Where a live trace is kept: in memory for one test, on disk for a proxy that runs for hours."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.trace import FORMAT, Header, Record
+from stream_harness.model.writing import draft_beside
 from stream_harness.traces.files import TraceWriter
 from stream_harness.traces.redaction import Redactor
 
@@ -41,6 +43,13 @@ class Memory:
 class Spool(TraceWriter):
     """A trace file that can be read while it grows."""
 
+    def move_to(self, path: Path) -> None:
+        try:
+            if self._path != path:
+                self._path = self._path.replace(os.path.realpath(path))
+        except OSError as error:
+            raise InputError(path, f"cannot write the trace: {error.strerror}") from None
+
     def mark(self) -> int:
         # The writer keeps one batch back.
         self._flush()
@@ -66,7 +75,10 @@ class Spool(TraceWriter):
 def spool(
     path: Path | None, redactor: Redactor, on_failure: Callable[[HarnessError], object]
 ) -> Iterator[Spool]:
-    """With no `path`, the trace is private and is deleted afterwards."""
+    """With no `path`, the trace is private and is deleted afterwards.
+
+    A file that is already at `path` stays as it is until `move_to(path)` is called.
+    """
     if path and path.exists() and not path.is_file():
         raise InputError(path, "the trace is read back for the verdict, so it must be a plain file")
     with ExitStack() as stack:
@@ -75,4 +87,7 @@ def spool(
 
             folder = stack.enter_context(TemporaryDirectory(prefix="stream-harness-"))
             path = Path(folder, "trace.jsonl")
+        elif path.exists() and os.access(path.parent, os.W_OK):
+            path = draft_beside(Path(os.path.realpath(path)))
+            stack.callback(path.unlink, missing_ok=True)
         yield stack.enter_context(Spool(path, redactor, HEADER, on_failure))
