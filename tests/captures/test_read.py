@@ -113,9 +113,9 @@ def test_files_given_together_follow_one_another(saved, tmp_path):
 BAD = {
     "the file is empty": b" \n",
     "line 1: this is binary": bytes(range(256)),
-    "line 1: .*not UTF-8": BODY.decode().encode("utf-16"),
+    "line 1: .*not UTF-8": BODY.decode().encode("utf-16-le"),
     "line 1: not a capture": b'{\n "sample": [\n  {"type": "x"}\n ]\n}',
-    "line 1: .*zip archive": b"PK\x03\x04\x00",
+    "the zip archive is cut short": b"PK\x03\x04\x00",
     r"byte \d+: the gzip file is cut short": gzip.compress(BODY)[:-12],
     "line 2: trace format 2 is newer": b'Title\n{"type":"trace","format":2}\n',
     "line 2: this line is not JSON": b'{"seq":1}\n{"seq"\n{"seq":3}\n',

@@ -1,4 +1,4 @@
-"""vcrpy cassettes, in YAML or JSON. Nothing in one is ever constructed as an object."""
+"""Cassettes of vcrpy and of Ruby's VCR, in YAML or JSON. Nothing in one is built as an object."""
 
 from base64 import b64decode
 from collections.abc import Iterator
@@ -21,9 +21,9 @@ from stream_harness.model.limits import MAX_NESTING
 _MAX_GROWTH = 20
 _PARSER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _YAML = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {
-    _YAML + name
-    for name in ("str", "binary", "map", "seq", "python/unicode", "python/str", "python/tuple")
+_BINARY_TAGS = {_YAML + "binary", "!binary"}
+_PLAIN_TAGS = _BINARY_TAGS | {
+    _YAML + name for name in ("str", "map", "seq", "python/unicode", "python/str", "python/tuple")
 }
 _WORDS = {"null": None, "~": None, "": None, "true": True, "false": False}
 
@@ -35,9 +35,10 @@ def read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
         raise source.error("this JSON is cut short or malformed")
     if (version := as_object(cassette).get("version", 1)) != 1:
         raise source.error(f"cassette version {version!r:.20} is not 1, the one that can be read")
-    interactions = as_object(cassette).get("interactions")
+    key = "http_interactions" if "http_interactions" in as_object(cassette) else "interactions"
+    interactions = as_object(cassette).get(key)
     if not isinstance(interactions, list):
-        raise source.error("`interactions` is not a list")
+        raise source.error(f"`{key}` is not a list")
     for number, interaction in enumerate(interactions, 1):
         try:
             yield _exchange(interaction["request"], interaction["response"])
@@ -51,7 +52,7 @@ def read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
 def _exchange(request: dict[str, Any], response: dict[str, Any]) -> CapturedExchange:
     exchange = CapturedExchange(
         method=str(request["method"]).upper(),
-        url=str(request["uri"]),
+        url=_text(request["uri"]),
         request_headers=_headers(request),
         request_body=_body(request),
         # Cassettes of httpx from before vcrpy 6 have `status_code` and `content`.
@@ -71,16 +72,23 @@ def _exchange(request: dict[str, Any], response: dict[str, Any]) -> CapturedExch
 
 def _headers(message: dict[str, Any]) -> dict[str, str]:
     return header_map(
-        (name, value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+        (name, _text(value))
         for name, values in (message.get("headers") or {}).items()
         for value in (values if isinstance(values, list) else [values])
     )
+
+
+def _text(value: object) -> str:
+    """Ruby saves any text that it holds as bytes in base64, even a header's name."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _body(message: dict[str, Any]) -> bytes:
     if "parsed_body" in message:
         return dump(message["parsed_body"]).encode()
     body = message.get("body", message.get("content"))
+    if isinstance(body, dict) and "base64_string" in body:
+        return b64decode(body["base64_string"])
     if isinstance(body, dict) and "string" in body:
         body = body["string"]
     if isinstance(body, bytes):
@@ -119,7 +127,7 @@ def _load(content: bytes, source: CaptureFile) -> Any:
             elif isinstance(event, yaml.CollectionEndEvent):
                 opening, value, before = stack.pop()
                 if isinstance(event, yaml.MappingEndEvent):
-                    value = dict(zip(map(str, value[::2]), value[1::2], strict=True))
+                    value = dict(zip(map(_text, value[::2]), value[1::2], strict=True))
             else:
                 continue
             if opening.anchor:
@@ -136,7 +144,7 @@ def _load(content: bytes, source: CaptureFile) -> Any:
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
-    if event.tag == _YAML + "binary":
+    if event.tag in _BINARY_TAGS:
         return b64decode(event.value)
     if event.style or event.tag:
         return event.value

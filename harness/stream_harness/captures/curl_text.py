@@ -34,11 +34,13 @@ _HEAD = re.compile(
     + rb"(?:%s|(?<=\r\n)(?=\r\n))" % _NOT_QUOTED
     + rb"(?:[\w-]+:.*\n)*+(?:\r*\n|[^\n]*\Z)"
 )
-# The progress meter, and the bold type of headers on a terminal.
-_DECORATION = re.compile(
+METER = re.compile(
     rb"\r *\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]? +\d+ +[\d.]+[kMGT]?(?: +[\d.]+[kMGT]?){2}"
     rb"(?: +[\d-]+:[\d-]+:[\d-]+){3} [ \d.kMGT]{5}"
-    rb"(?:\n(?=\Z|[\d:. ]*\* |curl: |  % Total))?"
+)
+# The progress meter, and the bold type of headers on a terminal.
+DECORATION = re.compile(
+    METER.pattern + rb"(?:\n(?=\Z|[\d:. ]*\* |curl: |  % Total))?"
     rb"|  % Total    % Received.*\n.*Dload.*\n|\x1b\[[\d;]*m"
 )
 # curl writes these between any two bytes of the body. An unknown remark counts only at the start
@@ -54,7 +56,7 @@ _NEXT_COMMAND = re.compile(rb"\n(?!data:|:)[^\n]{0,80}?[$#%>] curl ")
 
 
 def read_verbose(source: CaptureFile) -> Iterator[CapturedExchange]:
-    log = _DECORATION.sub(b"", source.read())
+    log = DECORATION.sub(b"", source.read())
     starts = [request.start() for request in _REQUEST.finditer(log)] or [0]
     for start, end in pairwise([*starts, len(log)]):
         exchange, part = CapturedExchange(), log[start:end]
@@ -79,7 +81,7 @@ def read_verbose(source: CaptureFile) -> Iterator[CapturedExchange]:
 
 
 def read_included(source: CaptureFile) -> Iterator[CapturedExchange]:
-    log = _DECORATION.sub(b"", source.read())
+    log = DECORATION.sub(b"", source.read())
     heads = list(_HEAD.finditer(log))
     if not heads:
         raise source.error("the response headers are cut short or malformed")
@@ -92,7 +94,7 @@ def read_included(source: CaptureFile) -> Iterator[CapturedExchange]:
 
 def read_raw(source: CaptureFile) -> Iterator[CapturedExchange]:
     exchange = bare_exchange()
-    log = _DECORATION.sub(b"", source.read())
+    log = DECORATION.sub(b"", source.read())
     yield _with_body(exchange, _without_remarks(exchange, log), source)
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 import re
-import zlib
+from codecs import getincrementaldecoder
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -22,6 +22,7 @@ from stream_harness.model.trace import (
     Request,
     Response,
 )
+from stream_harness.wire.inflate import ENCODINGS, InflateError, Inflater
 
 Chunk = tuple[float, bytes]
 Lost = Literal["body", "tail", "data", "text", "framing", "request", "timing"]
@@ -32,6 +33,8 @@ EVENT_STREAM = "text/event-stream"
 
 _LONG_STREAM_SECONDS = 15
 _URL = re.compile(r"(?:[a-zA-Z][\w+.-]*://(?:[^/?#]*@)?(?P<host>[^/?#]*))?(?P<target>[^#]*)")
+_NOT_TEXT = re.compile("[\0-\b\x0e-\x1f\ufffd]")
+_text_decoder = getincrementaldecoder("utf-8")
 _ASSET = re.compile(r"(image|video|audio|font)/|.*(css|javascript|font|wasm|pdf|zip)\b")
 
 
@@ -192,30 +195,32 @@ def decompressed(exchange: CapturedExchange, chunks: Iterable[Chunk]) -> Iterato
     opening = first[1][:256]
     zlib_header = encoding == "deflate" and opening[:1] == b"\x78"
     if zlib_header or opening.startswith(GZIP_MAGIC) or opening == GZIP_MAGIC[:1]:
-        yield from _inflated(exchange, rest)
-    elif encoding != "identity" and "\ufffd" in opening.decode(errors="replace")[:-1]:
+        yield from _inflated(exchange, rest, "gzip")
+    elif encoding == "identity" or not _NOT_TEXT.search(_text_decoder("replace").decode(opening)):
+        yield from rest
+    elif encoding in ENCODINGS:
+        yield from _inflated(exchange, rest, encoding)
+    else:
         exchange.lose(
             "body",
             f"the body was saved still compressed with {encoding}",
             "send `Accept-Encoding: gzip`, or let the tool decompress",
         )
-    else:
-        yield from rest
 
 
-def _inflated(exchange: CapturedExchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    inflater = zlib.decompressobj(wbits=47)
+def _inflated(
+    exchange: CapturedExchange, chunks: Iterable[Chunk], encoding: str
+) -> Iterator[Chunk]:
+    inflater = Inflater(encoding)
     total = 0
     for t, chunk in chunks:
+        inflater.feed(chunk)
         try:
-            while (piece := inflater.decompress(chunk, PIECE_BYTES)) or inflater.unused_data:
+            while piece := inflater.read():
                 total += len(piece)
                 if total > MAX_DECOMPRESSED_BYTES:
                     raise LimitError(TOO_LARGE)
                 yield t, piece
-                chunk = inflater.unconsumed_tail
-                if inflater.eof:
-                    chunk, inflater = inflater.unused_data, zlib.decompressobj(wbits=47)
-        except zlib.error as error:
+        except InflateError as error:
             exchange.lose("tail" if total else "body", f"the compressed body is damaged: {error}")
             return

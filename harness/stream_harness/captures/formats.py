@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from stream_harness.captures import bare, curl_text, curl_trace
+from stream_harness.captures import bare, curl_text, curl_trace, pasted
 from stream_harness.captures.curl_wire import CHUNK_SIZE, STAMP
 from stream_harness.captures.exchange import CapturedExchange
 from stream_harness.captures.flows import read_flows
@@ -43,6 +43,8 @@ _FORMATS = [
     Format("har", _OBJECT + rb'"log"\s*:\s*\{', _read_har, lambda source: True),
     Format("vcrpy", _OBJECT + rb'"interactions"\s*:', _read_cassette),
     Format("vcrpy", rb"^(?:version: \d+\s+)?interactions:", _read_cassette),
+    Format("vcr", _OBJECT + rb'"http_interactions"\s*:', _read_cassette),
+    Format("vcr", rb"^(?:recorded_with: .*\s+)?http_interactions:", _read_cassette),
     Format("trace", rb'^\{(?=.*"type": ?"(?:trace"|request", ?"conn"))', None),
     Format("state", rb'^\{(?=\s*"values"\s*:)(?s:(?=.*"next"\s*:|.{200000}))', bare.read_state),
     Format("jsonl", rb"^\{(?=.*%s)(?:.*\}\s*$|.*\Z)" % _EVENT_KEY, bare.read_json_lines),
@@ -53,17 +55,28 @@ _FORMATS = [
     Format("sse", rb"(?:^|(?<=\r))" + _SSE_LINE, bare.read_sse),
 ]
 _PREAMBLE_BYTES = 1 << 15
-_NUMBERED = ("har", "vcrpy", "trace", "jsonl")
+_PASTED = ("curl-v", "curl-i", "curl-raw", "sse")
+_NUMBERED = ("har", "vcrpy", "vcr", "trace", "jsonl")
 
 
 def detect(source: CaptureFile) -> Format:
     """Leaves `source.head` at the start of the content."""
+    found = format_in(source.head)
+    if not found or found[0].name in (*_PASTED, "jsonl"):
+        head = source.head
+        pasted.remove_progress_meter(source)
+        pasted.undo_terminal_line_ends(source)
+        found = found if source.head is head else format_in(source.head)
     head = source.head
     if not head.strip():
         raise source.error("the file is empty")
-    if not (found := format_in(head)):
+    if not found:
+        if not _is_binary(head) and not _is_pretty_document(head):
+            pasted.refuse_damaged_text(source)
         raise source.error(_why_unknown(head), "line 1")
     best, start = found
+    if best.name in _PASTED:
+        pasted.refuse_damaged_text(source, start)
     # Blank lines in place of the preamble keep line numbers true.
     blank = b"\n" * head.count(b"\n", 0, start) if best.name in _NUMBERED else b""
     source.head = blank + head[start:]
@@ -87,12 +100,14 @@ def _is_pretty_document(preamble: bytes) -> bool:
     return bool(re.match(rb'\s*(?:\[\s*)?\{\s*"', preamble))
 
 
+def _is_binary(head: bytes) -> bool:
+    return b"\0" in head[:4096] or "\ufffd" in head[:4096].decode(errors="replace")[:-1]
+
+
 def _why_unknown(head: bytes) -> str:
-    if head.startswith(b"PK\x03\x04"):
-        return "this is a zip archive; unpack it, and give the capture inside"
-    if b"\0" in head[:4096] or "\ufffd" in head[:4096].decode(errors="replace")[:-1]:
+    if _is_binary(head):
         return "this is binary data, or text that is not UTF-8"
     return (
-        "not a capture: expected a trace, a HAR, mitmproxy flows, a vcrpy cassette, curl's output, "
+        "not a capture: expected a trace, a HAR, mitmproxy flows, a VCR cassette, curl's output, "
         "an SSE body or JSON Lines of events"
     )

@@ -162,7 +162,7 @@ def _add_messages(
     exchange: CapturedExchange, entry: HarEntry, content: Content, source: CaptureFile
 ) -> None:
     messages = entry.messages
-    if content.file and (lines := har_body.side_file(source, content.file)) is not None:
+    if content.file and (lines := source.side_file(content.file)) is not None:
         messages = msgspec.json.Decoder(SocketMessage).decode_lines(lines)
     if messages is None:
         exchange.lose("body", "this HAR holds no WebSocket messages; only some tools save them")

@@ -5,14 +5,12 @@ import re
 from base64 import b64decode
 from codecs import getincrementaldecoder
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import pairwise
 
 from stream_harness.captures.addon_notes import USE_ADDON
 from stream_harness.captures.exchange import USE_PROXY, CapturedExchange, Chunk, pieces
 from stream_harness.captures.har_schema import Content, ParsedEvent, is_string, text_of, text_pieces
 from stream_harness.captures.source import CaptureFile
-from stream_harness.model.limits import MAX_DECOMPRESSED_BYTES
 from stream_harness.wire.sse import SseParser, encode_event
 
 _FIREFOX_LIMIT = 1 << 20
@@ -33,21 +31,9 @@ def lose_body(exchange: CapturedExchange, tool: str) -> None:
     exchange.lose("body", *_NO_BODY.get(tool, default))
 
 
-def side_file(source: CaptureFile, name: str) -> bytes | None:
-    """Playwright can save bodies beside the HAR. Nothing outside its folder is ever read."""
-    if source.folder:
-        with suppress(OSError, ValueError, RuntimeError):
-            folder = source.folder.resolve()
-            path = (folder / name).resolve()
-            inside = path.is_relative_to(folder) and path.is_file()
-            if inside and path.stat().st_size <= MAX_DECOMPRESSED_BYTES:
-                return path.read_bytes()
-    return None
-
-
 def saved_bytes(content: Content, tool: str, source: CaptureFile) -> Iterator[bytes]:
     if content.file:
-        yield from (piece for _, piece in pieces(0, side_file(source, content.file) or b""))
+        yield from (piece for _, piece in pieces(0, source.side_file(content.file) or b""))
     elif content.encoding == "base64":
         text = "".join(text_pieces(content.text))
         # Polly keeps a compressed body as a list of the pieces it came in.

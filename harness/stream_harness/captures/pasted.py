@@ -1,0 +1,119 @@
+"""What terminals, editors and logs do to a stream that was saved as text.
+
+Damage that can be undone for certain is undone. The rest is refused with its cause, since a guess
+could hide a server's fault or invent one.
+"""
+
+import re
+from itertools import pairwise
+
+from stream_harness.captures.curl_text import DECORATION, METER
+from stream_harness.captures.source import CaptureFile
+
+_SAVE_AGAIN = "save the stream straight to a file, as with `curl -sSN URL -o FILE`"
+_FIELD = re.compile(r"(?:data|event|id|retry)?:")
+_PREFIXED_DATA = re.compile(r"(?P<prefix>[^\"{]{0,100}?[\s\]|>:])data: ?\S")
+_CURL_REMARK = re.compile(r"(?:[\d:.]+ )?(?:\[[\dx-]+\] )?(?:[*<>] |[{}] \[|curl: )")
+_USUAL_WINDOWS = (72, 76, 78, 79, 80, 100, 120, 132)
+_NARROWEST_WINDOW = 40
+_WIDEST_WINDOW = 500
+
+
+def remove_progress_meter(source: CaptureFile) -> None:
+    """With `2>&1`, curl's meter lands between any two bytes of the body."""
+    if METER.search(source.head):
+        source.rewrite(lambda content: DECORATION.sub(b"", content))
+
+
+def undo_terminal_line_ends(source: CaptureFile) -> None:
+    """`script`, `ssh -t` and `docker run -t` put a CR before each LF, even one that has its own."""
+    if b"\r\r\n\r\r\n" in source.head:
+        source.rewrite(lambda content: content.replace(b"\r\r\n", b"\r\n"))
+
+
+def refuse_damaged_text(source: CaptureFile, start: int = 0) -> None:
+    """Looks at the head of the file, from `start` on."""
+    lines = re.split(r"\r*\n", source.head[start:].decode(errors="replace"))
+    first_line = source.head.count(b"\n", 0, start) + 1
+    for check in (_prefixed, _double_spaced, _padded, _wrapped):
+        if found := check(lines):
+            index, cause = found
+            raise source.error(cause, f"line {first_line + index}")
+
+
+def _prefixed(lines: list[str]) -> tuple[int, str] | None:
+    if any(line.startswith("data:") or "\rdata:" in line for line in lines):
+        return None
+    prefixes = [
+        (index, found["prefix"])
+        for index, line in enumerate(lines)
+        # A Content-Security-Policy header may allow `img-src data:`.
+        if not _FIELD.match(line) and (found := _PREFIXED_DATA.match(line)) and "-src " not in line
+    ]
+    if len(prefixes) < 2:
+        return None
+    index, prefix = prefixes[0]
+    return index, (
+        f"the stream's lines have {prefix!r} before them, as in a log or a quote; "
+        f"cut that off each line and keep the blank ones, or {_SAVE_AGAIN}"
+    )
+
+
+def _double_spaced(lines: list[str]) -> tuple[int, str] | None:
+    """Every line is followed by a blank one, and so is the blank line that ends an event."""
+    filled = [index for index, line in enumerate(lines) if line]
+    steps = list(pairwise(filled))
+    if any((after - index) % 2 for index, after in steps):
+        return None
+    if all(after - index == 2 for index, after in steps):
+        return None
+    for index, after in steps:
+        # Between events that are one line each, more blank lines change nothing.
+        if after - index == 2 and not lines[index].startswith((":", "retry:")):
+            return index, (
+                "the text is double-spaced, which splits each event into its lines; "
+                f"remove every second line with `sed 'n;d'`, or {_SAVE_AGAIN}"
+            )
+    return None
+
+
+def _padded(lines: list[str]) -> tuple[int, str] | None:
+    data = [index for index, line in enumerate(lines) if line.startswith("data:")]
+    between = range(data[0], data[-1]) if data else ()
+    blank = [index for index in between if not lines[index].strip()]
+    if blank and all(lines[index] for index in blank):
+        return blank[0], (
+            "the blank lines between events hold spaces, so they end no event; "
+            f"strip the spaces at the ends of lines, or {_SAVE_AGAIN}"
+        )
+    return None
+
+
+def _wrapped(lines: list[str]) -> tuple[int, str] | None:
+    """A server's stray line break can fall anywhere. A window's falls where the line is full."""
+    broken = [
+        index
+        for index, (line, rest) in enumerate(pairwise(lines[:-1]))
+        if line.startswith("data:")
+        and rest.strip()
+        and not _FIELD.match(rest)
+        and not _CURL_REMARK.match(rest)
+    ]
+    if not broken:
+        return None
+    for width_of in (len, _width_in_bytes):
+        # A title or a command above the stream was not necessarily wrapped with it.
+        width = max(map(width_of, lines[broken[0] :]))
+        filled = (f"{lines[index]} {lines[index + 1].split()[0]}" for index in broken)
+        is_full = all(width_of(line) >= width for line in filled)
+        is_no_accident = len(broken) > 1 or width in _USUAL_WINDOWS
+        if is_full and is_no_accident and _NARROWEST_WINDOW <= width <= _WIDEST_WINDOW:
+            return broken[0], (
+                f"long lines are wrapped at about {width} columns, as a terminal or an email does "
+                f"it; {_SAVE_AGAIN}"
+            )
+    return None
+
+
+def _width_in_bytes(line: str) -> int:
+    return len(line.encode())
