@@ -25,6 +25,10 @@ def changed(profile, change, how="eof"):
     return findings(connection(1, "POST", request.url, body, request.headers, sent, how))
 
 
+def misspelt(events):
+    return [*events[:5], events[5].replace('"delta":"', '"delta":"x'), *events[6:]]
+
+
 @pytest.mark.parametrize("path", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_golden_trace_is_synthetic_recognised_and_sound(path):
     evidence = Judge().read(read_trace(path))
@@ -43,7 +47,8 @@ def test_a_clean_end_with_no_terminal_event_is_an_error_and_a_cut_is_not(name):
     ("profile", "change", "expected"),
     [
         ("openai-responses", lambda e: [e[0], *e[2:3], e[1], *e[3:]], "error seq-order/not-rising"),
-        ("openai-responses", lambda e: e[:5] + e[6:], "error message-content/deltas-differ"),
+        ("openai-responses", lambda e: e[:1] + e[2:], "error lost/gap"),
+        ("openai-responses", misspelt, "error message-content/deltas-differ"),
         ("openai-chat", lambda e: e[:-1], "warning grammar/terminal-left-out"),
         ("openai-chat", lambda e: [*e, e[1]], "error grammar/after-terminal"),
         ("openai-chat", lambda e: ['data: {"id"\n\n', *e], "error envelope/unreadable"),

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, parse
+from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, dump, parse
 from stream_harness.model.trace import Request
 from stream_harness.protocols.base import Event
 from stream_harness.protocols.yaml.schema import When
@@ -39,23 +39,63 @@ class RequestFacts(Facts):
 
 
 @cache
-def _steps(name: str) -> tuple[str, list[str]]:
-    root, *steps = name.split(".")
-    return root, steps
+def fields_in(name: str) -> list[list[str]]:
+    """The steps of each field in a name, where `|` parts fields of which any one will do."""
+    return [field.strip().split(".") for field in name.split("|")]
 
 
 def values_at(facts: Facts, name: str) -> list[Any]:
     """A step is a key, an index, or `*` for every item of a list. Null counts as absent."""
-    root, steps = _steps(name)
-    return _follow(facts[root], steps)
+    for steps in fields_in(name):
+        if found := _follow(facts[steps[0]], steps, 1):
+            return found
+    return []
 
 
-def _follow(value: Any, steps: list[str]) -> list[Any]:
-    for at, step in enumerate(steps):
-        if step == "*":
-            return [one for item in as_list(value) for one in _follow(item, steps[at + 1 :])]
-        value = value.get(step) if type(value) is dict else _item(value, step)
+def _follow(value: Any, steps: list[str], start: int) -> list[Any]:
+    for at in range(start, len(steps)):
+        if value is None:
+            return []
+        if steps[at] == "*":
+            return [found for item in as_list(value) for found in _follow(item, steps, at + 1)]
+        value = value.get(steps[at]) if type(value) is dict else _item(value, steps[at])
     return [] if value is None else [value]
+
+
+def each_item(facts: Facts, name: str) -> list[Facts]:
+    """The event once for each item that a `*` in the name stands for, as if that were the only one.
+
+    Other fields with the same `*` then mean the same item.
+    """
+    if "*" not in name:
+        return [facts]
+    versions = [facts["data"]]
+    for _, *steps in fields_in(name):
+        versions = [narrow for data in versions for narrow in _narrowed(data, steps)]
+    if len(versions) == 1:
+        return [facts]
+    return [{"kind": facts["kind"], "data": data} for data in versions]
+
+
+def _narrowed(value: Any, steps: list[str]) -> list[Any]:
+    if "*" not in steps:
+        return [value]
+    step, rest = steps[0], steps[1:]
+    if step == "*" and isinstance(value, list) and value:
+        return [[narrow] for item in value for narrow in _narrowed(item, rest)]
+    if isinstance(value, dict) and step in value:
+        inner = _narrowed(value[step], rest)
+        return [value] if len(inner) == 1 else [value | {step: narrow} for narrow in inner]
+    return [value]
+
+
+def texts_at(facts: Facts, name: str) -> list[str]:
+    return [value for value in values_at(facts, name) if isinstance(value, str)]
+
+
+def identity(facts: Facts, by: list[str]) -> str:
+    """What tells one text, part or choice from the others."""
+    return dump([value_at(facts, name) for name in by])
 
 
 def _item(value: Any, step: str) -> Any:
@@ -75,7 +115,7 @@ def with_value(document: Any, steps: Sequence[str], value: Any) -> Any:
     changed = as_object(document) | {
         steps[0]: with_value(as_object(document).get(steps[0]), steps[1:], value)
     }
-    return {key: one for key, one in changed.items() if key != steps[0] or one is not None}
+    return {key: item for key, item in changed.items() if key != steps[0] or item is not None}
 
 
 def merged(under: Any, over: Any) -> Any:
@@ -85,8 +125,10 @@ def merged(under: Any, over: Any) -> Any:
 
 
 def alternatives(when: When) -> Iterator[dict[str, Any]]:
-    for one in when if isinstance(when, list) else [] if when is None else [when]:
-        yield {"kind": one} if isinstance(one, str) else one
+    if when is None:
+        return
+    for alternative in when if isinstance(when, list) else [when]:
+        yield {"kind": alternative} if isinstance(alternative, str) else alternative
 
 
 def condition(when: When, otherwise: bool = False) -> Condition:
@@ -94,7 +136,7 @@ def condition(when: When, otherwise: bool = False) -> Condition:
     if when is None:
         return lambda facts: otherwise
     choices = [
-        [(name, _test(wanted)) for name, wanted in one.items()] for one in alternatives(when)
+        [(name, _test(wanted)) for name, wanted in fields.items()] for fields in alternatives(when)
     ]
 
     def holds(facts: Facts) -> bool:
@@ -111,12 +153,14 @@ def condition(when: When, otherwise: bool = False) -> Condition:
 
 def _test(wanted: Any) -> Callable[[list[Any]], bool]:
     if isinstance(wanted, list):
-        tests = [_test(one) for one in wanted]
+        tests = [_test(value) for value in wanted]
         return lambda found: any(test(found) for test in tests)
     if wanted is None:
         return lambda found: not found
     if wanted == "*":
         return bool
+    if wanted == "?*":
+        return any
     if isinstance(wanted, str) and wanted.endswith("*"):
         return lambda found: any(isinstance(s, str) and s.startswith(wanted[:-1]) for s in found)
     return lambda found: wanted in found

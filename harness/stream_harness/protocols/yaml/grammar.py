@@ -1,127 +1,151 @@
 """What a described protocol's events must add up to: an end, closed spans, and whole texts."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
-from stream_harness.model.jsonvalue import dump
 from stream_harness.protocols.base import Event, Flaw, Passage
-from stream_harness.protocols.yaml.fields import (
-    EventFacts,
-    Facts,
-    condition,
-    value_at,
-    values_at,
-)
-from stream_harness.protocols.yaml.schema import Description, Span, Text
-from stream_harness.traces.filler import agree
+from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices, ModelAnswer
+from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition
+from stream_harness.protocols.yaml.schema import Description
+from stream_harness.protocols.yaml.spans import OpenSpans
 
-
-def _identity(facts: Facts, by: list[str]) -> str:
-    return dump([value_at(facts, name) for name in by])
-
-
-def _text_at(facts: Facts, name: str) -> list[str]:
-    return [one for one in values_at(facts, name) if isinstance(one, str)]
-
-
-class _Sum:
-    def __init__(self, text: Text) -> None:
-        self.text = text
-        self.is_delta, self.is_whole = (
-            condition(text.delta_in, True),
-            condition(text.whole_in, True),
-        )
-        self.pieces: dict[str, list[str]] = defaultdict(list)
-
-    def deltas(self, facts: Facts) -> list[str]:
-        return _text_at(facts, self.text.delta) if self.is_delta(facts) else []
-
-    def step(self, facts: Facts, index: int) -> Iterator[Flaw | str]:
-        if deltas := self.deltas(facts):
-            self.pieces[_identity(facts, self.text.by)] += deltas
-        elif self.is_whole(facts) and (whole := _text_at(facts, self.text.whole)):
-            # A server may send a text in one piece, with no delta before it.
-            if pieces := self.pieces.pop(_identity(facts, self.text.by), None):
-                yield "message-content"
-                if not agree(told := "".join(whole), added := "".join(pieces)):
-                    message = "The deltas do not add up to the finished text."
-                    yield Flaw(
-                        "message-content", "deltas-differ", message, index, "error", told, added
-                    )
-
-
-class _Nesting:
-    def __init__(self, span: Span) -> None:
-        self.by = span.by
-        self.opens, self.holds, self.closes = map(condition, (span.open, span.inside, span.close))
-        self.open: dict[str, int] = {}
-
-    def step(self, facts: Facts, index: int) -> Iterator[Flaw]:
-        if self.opens(facts):
-            if self.open.setdefault(_identity(facts, self.by), index) != index:
-                yield Flaw("grammar", "opened-twice", "A part that is open began again.", index)
-        elif (closes := self.closes(facts)) or self.holds(facts):
-            if (identity := _identity(facts, self.by)) not in self.open:
-                yield Flaw("grammar", "not-open", "An event belongs to no open part.", index)
-            elif closes:
-                del self.open[identity]
+# Usage and the like may follow `last_content`, so it is looked for among this many last events.
+_CLOSING_EVENTS = 3
 
 
 class Grammar:
     def __init__(self, description: Description) -> None:
         self.description, events = description, description.events
-        self.begins, self.rounds_off = condition(events.first), condition(events.last_content)
-        self.succeeds, self.fails = condition(events.terminal), condition(events.failure)
+        self.begins = condition(events.first)
+        self.rounds_off = condition(events.last_content)
+        self.succeeds = condition(events.terminal)
+        self.fails = condition(events.failure)
+        self.may_trail = condition(events.trailing)
 
     def ends(self, facts: Facts) -> bool:
         return self.succeeds(facts) or self.fails(facts)
 
+    def _built(self, events: Sequence[Event]) -> AnswerBuilder:
+        builder = AnswerBuilder(self.description)
+        for index, event in enumerate(events):
+            # Flaws are for `inspect` to tell.
+            list(builder.step(EventFacts(event), index))
+        return builder
+
+    def model_answer(self, events: Sequence[Event]) -> ModelAnswer:
+        return self._built(events).answer()
+
+    def texts(self, events: Sequence[Event]) -> list[dict[str, str]]:
+        """The texts of each entry of `text`, where a snapshot stands for all before it."""
+        sums = self._built(events).sums
+        return [{key: text for key, text in entry.texts().items() if text} for entry in sums]
+
     def answer(self, events: Sequence[Event]) -> list[Any]:
         """The text that an application ends with. A failed run has none."""
-        text, every = _Sum(self.description.text[0]), list(map(EventFacts, events))
-        if any(map(self.fails, every)):
+        if any(self.fails(EventFacts(event)) for event in events):
             return []
-        return ["".join(piece for facts in every for piece in text.deltas(facts))]
+        return [self.model_answer(events).text]
 
-    def inspect(self, passage: Passage) -> Iterator[Flaw | str]:
-        from_start = passage.from_start or self.begins(EventFacts(passage.events[0]))
-        sums = [_Sum(one) for one in self.description.text if one.whole and from_start]
-        nestings = [_Nesting(one) for one in self.description.spans if from_start]
-        parts: list[_Sum | _Nesting] = [*sums, *nestings]
-        ended = failed = False
-        if self.description.events.terminal or nestings:
+    def inspect(self, passage: Passage, starts_run: bool = False) -> Iterator[Flaw | str]:
+        """`starts_run` says that the request shows the passage to begin with the run."""
+        description, events = self.description, passage.events
+        from_start = passage.from_start or self.begins(EventFacts(events[0]))
+        builder = AnswerBuilder(description)
+        spans = [OpenSpans(span) for span in description.spans if from_start]
+        began = ended = failed = False
+        if description.events.terminal or spans:
             yield "grammar"
-        for index, facts in enumerate(map(EventFacts, passage.events)):
-            for part in parts:
-                yield from part.step(facts, index)
+        if description.events.dense:
+            yield from _gaps(events)
+        for index, facts in enumerate(map(EventFacts, events)):
+            if from_start:
+                yield from builder.step(facts, index)
+            else:
+                builder.choices.step(facts)
+            for span in spans:
+                yield from span.step(facts, index)
+            began = began or self.begins(facts)
             if self.ends(facts):
                 ended, failed = True, failed or self.fails(facts)
-            elif ended and not failed:
+            elif ended and not failed and not self.may_trail(facts):
                 message = "An event follows the terminal one, where clients have stopped reading."
                 yield Flaw("grammar", "after-terminal", message, index)
-        for nesting in nestings if ended and not failed else ():
-            for index in nesting.open.values():
-                message = "The stream finished with a part still open."
-                yield Flaw("grammar", "never-closed", message, index, "warning")
+        if starts_run and description.events.first and not began and not failed:
+            message = "The stream lacks the event that it must begin with."
+            yield Flaw("grammar", "no-first-event", message, 0)
+        if ended and not failed:
+            for span in spans:
+                yield from span.left_open()
+            if self._shows_the_end(passage):
+                yield from _unfinished_choices(builder, len(events) - 1)
+            if not (builder.choices.stopped_short or builder.choices.unfinished):
+                for calls in builder.tools:
+                    yield from calls.unparsable()
+
+    def _shows_the_end(self, passage: Passage) -> bool:
+        """Where events may follow a terminal one, only the connection's end shows that none did."""
+        return not self.description.events.trailing or _was_closed(passage)
 
     def unfinished(self, passage: Passage, asked_for: bool, resumable: bool) -> Iterator[Flaw]:
         """`asked_for` says that the request shows the stream to be of this protocol."""
-        events, end, last = passage.events, passage.end, len(passage.events) - 1
-        closed = end is not None and end.how == "eof" and end.by != "proxy"
-        if not (closed or not passage.request.method):
+        events, last = passage.events, len(passage.events) - 1
+        end = passage.end
+        end_is_unknown = end is not None and (end.by, end.how) == ("unknown", "open")
+        is_bare = not passage.request.method or (end_is_unknown and bool(events))
+        if not (_was_closed(passage) or is_bare):
             return
         if any(self.ends(EventFacts(events[at])) for at in range(last, -1, -1)):
             return
-        if not passage.request.method:
+        if is_bare:
             message = "The capture stops before the terminal event, and does not show why."
             yield Flaw("grammar", "stops-early", message, last, "warning")
         elif resumable:
             message = "The stream ended cleanly before its terminal event, and was not resumed."
             yield Flaw("grammar", "left-to-resume", message, last, "warning")
-        elif any(self.rounds_off(EventFacts(event)) for event in events[-3:]):
+        elif self.is_whole(events):
             message = "The answer is whole, but the stream ended without its terminal event."
             yield Flaw("grammar", "terminal-left-out", message, last, "warning")
         else:
             message = "The stream ended cleanly with no terminal event, so the answer is cut short."
             yield Flaw("grammar", "no-terminal", message, last, "error" if asked_for else "warning")
+
+    def is_whole(self, events: Sequence[Event]) -> bool:
+        """Whether the answer is all there, with or without its terminal event."""
+        if not any(self.rounds_off(EventFacts(event)) for event in events[-_CLOSING_EVENTS:]):
+            return False
+        choices = Choices(self.description.finish)
+        for event in events:
+            choices.step(EventFacts(event))
+        return not choices.unfinished
+
+
+def _was_closed(passage: Passage) -> bool:
+    end = passage.end
+    return end is not None and end.how == "eof" and end.by != "proxy"
+
+
+def _gaps(events: Sequence[Event]) -> Iterator[Flaw | str]:
+    """Events that are only out of order leave no gap."""
+    places = {event.order: index for index, event in enumerate(events) if event.order is not None}
+    if len(places) > 1:
+        yield "lost"
+    for before, after in pairwise(sorted(places)):
+        # An event that has lost only its number has a finding of its own.
+        if after - before > max(1, places[after] - places[before]):
+            message = "Events are missing: their numbers should rise by one, and have a gap."
+            yield Flaw("lost", "gap", message, places[after], "error", before + 1, after)
+            return
+
+
+def _unfinished_choices(builder: AnswerBuilder, last: int) -> Iterator[Flaw]:
+    choices = builder.choices
+    if not choices.unfinished:
+        return
+    if choices.unfinished == len(choices.reasons) and choices.finish.by and builder.tokens:
+        # Some servers give no reason at all. A count of the tokens shows that the model was done.
+        message = "The stream ended with its usage, but gave no finish reason."
+        yield Flaw("grammar", "finish-left-out", message, last, "warning")
+    else:
+        message = "The stream ended with no finish reason for an answer, which is cut short."
+        yield Flaw("grammar", "never-finished", message, last)

@@ -9,7 +9,7 @@ from stream_harness.model.documents import read_document
 from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.verdict import Level
 from stream_harness.protocols.base import Profile
-from stream_harness.protocols.yaml.fields import alternatives
+from stream_harness.protocols.yaml.fields import alternatives, fields_in
 from stream_harness.protocols.yaml.naming import resuming_request, slot_of
 from stream_harness.protocols.yaml.schema import Carrier, Description, RequestSpec, Resume, When
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -17,7 +17,19 @@ from stream_harness.protocols.yaml.templates import STREAM, UNIQUE
 
 _SHIPPED = Path(__file__).parent / "shipped"
 # The order in which they are offered a request: a revision comes before the one that takes any.
-_SHIPPED_NAMES = ("openai-responses", "openai-chat", "anthropic", "mcp-2026-07-28", "mcp")
+_SHIPPED_NAMES = (
+    "openai-responses",
+    "openai-chat",
+    "anthropic",
+    "gemini",
+    "ollama",
+    "ai-sdk",
+    "ag-ui",
+    "a2a",
+    "a2a-0.3",
+    "mcp-2026-07-28",
+    "mcp",
+)
 _OF_EVENT, _OF_REQUEST = ("kind", "data"), ("method", "header", "query", "body")
 _TOKEN = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 _PATH = re.compile(r"/(?!/)[!-\"$-~]*")
@@ -41,8 +53,15 @@ def load_profile(path: Path) -> Profile:
         rule: "off" if isinstance(level, bool) else level
         for rule, level in description.levels.items()
     }
-    surfaces = [YamlSurface(description, one, path.parent == _SHIPPED) for one in resumes]
-    return Profile(description.name, description.summary, surfaces, levels)
+    surfaces = [YamlSurface(description, kind, path.parent == _SHIPPED) for kind in resumes]
+    return Profile(
+        description.name,
+        description.summary,
+        surfaces,
+        levels,
+        client="stream_harness.protocols.yaml.client:YamlClient",
+        routes="stream_harness.protocols.yaml.routes:YamlRoutes",
+    )
 
 
 def _problems(description: Description) -> Iterator[Problem]:
@@ -61,25 +80,20 @@ def _problems(description: Description) -> Iterator[Problem]:
     yield from _field("events.kind", events.kind or "-", ("event", "data"))
     yield from _field("events.order", events.order, ("id", "data"))
     yield from _field("events.key", events.key, ("id", "data"))
-    for name in ("recognise", "first", "last_content", "terminal", "failure", "ignore", "hidden"):
+    conditions = ("recognise", "first", "last_content", "terminal", "failure", "trailing")
+    for name in (*conditions, "ignore", "hidden"):
         yield from _when(f"events.{name}", getattr(events, name))
     if events.terminal is None and not description.resume:
         yield "events.terminal", "give this or `resume`: with neither, no cut can be noticed"
-    for at, text in enumerate(description.text):
-        for name in (text.delta, text.whole, *text.by):
-            yield from _field(f"text[{at}]", name, _OF_EVENT)
-        for when in (text.delta_in, text.whole_in):
-            yield from _when(f"text[{at}]", when)
-    for at, span in enumerate(description.spans):
-        for name in span.by:
-            yield from _field(f"spans[{at}].by", name, _OF_EVENT)
-        for when in (span.open, span.inside, span.close):
-            yield from _when(f"spans[{at}]", when)
-    if any(one != "5xx" and not 400 <= one < 600 for one in description.retry.statuses):
+    if events.dense and not events.order:
+        yield "events.dense", "say in `events.order` which number has no gaps"
+    yield from _content(description)
+    if any(status != "5xx" and not 400 <= status < 600 for status in description.retry.statuses):
         yield "retry.statuses", "a status is from 400 to 599, or 5xx"
     yield from _when("session.side", session.side, _OF_REQUEST)
     for at, call in enumerate(session.setup):
         yield from _call(f"session.setup[{at}]", call)
+    yield from _call("serve.base", RequestSpec(path=serve.base or "/"))
     for name, source in serve.echo.items():
         yield from _field("serve.echo", name, ("data",))
         yield from _field("serve.echo", source, _OF_REQUEST)
@@ -88,6 +102,29 @@ def _problems(description: Description) -> Iterator[Problem]:
     for rule, level in description.levels.items():
         if level is True:
             yield f"levels.{rule}", "a level is error, warning or off"
+
+
+def _content(description: Description) -> Iterator[Problem]:
+    for at, text in enumerate(description.text):
+        fields = [text.delta, text.whole, text.snapshot, *text.by]
+        yield from _entry(f"text[{at}]", fields, [text.delta_in, text.whole_in, text.restart_in])
+    for at, tools in enumerate(description.tools):
+        fields = [tools.name or "-", tools.id, tools.delta, tools.whole, *tools.by]
+        yield from _entry(f"tools[{at}]", fields, [tools.name_in, tools.delta_in, tools.whole_in])
+    for at, span in enumerate(description.spans):
+        suits = [when for pair in span.suits for when in (pair.inside, pair.open)]
+        yield from _entry(f"spans[{at}]", span.by, [span.open, span.inside, span.close, *suits])
+        if span.dense and not span.by:
+            yield f"spans[{at}].dense", "say in `by` which number has no gaps"
+    yield from _entry("finish", [description.finish.reason, *description.finish.by], [])
+    yield from _entry("usage", [description.usage.input, description.usage.output], [])
+
+
+def _entry(place: str, fields: list[str], conditions: list[When]) -> Iterator[Problem]:
+    for name in fields:
+        yield from _field(place, name, _OF_EVENT)
+    for when in conditions:
+        yield from _when(place, when)
 
 
 def _call(place: str, call: RequestSpec) -> Iterator[Problem]:
@@ -148,6 +185,7 @@ def _when(place: str, when: When, roots: tuple[str, ...] = _OF_EVENT) -> Iterato
 
 
 def _field(place: str, name: str, roots: tuple[str, ...]) -> Iterator[Problem]:
-    if name and name.partition(".")[0] not in roots:
-        valid = [*roots, f"{roots[-1]}.{name}"]
-        yield place, unknown("field", name, valid)
+    for steps in fields_in(name) if name else ():
+        if steps[0] not in roots:
+            field = ".".join(steps)
+            yield place, unknown("field", field, [*roots, f"{roots[-1]}.{field}"])

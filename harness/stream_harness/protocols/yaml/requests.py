@@ -55,6 +55,8 @@ class DescribedRequests(Surface):
         self.carrier = resume.carrier if resume else None
         self.resumable = self.shared = resumes
         self.replays_from_start = resumes and self.carrier is None
+        self.resumes_after_end = not (resume and resume.only_live)
+        self.resume_is_optional = bool(resume and resume.optional)
         self.on_disconnect = description.on_disconnect or ("continue" if resumes else "stop")
 
         self._again = again = resuming_request(replace(description, resume=resume))

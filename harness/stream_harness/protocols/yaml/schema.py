@@ -44,11 +44,14 @@ class Resume(Struct, forbid_unknown_fields=True):
     when: When = None
     only_with: dict[str, Any] = {}
     one_reader: bool = False
+    only_live: bool = False
+    optional: bool = False
 
 
 class Events(Struct, forbid_unknown_fields=True):
     kind: str = "event"
     order: str = ""
+    dense: bool = False
     key: str = ""
     dedup: bool = False
     varies: list[str] = []
@@ -57,6 +60,7 @@ class Events(Struct, forbid_unknown_fields=True):
     last_content: When = None
     terminal: When = None
     failure: When = None
+    trailing: When = None
     ignore: When = None
     hidden: When = None
 
@@ -67,6 +71,37 @@ class Text(Struct, forbid_unknown_fields=True):
     whole: str = ""
     whole_in: When = None
     by: list[str] = []
+    role: Literal["answer", "reasoning"] | None = None
+    restart_in: When = None
+    snapshot: str = ""
+
+
+class Tools(Struct, forbid_unknown_fields=True):
+    name: str
+    name_in: When = None
+    id: str = ""
+    delta: str = ""
+    delta_in: When = None
+    whole: str = ""
+    whole_in: When = None
+    by: list[str] = []
+
+
+class Finish(Struct, forbid_unknown_fields=True):
+    reason: str = ""
+    by: list[str] = []
+    optional: bool = False
+    means: dict[Literal["stop", "length", "tools", "filtered"], list[str]] = {}
+
+
+class Usage(Struct, forbid_unknown_fields=True):
+    input: str = ""
+    output: str = ""
+
+
+class Suit(Struct, forbid_unknown_fields=True):
+    inside: When
+    open: When
 
 
 class Span(Struct, forbid_unknown_fields=True):
@@ -74,6 +109,8 @@ class Span(Struct, forbid_unknown_fields=True):
     inside: When
     close: When
     by: list[str] = []
+    dense: bool = False
+    suits: list[Suit] = []
 
 
 class RetrySpec(Struct, forbid_unknown_fields=True):
@@ -93,6 +130,7 @@ class Reply(Struct, forbid_unknown_fields=True):
 
 
 class Serve(Struct, forbid_unknown_fields=True):
+    base: str = ""
     example: str = ""
     input: dict[str, Any] = {}
     echo: dict[str, str] = {}
@@ -109,6 +147,9 @@ class Description(Struct, kw_only=True, forbid_unknown_fields=True):
     resume: Resume | None = None
     events: Events = field(default_factory=Events)
     text: list[Text] = []
+    tools: list[Tools] = []
+    finish: Finish = field(default_factory=Finish)
+    usage: Usage = field(default_factory=Usage)
     spans: list[Span] = []
     retry: RetrySpec = field(default_factory=RetrySpec)
     session: SessionSpec = field(default_factory=SessionSpec)

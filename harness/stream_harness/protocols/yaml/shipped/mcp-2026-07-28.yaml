@@ -27,6 +27,7 @@ text:
 session:
   side: {header.mcp-protocol-version: "2026-07-28"}
 serve:
+  base: /mcp
   input: {params: {name: greet, arguments: {}}}
   echo: {data.id: body.id, data.params.progressToken: body.params._meta.progressToken}
   replies:

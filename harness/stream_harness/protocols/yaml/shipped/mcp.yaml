@@ -52,6 +52,7 @@ levels:
   # No stream can be resumed without an id, so a client that keeps its last one loses nothing.
   cursor-reset: warning
 serve:
+  base: /mcp
   input: {params: {name: greet, arguments: {}}}
   echo: {data.id: body.id, data.params.progressToken: body.params._meta.progressToken}
   replies:

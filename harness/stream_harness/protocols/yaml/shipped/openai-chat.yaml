@@ -6,14 +6,42 @@ request:
   body: {stream: true}
   when: {body.stream: true}
 events:
-  recognise: {data.object: chat.completion.chunk}
-  last_content: {data.choices.*.finish_reason: "*"}
+  recognise:
+    - {data.object: chat.completion.chunk}
+    # Azure opens with a chunk that has no choices.
+    - {data.choices: "*", data.prompt_filter_results: "*"}
+    - {data.choices: "*", data.prompt_annotations: "*"}
+    - {data.choices.*.delta: "*", data.model: "*"}
+  last_content: {data.choices.*.finish_reason: "?*"}
   terminal: {data: "[DONE]"}
-  failure: {data.error: "*"}
+  failure: [{data.error: "*"}, {data.object: error}, {data.choices.*.finish_reason: error}]
   hidden: {data: "[DONE]"}
 text:
-  - delta: data.choices.0.delta.content
+  - delta: data.choices.*.delta.content
+    delta_in: &first_choice {data.choices.*.index: [0, null]}
+  - role: reasoning
+    delta: data.choices.*.delta.reasoning_content | data.choices.*.delta.reasoning
+    delta_in: *first_choice
+tools:
+  - name: data.choices.*.delta.tool_calls.*.function.name
+    id: data.choices.*.delta.tool_calls.*.id
+    delta: data.choices.*.delta.tool_calls.*.function.arguments
+    by: [data.choices.*.index, data.choices.*.delta.tool_calls.*.index]
+  - name: data.choices.*.delta.function_call.name
+    delta: data.choices.*.delta.function_call.arguments
+    by: [data.choices.*.index]
+finish:
+  reason: data.choices.*.finish_reason
+  by: [data.choices.*.index]
+  means:
+    length: [length, model_length]
+    tools: [tool_calls, function_call]
+    filtered: [content_filter]
+usage:
+  input: data.usage.prompt_tokens | data.x_groq.usage.prompt_tokens
+  output: data.usage.completion_tokens | data.x_groq.usage.completion_tokens
 retry:
   statuses: [408, 409, 429, 5xx]
 serve:
+  base: /v1
   input: {model: synthetic, messages: [{role: user, content: Say hello.}]}

@@ -1,0 +1,103 @@
+"""What a model's events add up to, in terms that are the same for every protocol."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from stream_harness.protocols.base import Flaw
+from stream_harness.protocols.yaml.fields import Facts, each_item, identity, value_at, values_at
+from stream_harness.protocols.yaml.schema import Description, Finish
+from stream_harness.protocols.yaml.texts import TextSum
+from stream_harness.protocols.yaml.tools import ToolCalls
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    # The JSON value, or the text where it is no JSON.
+    arguments: Any
+
+
+class ModelAnswer(Struct, frozen=True):
+    text: str
+    reasoning: str
+    tool_calls: list[ToolCall]
+    # A key of the profile's `finish.means`, or else the protocol's own word.
+    finish: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Choices:
+    """The alternative answers of one stream, and why each finished."""
+
+    def __init__(self, finish: Finish) -> None:
+        self.finish = finish
+        self.reasons: dict[str, str | None] = {}
+
+    def step(self, facts: Facts) -> None:
+        finish = self.finish
+        for item in each_item(facts, finish.reason) if finish.reason else ():
+            reason = value_at(item, finish.reason)
+            if reason or not finish.by or any(values_at(item, name) for name in finish.by):
+                # The first choice's number may be left out.
+                key = identity(item, finish.by).replace("null", "0")
+                self.reasons[key] = self._meaning(reason) if reason else self.reasons.get(key)
+
+    def _meaning(self, reason: Any) -> str:
+        meanings = (meaning for meaning, words in self.finish.means.items() if reason in words)
+        return next(meanings, str(reason))
+
+    @property
+    def unfinished(self) -> int:
+        if self.finish.optional:
+            return 0
+        return sum(reason is None for reason in self.reasons.values())
+
+    @property
+    def stopped_short(self) -> bool:
+        """Whether a limit or a filter stopped the model, which may be in the middle of anything."""
+        return bool({"length", "filtered"} & set(self.reasons.values()))
+
+
+class AnswerBuilder:
+    """Takes a stream's events one at a time, and tells of the deltas that do not add up."""
+
+    def __init__(self, description: Description) -> None:
+        snapshot = description.resume.snapshot if description.resume else None
+        self.sums = [TextSum(text, snapshot) for text in description.text]
+        self.tools = [ToolCalls(tools) for tools in description.tools]
+        self.choices = Choices(description.finish)
+        self._usage = {"input": description.usage.input, "output": description.usage.output}
+        self.tokens: dict[str, int] = {}
+
+    def step(self, facts: Facts, index: int) -> Iterator[Flaw | str]:
+        for text in self.sums:
+            yield from text.step(facts, index)
+        for calls in self.tools:
+            yield from calls.step(facts, index)
+        self.choices.step(facts)
+        for name, field in self._usage.items():
+            if field and isinstance(count := value_at(facts, field), int):
+                self.tokens[name] = count
+
+    def _joined(self, role: str) -> str:
+        return "".join(
+            text
+            for at, entry in enumerate(self.sums)
+            if (entry.text.role or ("answer" if at == 0 else "")) == role
+            for text in entry.texts().values()
+        )
+
+    def answer(self) -> ModelAnswer:
+        calls = [call for entry in self.tools for call in entry.calls]
+        calls.sort(key=lambda call: call.index)
+        return ModelAnswer(
+            self._joined("answer"),
+            self._joined("reasoning"),
+            [ToolCall(call.id, call.name, call.arguments) for call in calls],
+            next(iter(self.choices.reasons.values()), None),
+            self.tokens.get("input"),
+            self.tokens.get("output"),
+        )
