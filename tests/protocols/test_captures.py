@@ -47,7 +47,7 @@ def test_a_clean_end_with_no_terminal_event_is_an_error_and_a_cut_is_not(name):
     ("profile", "change", "expected"),
     [
         ("openai-responses", lambda e: [e[0], *e[2:3], e[1], *e[3:]], "error seq-order/not-rising"),
-        ("openai-responses", lambda e: e[:1] + e[2:], "error lost/gap"),
+        ("openai-responses", lambda e: e[:2] + e[3:], "error lost/gap"),
         ("openai-responses", misspelt, "error message-content/deltas-differ"),
         ("openai-chat", lambda e: e[:-1], "warning grammar/terminal-left-out"),
         ("openai-chat", lambda e: [*e, e[1]], "error grammar/after-terminal"),
