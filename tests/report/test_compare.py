@@ -14,7 +14,10 @@ from stream_harness.results.compare import compare, read_result
 
 LOST = violation()
 WARNED = violation(level="warning")
-RACE = violation(race=True)
+RACE = violation(race=True, blame="server")
+OTHER = violation("garbled")
+OTHER_WARNED = violation("garbled", level="warning")
+CLIENTS_RACE = violation(race=True, blame="client")
 
 
 def result(complete=True, **cases):
@@ -38,6 +41,12 @@ def result(complete=True, **cases):
         ({"a": None}, {"a": None, "b": LOST}, ["found"], 0, 1),
         ({"b": None}, {"a": LOST, "b": LOST}, ["broken"], 1, 1),
         ({"a": RACE}, {"a": None}, ["unseen"], 0, 0),
+        ({"a": None}, {"a": CLIENTS_RACE}, ["raced"], 0, 0),
+        (dict.fromkeys("abcdef"), dict.fromkeys("abcdef", CLIENTS_RACE), ["broken"], 1, 1),
+        ({"a": LOST}, {"a": OTHER}, ["still", "still"], 0, 0),
+        ({"a": LOST, "b": None}, {"a": OTHER, "b": OTHER}, ["broken", "still"], 1, 1),
+        ({"a": OTHER_WARNED}, {"a": LOST}, ["broken", "still"], 1, 1),
+        ({"a": LOST}, {"a": OTHER_WARNED}, ["fixed", "still"], 0, 0),
         ({"a": None}, {"a": RACE}, ["broken"], 1, 1),
         ({"a": LOST, "b": None}, {"a": LOST, "b": LOST}, ["broken"], 1, 1),
         ({"a": LOST}, {"a": LOST, "b": LOST}, ["found"], 0, 1),

@@ -108,12 +108,15 @@ class Finding(Struct, kw_only=True):
 
 
 class CaseResult(Struct, omit_defaults=True):
+    """`unjudged` names the rules that lacked evidence in this case, whatever its outcome."""
+
     name: str
     outcome: Outcome
     findings: list[str] = []
     reason: str = ""
     run_succeeded: bool | None = None
     delivered: bool | None = None
+    unjudged: list[str] = []
 
 
 class Counts(Struct):

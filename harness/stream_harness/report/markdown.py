@@ -9,6 +9,7 @@ from stream_harness.report.text import (
     alike,
     changes_in,
     details_of,
+    inconclusive_cases,
     scope_of,
     sections_of,
     story_of,
@@ -49,6 +50,8 @@ def _result_blocks(result: Result) -> Iterator[str]:
         yield _finding(first, others)
     known = [one for one in result.findings if one.known is not None]
     yield from _list("Known failures", [f"{_code(k.id)} {_prose(k.known or '')}" for k in known])
+    unjudged = inconclusive_cases(result)
+    yield from _list("Cases that could not be judged", [_prose(line) for line in unjudged])
     yield from _list("Notes", [_prose(line) for line in result.notes])
     yield from _list("Not covered", [_prose(line) for line in result.not_covered])
 

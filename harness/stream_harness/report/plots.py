@@ -10,6 +10,7 @@ from stream_harness.report.lanes import ending_of
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.retries import streaks
+from stream_harness.rules.client.waits import lengths_of, reports_waits, speed_of
 
 _BARS = 16
 _HEIGHT = 90
@@ -43,17 +44,17 @@ def waits_of(scene: Scene) -> Waits | None:
     """The longest run of failed attempts on the accused subscription, if it is worth a plot."""
     evidence = scene.evidence
     chains = [chain for chain in chains_in(evidence) if scene.accused in chain.streams]
-    longest = max((streak for chain in chains for streak in streaks(chain)), key=len, default=[])
+    found = (streak for chain in chains for streak in streaks(evidence, chain))
+    longest = max(found, key=len, default=[])
+    lengths, _ = lengths_of(evidence, [wait for _, wait in longest])
     bars = []
-    for stream, seconds in longest[:_BARS]:
+    for (stream, _), seconds in zip(longest[:_BARS], lengths, strict=False):
         asked = stream.response.headers.get("retry-after", "") if stream.response else ""
         delay = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
         bars.append(RetryWait(seconds, ending_of(stream), delay))
     if not evidence.header.timed or (len(bars) < 2 and not any(bar.asked for bar in bars)):
         return None
-    return Waits(
-        bars, len(longest), evidence.call.arguments.get("speed", 1) if evidence.call else 1
-    )
+    return Waits(bars, len(longest), 1 if reports_waits(evidence) else speed_of(evidence))
 
 
 @dataclass

@@ -10,6 +10,7 @@ from stream_harness.report.text import (
     alike,
     changes_in,
     details_of,
+    inconclusive_cases,
     scope_of,
     sections_of,
     story_of,
@@ -68,6 +69,7 @@ def result_lines(result: Result) -> Iterator[str]:
     yield from listed("Known, but no longer failing: remove these entries", result.stale_known)
     yield from listed("Notes", result.notes)
     yield from listed("Not covered", result.not_covered)
+    yield from listed("Cases that could not be judged", inconclusive_cases(result))
     yield from listed("Inconclusive", result.inconclusive)
     yield _verdict_line(result, subject_of(result))
     yield summary_of(result)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 _CHANGES: dict[Kind, str] = {
     "broken": "Newly broken",
     "found": "Newly found, in cases that the old run did not judge",
+    "raced": "Rare races that the old run did not show",
+    "still": "Still failing, under another id",
     "fixed": "Fixed",
     "uncovered": "No longer covered",
     "unseen": "Races that did not show this time",
@@ -34,6 +36,11 @@ def verdict_of(outcome: Result | Comparison) -> str:
 def story_of(result: Result) -> list[str]:
     """The lines that tell an incident, for the result of a capture."""
     return list(result.details.get("story", ()))
+
+
+def inconclusive_cases(result: Result) -> list[str]:
+    unjudged = (case for case in result.cases if case.outcome == "inconclusive")
+    return [f"{case.name}: {case.reason}" for case in unjudged]
 
 
 def subject_of(result: Result) -> str:

@@ -10,12 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_harness.model.errors import InputError
-from stream_harness.model.verdict import RESULT_FORMAT, Finding, Result, Verdict
+from stream_harness.model.verdict import RESULT_FORMAT, Finding, Level, Result, Verdict
 from stream_harness.results.known import is_covered
 
 COMPARISON_FORMAT = 1
+# A client's race that shows in so many cases would hardly have been missed by another run.
+WIDESPREAD = 6
 
-Kind = Literal["broken", "found", "fixed", "uncovered", "unseen", "unchanged"]
+Kind = Literal["broken", "found", "raced", "still", "fixed", "uncovered", "unseen", "unchanged"]
 
 
 class Change(Struct):
@@ -94,6 +96,25 @@ class _Run:
             any(id.partition("@")[0] == base for id in case.findings) for case in cases
         )
 
+    def judged(self, names: list[str]) -> list[str]:
+        cases = (self._cases[name] for name in names if name in self._cases)
+        return [case.name for case in cases if case.outcome in ("passed", "failed")]
+
+    def ids_in(self, name: str, level: Level) -> set[str]:
+        """The findings of a case that are at least so grave."""
+        ids = self._cases[name].findings if name in self._cases else []
+        findings = (self.findings[id] for id in ids if id in self.findings)
+        return {finding.id for finding in findings if finding.level in (level, "error")}
+
+
+def _in_its_place(finding: Finding, names: list[str], own: _Run, other: _Run) -> set[str]:
+    """What these cases show in the other run instead. Empty unless each has such a finding."""
+    instead = [
+        other.ids_in(name, finding.level) - own.ids_in(name, "warning")
+        for name in other.judged(names)
+    ]
+    return set().union(*instead) if all(instead) else set()
+
 
 def compare(old_result: Result, new_result: Result, strict: bool = False) -> Comparison:
     old, new = _Run(old_result), _Run(new_result)
@@ -101,7 +122,7 @@ def compare(old_result: Result, new_result: Result, strict: bool = False) -> Com
     for finding in old_result.findings:
         names = old.cases_of(finding)
         if finding.id not in new.findings and not new.folded(finding, names):
-            changes.append(_gone(finding, new, [finding.minimal.case]))
+            changes.append(_gone(finding, old, new, [finding.minimal.case]))
     for change in changes:
         finding = change.finding
         counts = change.kind == "broken" and finding.level == "error"
@@ -128,26 +149,40 @@ def _present(finding: Finding, old: _Run, new: _Run) -> Iterator[Change]:
             yield Change("unchanged", finding, "it was counted under another id")
         else:
             note = "a race, which the old run may have missed" if finding.race else ""
-            yield Change("broken" if old.covers(finding, names) else "found", finding, note)
+            yield _new(finding, old, new, names, note)
         return
     added = set(finding.variants) - set(before.variants)
     dropped = set(before.variants) - set(finding.variants)
     if finding.level == "error" and before.level != "error":
         yield Change("broken", finding, "it was a warning")
     elif added and before.variants:
-        covered = old.covers(finding, new.cases_of(finding, added))
-        yield Change("broken" if covered else "found", finding, f"now also {_listed(added)}")
+        yield _new(finding, old, new, new.cases_of(finding, added), f"now also {_listed(added)}")
     else:
-        yield Change("unchanged", finding, "it was an error" * (before.level != finding.level))
+        note = "it was an error" if before.level != finding.level else ""
+        yield Change("unchanged", finding, note)
     if dropped and finding.variants:
-        yield _gone(before, new, old.cases_of(before, dropped), f"only {_listed(dropped)}")
+        yield _gone(before, old, new, old.cases_of(before, dropped), f"only {_listed(dropped)}")
 
 
-def _gone(finding: Finding, new: _Run, names: list[str], note: str = "") -> Change:
+def _new(finding: Finding, old: _Run, new: _Run, names: list[str], note: str) -> Change:
+    """A finding, or a variant of one, that only the new run shows, in the cases `names`."""
+    if not old.covers(finding, names):
+        return Change("found", finding, note)
+    if earlier := _in_its_place(finding, names, new, old):
+        return Change("still", finding, f"it was {_listed(earlier)}")
+    before = old.findings.get(finding.id, finding)
+    if (finding.race or before.race) and finding.blame == "client" and len(names) < WIDESPREAD:
+        return Change("raced", finding, note)
+    return Change("broken", finding, note)
+
+
+def _gone(finding: Finding, old: _Run, new: _Run, names: list[str], note: str = "") -> Change:
     if not new.covers(finding, names):
         return Change("uncovered", finding, note)
+    if later := _in_its_place(finding, names, old, new):
+        return Change("still", finding, f"it is now {_listed(later)}")
     return Change("unseen" if finding.race else "fixed", finding, note)
 
 
-def _listed(variants: set[str]) -> str:
-    return ", ".join(sorted(variants))
+def _listed(words: set[str]) -> str:
+    return ", ".join(sorted(words))

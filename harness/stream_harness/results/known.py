@@ -31,10 +31,14 @@ def read_known(path: Path) -> list[KnownFailure]:
 
 def is_covered(finding: Finding | KnownFailure, case: str, result: Result) -> bool:
     """Whether `result` would have shown the finding, had it still been there."""
-    if case:
-        return any(one.name == case and one.outcome in ("passed", "failed") for one in result.cases)
     rule, profile, *_ = (*finding.id.split("/"), "")
-    return rule in result.evidence.get(profile, {}) and not result.counts.skipped
+    if case:
+        return any(
+            ran.name == case and ran.outcome in ("passed", "failed") and rule not in ran.unjudged
+            for ran in result.cases
+        )
+    unjudged = any(ran.outcome in ("skipped", "inconclusive") for ran in result.cases)
+    return rule in result.evidence.get(profile, {}) and not unjudged
 
 
 def is_stale(entry: KnownFailure, result: Result) -> bool:

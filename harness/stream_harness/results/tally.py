@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from stream_harness.model.scenario import Scenario
-from stream_harness.model.trace import FaultSpec, Record
+from stream_harness.model.trace import FaultSpec, Fired, Record, Request
 from stream_harness.model.verdict import (
     CaseResult,
     Counts,
@@ -127,6 +127,7 @@ class Tally:
         for profile, rule in {(held.profile, held.rule) for held in judgement.held}:
             self.evidence[profile][rule] += 1
         races = Counter(v.id for v in judgement.violations if v.race and v.blame == "server")
+        _name_unnamed_faults(trial)
         for violation in judgement.violations:
             variants, places = {trial.variant} - {""}, {trial.place} - {""}
             self.keep(Cause(violation, trial, {trial.name}, variants, places, races[violation.id]))
@@ -137,6 +138,7 @@ class Tally:
                 self.unsure_rules[unsure.rule] = unsure.reason
         case = self.cases.get(trial.name) or CaseResult(trial.name, "skipped")
         self.cases[trial.name] = case
+        case.unjudged = sorted({*case.unjudged, *(doubt.rule for doubt in judgement.unsure)} - {""})
         outcome, reason = _outcome(judgement)
         if _RANK.index(outcome) >= _RANK.index(case.outcome):
             case.outcome, case.reason = outcome, reason
@@ -159,12 +161,18 @@ class Tally:
 
     def attach(self, cause: str, names: list[str]) -> None:
         """Counts these cases towards a finding that is already reported."""
-        known = next((c for id, c in self.causes.items() if id.partition("@")[0] == cause), None)
-        for name in names if known else ():
-            assert known
+        known = self.cause_like(cause)
+        if known is None:
+            return
+        for name in names:
             known.cases.add(name)
             if known.violation.level == "error":
                 self.cases[name].outcome = "failed"
+
+    def cause_like(self, cause: str) -> Cause | None:
+        """The reported finding with this id, under the fewest conditions."""
+        ids = [id for id in self.causes if id.partition("@")[0] == cause]
+        return self.causes[min(ids, key=lambda id: (len(id), id))] if ids else None
 
     def distinct_causes(self) -> list[Cause]:
         """A symptom that shows under some faults is the same cause when it shows under more."""
@@ -225,6 +233,26 @@ def _outcome(judgement: Judgement) -> tuple[Outcome, str]:
     if judgement.unsure:
         return "inconclusive", judgement.unsure[0].reason
     return "skipped", "not covered: the stream gave this case nothing to judge"
+
+
+def _name_unnamed_faults(trial: Trial) -> None:
+    """Where neither the rule nor the case names a fault, those that the accused reader met do."""
+    unnamed = [
+        violation
+        for violation in trial.judgement.violations
+        if not (trial.faults or violation.faults) and violation.conn is not None
+    ]
+    if not unnamed:
+        return
+    readers = {record.conn: record.reader for record in trial.records if type(record) is Request}
+    fired: dict[str | None, list[Fired]] = defaultdict(list)
+    for record in trial.records:
+        if type(record) is Fired:
+            fired[readers.get(record.conn)].append(record)
+    for violation in unnamed:
+        conn = violation.conn or 0
+        met = {fault.index: fault.fault for fault in fired[readers.get(conn)] if fault.conn <= conn}
+        violation.faults = list(met.values())
 
 
 def _conditions(cause: Cause) -> tuple[str, set[str]]:

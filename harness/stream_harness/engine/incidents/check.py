@@ -1,6 +1,7 @@
 """Judges an incident offline, by every rule that its evidence allows."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,11 +9,14 @@ from stream_harness.captures.read import read_incident
 from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import judge_for
 from stream_harness.engine.garbage import fewer_collections
+from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.story import tell
+from stream_harness.faults.schedule import build_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, Message, Record
-from stream_harness.model.verdict import Unsure
+from stream_harness.model.verdict import Unsure, Violation
 from stream_harness.results.tally import Tally, Trial
+from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge
 from stream_harness.traces.redaction import Redactor
@@ -57,9 +61,24 @@ def judge_incident(
     elif golden and not any(held.rule == "golden" for held in judgement.held):
         reason = "The golden trace holds no stream that this one can be compared with."
         judgement.unsure.append(Unsure(reason, fatal=True))
+    _name_the_breaks(judgement.violations, evidence)
     tally.details.setdefault("story", []).extend(tell(evidence))
     tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
     return Trial(name, judgement, excerpt.records)
+
+
+def _name_the_breaks(violations: list[Violation], evidence: Evidence) -> None:
+    """A capture names no faults, so those that led up to a finding are read off its bytes."""
+    unnamed = defaultdict(list)
+    for violation in violations:
+        if not violation.faults:
+            unnamed[violation.conn].append(violation)
+    for chain in chains_in(evidence) if unnamed else ():
+        for place, stream in enumerate(chain.streams):
+            for violation in unnamed.get(stream.request.conn, ()):
+                led_up = Chain(chain.surface, chain.streams[max(0, place - 1) : place + 1])
+                faults = faults_in(led_up)
+                violation.faults = [f for f in faults if "breaking" in build_fault(f).effects]
 
 
 def check_files(

@@ -17,25 +17,27 @@ _EXAMPLES_IN_A_BATCH = 6
 
 def draws(strategy: SearchStrategy[T], seed: object) -> Iterator[T]:
     """An endless series that depends on the seed alone."""
-    several = tuples(*[strategy] * _IN_ONE_EXAMPLE)
     for number in count():
-        batch: list[tuple[T, ...]] = []
+        yield from draw_batch(strategy, seed, number)
 
-        @hypothesis.seed(f"{seed}/{number}")
-        @hypothesis.settings(
-            max_examples=_EXAMPLES_IN_A_BATCH,
-            phases=[Phase.generate],
-            database=None,
-            deadline=None,
-            derandomize=False,
-            verbosity=Verbosity.quiet,
-            suppress_health_check=list(HealthCheck),
-        )
-        @hypothesis.given(several)
-        def collect(values: tuple[T, ...]) -> None:
-            batch.append(values)  # noqa: B023 - called at once
 
-        collect()
-        # The first example is always the same, the simplest.
-        for values in batch[1:] or batch:
-            yield from values
+def draw_batch(strategy: SearchStrategy[T], seed: object, number: int) -> list[T]:
+    examples: list[tuple[T, ...]] = []
+
+    @hypothesis.seed(f"{seed}/{number}")
+    @hypothesis.settings(
+        max_examples=_EXAMPLES_IN_A_BATCH,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(tuples(*[strategy] * _IN_ONE_EXAMPLE))
+    def collect(values: tuple[T, ...]) -> None:
+        examples.append(values)
+
+    collect()
+    # The first example is always the same, the simplest.
+    return [value for values in examples[1:] or examples for value in values]

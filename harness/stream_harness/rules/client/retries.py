@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 from itertools import pairwise
 from math import inf
+from typing import Literal
 
-from stream_harness.model.verdict import Held, Observation
+from stream_harness.model.verdict import Held, Observation, Unsure
 from stream_harness.rules.client.chains import Chain, ending, is_prompt
+from stream_harness.rules.client.waits import (
+    BLURRED,
+    Wait,
+    lengths_of,
+    reports_waits,
+    speed_of,
+    wait_between,
+)
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse
+from stream_harness.wire.retry_after import retry_after
 
 # A client that is still at it after the first, or that ever passes the second, has no limit.
 ENDLESS_ATTEMPTS = 16
@@ -20,15 +30,19 @@ _GROWTH = 2
 _LONG_WAIT = 10
 _CLOCK_SLACK = 0.1
 _LASTING = 2
+# A client sleeps through a pause too, so only part of its wait need lie outside one.
+_SHARE_THAT_SHOWS_A_WAIT = 0.5
+
+Streak = list[tuple[Exchange, Wait]]
 
 
 def check_retries(evidence: Evidence, readers: list[Chain]) -> Iterator[Observation]:
-    real_time = not evidence.call or evidence.call.arguments.get("speed", 1) == 1
+    waits_are_known = reports_waits(evidence) or speed_of(evidence) == 1
     for reader in readers:
         for attempts in [reader] if evidence.call else reader.split(_lasted):
-            if evidence.header.timed and real_time:
-                yield from _backoff(attempts)
-                yield from _retry_after(attempts)
+            if evidence.header.timed and waits_are_known:
+                yield from _backoff(evidence, attempts)
+                yield from _retry_after(evidence, attempts)
             yield from _limit(evidence, attempts)
 
 
@@ -38,66 +52,93 @@ def _lasted(stream: Exchange, again: Exchange) -> bool:
     return bool(stream.accepted and response and end and end.t - response.t >= _LASTING)
 
 
-def streaks(chain: Chain) -> list[list[tuple[Exchange, float]]]:
+def streaks(evidence: Evidence, chain: Chain) -> list[Streak]:
     """Each run of failed attempts, with the wait that followed each."""
-    found: list[list[tuple[Exchange, float]]] = [[]]
+    found: list[Streak] = [[]]
     for (lost, again), gained in zip(pairwise(chain.streams), chain.progress, strict=False):
         timed = ending(lost) and "timing" not in again.missing
         if gained or not timed:
             found.append([])
         if lost.end and timed and lost.end.t <= again.request.t:
-            found[-1].append((lost, again.request.t - lost.end.t))
+            found[-1].append((lost, wait_between(evidence, lost, lost.end.t, again)))
     return [streak for streak in found if streak]
 
 
-def _kind(streak: list[tuple[Exchange, float]]) -> str:
-    return "accepted" if streak[-1][0].accepted else "refused"
+def _asked_by(refused: Exchange) -> float | None:
+    response = refused.response
+    return retry_after(response.headers) if response and response.status >= 400 else None
 
 
-def _backoff(chain: Chain) -> Iterator[Observation]:
-    """A busy machine can only lengthen a wait, so a short one is proof and a long one is not."""
+def _backoff(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
+    """A pause can only lengthen a measured wait, so a short one is proof and a long one is not."""
     if any("sets-retry" in stream.effects for stream in chain.streams):
         return
-    told = [retry / 1000 for one in chain.streams if (retry := one.delivered.retry) is not None]
-    for streak in streaks(chain):
-        waits = [wait for _, wait in streak]
-        asked = any(one.response and "retry-after" in one.response.headers for one, _ in streak)
-        obeyed = told and min(waits) >= min(told) - _NO_WAIT
-        if len(waits) < _WAITS_TO_JUDGE or asked or obeyed:
+    for streak in streaks(evidence, chain):
+        waits, unpaused = lengths_of(evidence, [wait for _, wait in streak])
+        if len(waits) < _WAITS_TO_JUDGE or _waits_as_told(chain, streak, unpaused):
             continue
-        last = streak[-1][0]
+        shape, last = _shape_of(waits), streak[-1][0]
+        if shape != "absent" and shape != _shape_of(unpaused):
+            yield Unsure(BLURRED)
+            continue
         yield Held("backoff", chain.surface.profile)
         seen = "waits of " + ", ".join(f"{wait:.2f}" for wait in waits[:8]) + " s"
-        later = sorted(waits[2:])
         when = "a connection that brings nothing new" if last.accepted else "a refusal"
-        if later[max(1, len(later) // 4)] < _NO_WAIT:
+        symptom = f"{shape}-when-{'accepted' if last.accepted else 'refused'}"
+        if shape == "absent":
             message = f"After {when}, the client tries again at once, time after time."
-            yield accuse(
-                last, "backoff", f"absent-when-{_kind(streak)}", message, "client", seen=seen
-            )
-        elif later[len(later) * 3 // 4] < _GROWTH * min(waits) < _GROWTH * _LONG_WAIT:
+            yield accuse(last, "backoff", symptom, message, "client", seen=seen)
+        elif shape == "flat":
             message = f"After {when}, the client's waits do not grow."
-            symptom = f"flat-when-{_kind(streak)}"
             yield accuse(last, "backoff", symptom, message, "client", level="warning", seen=seen)
 
 
-def _retry_after(chain: Chain) -> Iterator[Observation]:
+def _waits_as_told(chain: Chain, streak: Streak, waits: list[float]) -> bool:
+    """A server that sets the wait, by `retry` or by Retry-After, takes the choice on itself."""
+    told = [retry / 1000 for s in chain.streams if (retry := s.delivered.retry) is not None]
+    if told and min(waits) >= min(told) - _NO_WAIT:
+        return True
+    asked = (_asked_by(refused) for refused, _ in streak)
+    obeyed = [
+        wait >= seconds - _CLOCK_SLACK
+        for seconds, wait in zip(asked, waits, strict=True)
+        if seconds is not None
+    ]
+    return bool(obeyed) and all(obeyed)
+
+
+def _shape_of(waits: list[float]) -> Literal["absent", "flat", "growing"]:
+    """The first two retries may be immediate."""
+    later = sorted(waits[2:])
+    if later[max(1, len(later) // 4)] < _NO_WAIT:
+        return "absent"
+    if later[len(later) * 3 // 4] < _GROWTH * min(waits) and min(waits) < _LONG_WAIT:
+        return "flat"
+    return "growing"
+
+
+def _retry_after(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
     for refused, again in pairwise(chain.streams):
-        asked = refused.response.headers.get("retry-after", "") if refused.response else ""
-        timed = asked.isdecimal() and "timing" not in again.missing
-        if refused.response and refused.response.status >= 400 and timed:
+        asked = _asked_by(refused)
+        if asked is None or not refused.response or "timing" in again.missing:
+            continue
+        wait = wait_between(evidence, refused, refused.response.t, again)
+        [waited], [unpaused] = lengths_of(evidence, [wait])
+        if waited < asked - _CLOCK_SLACK:
+            yield accuse(
+                again,
+                "retry-after",
+                "ignored",
+                "The client came back sooner than Retry-After allows.",
+                "client",
+                expected=f"at least {asked:g} s",
+                seen=f"{waited:.2f} s",
+            )
+            return
+        if unpaused < asked * _SHARE_THAT_SHOWS_A_WAIT - _CLOCK_SLACK:
+            yield Unsure(BLURRED)
+        else:
             yield Held("retry-after", chain.surface.profile)
-            if (waited := again.request.t - refused.response.t) < int(asked) - _CLOCK_SLACK:
-                yield accuse(
-                    again,
-                    "retry-after",
-                    "ignored",
-                    "The client came back sooner than Retry-After allows.",
-                    "client",
-                    expected=f"at least {asked} s",
-                    seen=f"{waited:.2f} s",
-                )
-                return
 
 
 def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
