@@ -1,18 +1,20 @@
 import json
 import re
+import string
+from random import Random
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from stream_harness.model.trace import Call, Data, End, Fired, Message, Request, Response, Seen
+from stream_harness.traces.batches import BatchRedactor
 from stream_harness.traces.filler import agree
-from stream_harness.traces.redaction import BatchRedactor, Redactor
-from stream_harness.traces.secrets import SEARCHES, worth_trying
+from stream_harness.traces.redaction import Redactor
 
+ALPHANUMERIC = string.ascii_letters + string.digits
 KEY = "Zq7planted/Key+9f3aXw=="
 REQUEST = Request(1, 0, "GET", "/", {"x-api-key": KEY})
+PEM = "-----BEGIN {0}-----\nAAkLmQ+/AA\nkLmQ==\n-----END {0}-----".format("RSA PRIVATE KEY")
 SECRETS = [
     (json.dumps({"echo": KEY}), "planted"),
     (json.dumps({"echo": KEY}).replace("/", "\\/"), "planted"),
@@ -28,23 +30,15 @@ SECRETS = [
     ('{"t":"https://h/x?a=1&token=opensesame&b=2"}', "sesame"),
     ('{"t":"postgres://app:opensesame@db/x"}', "sesame"),
     ('{"token":"9fJ2kLmQ0zzTop9fJ2kLmQ0zzTop"}', "kLmQ"),
+    ('{"openai_key":"9fJ2kLmQ0zz"}', "kLmQ"),
+    ('{"jwt":"open sesame"}', "sesame"),
+    ('{"secrets":{"db":"open sesame","more":[{"a":"sesame"}]},"n":"x"}', "sesame"),
+    (json.dumps({"args": json.dumps({"credentials": {"db": "open sesame"}})}), "sesame"),
+    ('{"secrets.db":"open sesame"}', "sesame"),
+    (json.dumps({"t": "hf_" + "kLmQ7" * 7}), "kLmQ"),
+    (json.dumps({"t": "github_pat_" + "kLmQ7_" * 13}), "kLmQ"),
+    (json.dumps({"t": PEM}), "kLmQ"),
 ]
-
-
-WORDS = [word for words in SEARCHES.values() for word in words]
-
-
-@pytest.mark.parametrize("search", SEARCHES)
-@settings(derandomize=True, database=None, deadline=None, max_examples=30)
-@given(st.data())
-def test_no_search_that_could_find_something_is_skipped(search, data):
-    # Hypothesis cannot generate from a look-behind or a possessive repeat.
-    plain = re.sub(rb"\(\?<[=!][^)]*\)", b"", search).replace(b"}+", b"}")
-    found = data.draw(st.from_regex(plain, fullmatch=True))
-    starts = {word[:size] for word in [*WORDS, b"r"] for size in range(len(word) + 1)}
-    texts = [start + found for start in starts if re.search(search, start + found)]
-    assert texts
-    assert [text for text in texts if search not in worth_trying(text)] == []
 
 
 def body(records, without="sent"):
@@ -65,15 +59,20 @@ def test_a_secret_is_hidden_alike_wherever_the_stream_is_split_or_cut(payload, t
     for edge in range(1, len(event)):
         records = redact(event[:edge], event[edge:])
         assert [r.data for r in records[1:]] == [whole[:edge], whole[edge:]]
-        assert body(redact(event[:edge])) == whole[:edge]
+        # The first characters of a secret could be anything, and its number comes last.
+        cut = body(redact(event[:edge])).decode()
+        assert telltale not in cut
+        assert agree(cut, event[:edge].decode())
 
 
 @pytest.mark.parametrize(("payload", "telltale"), SECRETS)
-def test_a_byte_a_batch_is_hidden_alike(payload, telltale):
+def test_a_stream_that_stalls_at_every_byte_is_hidden_too(payload, telltale):
     event = f"data: {payload}\n\n".encode()
     batches = BatchRedactor(Redactor([KEY]))
     feed = [[Data.of(1, 0, bytes([byte]))] for byte in event] + [[]]
-    assert body(r for batch in feed for r in batches.swap(batch)) == body(redact(event))
+    hidden = body(r for batch in feed for r in batches.swap(batch)).decode()
+    assert telltale not in hidden
+    assert agree(json.loads(hidden[6:]), json.loads(payload))
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_ordinary_values_are_kept(event):
 
 def test_cursors_in_requests_are_kept():
     cursor = "eyJhbGciOiJIUzI1NiJ9.eyJzZXEiOjF9.c2lnbmF0dXJl"
-    request = Request(1, 0, "GET", f"/?cursor={cursor}&resume_token=7", {"last-event-id": cursor})
+    request = Request(1, 0, "GET", f"/?lastEventId={cursor}&since=7", {"last-event-id": cursor})
     assert redact(request=request) == [request]
 
 
@@ -126,8 +125,8 @@ def test_every_kind_of_record_is_redacted():
     hidden = list(Redactor().records(records))
     assert [type(r) for r in hidden] == [type(r) for r in records]
     assert "planted" not in repr(hidden)
-    assert hidden[1].url == "/s?sig=********&since=4"
-    assert hidden[1].headers["authorization"] == "Basic " + "*" * 16
+    assert hidden[1].url == "/s?sig=hidden-2&since=4"
+    assert hidden[1].headers["authorization"] == "Basic hidden-4"
 
 
 def test_sent_and_delivered_sides_are_followed_apart():
@@ -157,7 +156,9 @@ def test_any_number_of_secrets_is_found_at_any_offset():
     secrets = [f"u{n}-{n * 7919:x}-" + "pw" * (2 + n % 9) for n in range(300)]
     redactor = Redactor(secrets)
     for n, secret in enumerate(secrets):
-        assert redactor.text("x" * n + secret) == "x" * n + secret[:3] + "*" * (len(secret) - 3)
+        hidden = redactor.text("x" * n + secret)
+        assert len(hidden) == n + len(secret)
+        assert re.fullmatch(r"x*\*+\d+", hidden)
 
 
 def test_learning_alone_serves_displayed_text():
@@ -183,10 +184,70 @@ def test_agree_forgives_only_filler():
 def test_a_credential_is_hidden_in_a_form_a_path_and_a_nested_url(url, body):
     [request] = Redactor().records([Request(1, 0, "POST", url, {}, body)])
     hidden = request.url + request.body
-    assert "sesame" not in hidden and hidden.endswith("user=bob") and len(hidden) == len(url + body)
+    assert "sesame" not in hidden and re.search(r"user=hidden-\d$", hidden)
 
 
 @pytest.mark.parametrize("name", ["ticket", "sse_ticket", "pwd"])
 def test_a_credential_in_place_of_the_header_that_eventsource_cannot_send_is_hidden(name):
     [request] = Redactor().records([Request(1, 0, "GET", f"/feed?{name}=planted-0123456789")])
     assert "planted" not in request.url
+
+
+def test_different_secrets_stay_different_and_equal_ones_equal():
+    events = [b'data: {"access_token":"aaaaaaaaaaaaaaaaaaaa%d"}\n\n' % n for n in (7, 8, 7)]
+    first, second, third = (json.loads(record.data[6:]) for record in redact(*events)[1:])
+    assert first == third == {"access_token": "*" * 20 + "1"}
+    assert not agree(first, second)
+
+
+def test_an_echo_keeps_none_of_its_characters():
+    assert Redactor(["Zq7planted9f3aXw"]).text("got Zq7planted9f3aXw") == "got " + "*" * 15 + "1"
+
+
+def test_a_secret_is_hidden_in_a_quotation_that_was_cut_short():
+    hidden = Redactor(["Zq7planted9f3aXw"]).text("sent Zq7plan… and …ted9f3aXw back")
+    assert re.fullmatch(r"sent \*+… and …\*+1 back", hidden)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "alphabet", "length"),
+    [("glpat-", ALPHANUMERIC, 20), ("dop_v1_", "0123456789abcdef", 64), ("gsk_", ALPHANUMERIC, 52)],
+)
+def test_the_keys_of_other_vendors_are_known_by_their_shape(prefix, alphabet, length):
+    key = prefix + "".join(Random(1).choices(alphabet, k=length))
+    hidden = body(redact(f"data: {json.dumps({'text': chr(10) + key})}\n\n".encode()))
+    assert json.loads(hidden[6:]) == {"text": "\n" + "*" * (len(key) - 1) + "1"}
+
+
+def test_a_private_key_over_several_data_lines_leaves_the_framing():
+    event = "".join(f"data: {line}\n" for line in PEM.split("\n")) + "id: 7\n\n"
+    hidden = body(redact(event.encode())).decode()
+    assert "kLmQ" not in hidden
+    assert hidden.count("data: ") == 4 and hidden.endswith("id: 7\n\n")
+
+
+@pytest.mark.parametrize("value", ["1", "ab", "4821", "acme", "values"])
+def test_a_given_header_is_secret_at_any_length_but_the_stream_keeps_its_structure(value):
+    redactor = Redactor()
+    redactor.add_header("x-pin", value)
+    structure = 'id: 1\nevent: values\ndata: {"seq":4821,"method":"values","acme":1,'
+    echo = Data(1, 0, f'{structure}"x-pin":"{value}"}}\n\n')
+    request, data = redactor.records([Request(1, 0, "GET", "/", {"x-pin": value}), echo])
+    assert request.headers == {"x-pin": "hidden-1"}
+    assert data.text == f'{structure}"x-pin":"{"*" * (len(value) - 1)}1"}}\n\n'
+
+
+def test_what_a_client_sends_is_hidden_unless_a_profile_reads_it():
+    form = '--b\r\nContent-Disposition: form-data; name="password"\r\n\r\nopen sesame\r\n--b--'
+    subscribe = '{"id":1,"method":"subscription.subscribe","params":{"channels":["values"]}}'
+    records = [
+        Request(1, 0, "POST", "/login", {}, form),
+        Message(2, 0, '{"type":"auth","payload":"planted","pin":12345678}', side="client"),
+        Message(2, 0, subscribe, side="client"),
+        Message(2, 0, "welcome, open sesame"),
+    ]
+    login, auth, command, echo = Redactor().records(records)
+    assert login.body == "hidden-1"
+    assert json.loads(auth.text) == {"type": "auth", "payload": "hidden-2", "pin": 100003}
+    assert command.text == subscribe
+    assert "sesame" not in echo.text

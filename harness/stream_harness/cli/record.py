@@ -52,7 +52,7 @@ async def _record(settings: Settings, output: Path) -> None:
         )
         async for job, records in record_jobs(context):
             path = paths[job.name]
-            write_trace(path, records, redactor_for(settings))
+            write_trace(path, records, redactor_for(settings, for_golden=True))
             judgement = context.judge.judge(context.judge.read(records), client=False)
             click.echo(visible(f"{path}: {judgement.events} events"))
             for id, message in {error.id: error.message for error in judgement.errors}.items():

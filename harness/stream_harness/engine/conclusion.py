@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 import msgspec
 
 from stream_harness.engine.privacy import redactor_for
-from stream_harness.engine.reproduce import command_for
+from stream_harness.engine.reproduce import command_for, completed
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FORMAT, Header
@@ -20,6 +20,14 @@ from stream_harness.results.known_writing import already_written, write_known
 from stream_harness.results.tally import Cause, Tally
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
+
+# Fields of a result that hold only our own words, and those that hold ids, paths and commands.
+_OUR_WORDS = ("verdict", "level", "blame", "rule", "outcome")
+_NAMES = (
+    *("id", "cause", "profile", "surface", "variants", "fault"),
+    *("case", "scenario", "trace", "script", "reproduce"),
+)
+_COMMANDS_WITH_TARGET = ("stream-harness run ", "stream-harness replay ")
 
 
 class Conclusion(msgspec.Struct):
@@ -61,6 +69,7 @@ class Concluder:
                 result.notes.append(f"The evidence of some findings was not saved. {error}")
                 break
         result = self._redacted(result)
+        self._complete_commands(result.findings)
         write_error = None
         if self.settings.write_known and complete:
             try:
@@ -72,24 +81,43 @@ class Concluder:
         return Conclusion(result, by_id, self.redactor, self.settings.strict, write_error)
 
     def _redacted(self, result: Result) -> Result:
-        text = cache(self.redactor.text)
+        text, name = cache(self.redactor.text), cache(self.redactor.name)
 
-        def hidden(value: object) -> object:
+        def hidden(value: object, key: str = "") -> object:
             if isinstance(value, dict):
-                return {key: hidden(item) for key, item in value.items()}
+                return {inner: hidden(item, inner) for inner, item in value.items()}
             if isinstance(value, list | tuple):
-                return [hidden(item) for item in value]
-            return text(value) if isinstance(value, str) else value
+                return [hidden(item, key) for item in value]
+            if not isinstance(value, str) or key in _OUR_WORDS:
+                return value
+            if key == "server":
+                return self.redactor.url(value)
+            return name(value) if key in _NAMES else text(value)
 
         cases, result.cases = result.cases, []
         result = msgspec.convert(hidden(msgspec.to_builtins(result)), Result)
         for case in cases:
             case.reason = case.reason and text(case.reason)
-            case.findings = list(map(text, case.findings))
+            case.findings = list(map(name, case.findings))
             # Only an incident's name can come from outside.
             case.name = text(case.name) if "capture" in result.subject else case.name
         result.cases = cases
         return result
+
+    def _complete_commands(self, findings: list[Finding]) -> None:
+        for finding in findings:
+            if finding.reproduce.startswith(_COMMANDS_WITH_TARGET):
+                save = self._save_private if self._keeps_files else None
+                try:
+                    finding.reproduce = completed(finding.reproduce, self.settings, save)
+                except (HarnessError, OSError):
+                    finding.reproduce = completed(finding.reproduce, self.settings, None)
+
+    def _save_private(self, name: str, text: str) -> Path:
+        path = self._path(name)
+        path.touch(0o600)
+        path.write_text(text, "utf-8")
+        return path
 
     def _path(self, name: str) -> Path:
         try:
@@ -122,7 +150,9 @@ class Concluder:
             )
             write_whole(path, scenario_text(scenario, self.redactor))
             finding.minimal.scenario = str(path)
-            only = ["--scenario", str(path), *["-k", trial.keyword] * bool(trial.keyword)]
+            only = ["--scenario", str(path)]
+            if trial.keyword:
+                only += ["-k", trial.keyword]
             without = ("scenario", "sweep")
             finding.reproduce = command_for(self.settings, "run", *only, without=without)
 

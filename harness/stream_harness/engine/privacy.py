@@ -2,22 +2,76 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-from stream_harness.engine.configuration import headers_of
+from stream_harness.engine.configuration import headers_of, profiles_of
 from stream_harness.model.errors import HarnessError
+from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
-from stream_harness.model.trace import Request
 from stream_harness.traces.redaction import Redactor
 
+# Such as "user" or "tool_call": a protocol's own words, which its events and our messages use too.
+_KEYWORD = re.compile(r"[a-z]{1,15}(?:[_./-][a-z]{1,15})*")
+# An echo of a longer text is looked for piece by piece.
+_PIECE = re.compile(r".{1,1000}", re.DOTALL)
 
-def redactor_for(settings: Settings) -> Redactor:
-    """Whatever a user passes as a header may be a credential, under any name."""
-    headers = headers_of(settings)
-    redactor = Redactor(value for value in headers.values() if _looks_opaque(value))
-    redactor.learn_headers(headers)
-    redactor.learn(Request(0, 0, "GET", settings.target_url or ""))
+
+def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
+    """A golden trace keeps what its stream repeats of the input, since later runs must match it."""
+    redactor = Redactor(profiles=profiles_of(settings)[0], guesses=not for_golden)
+    for name, value in given_headers(settings):
+        redactor.add_header(name, value)
+    redactor.add_url(settings.target_url or "")
+    if not for_golden:
+        for value in _inputs(settings):
+            _add_input(redactor, value)
     return redactor
+
+
+def given_headers(settings: Settings) -> list[tuple[str, str]]:
+    """Those of both users."""
+    lines = (line.partition(":") for line in getattr(settings, "other_header", ()))
+    others = [(name.strip().lower(), value.strip()) for name, _, value in lines]
+    return [*headers_of(settings).items(), *others]
+
+
+def _add_input(redactor: Redactor, value: Any) -> None:
+    """Takes every text inside a JSON value as a secret."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str) and not _KEYWORD.fullmatch(value):
+            for piece in _PIECE.findall(value):
+                redactor.add_secret(piece)
+
+
+def _inputs(settings: Settings) -> Iterator[Any]:
+    """A file that cannot be read is passed over here, and refused by whatever needs it."""
+    if not (settings.input or settings.respond or settings.workload):
+        return
+    # Imported late, since a proxy has no input and should start quickly.
+    from stream_harness.model.documents import read_bytes, read_document
+    from stream_harness.model.scenario import Workload
+
+    for text in filter(None, (settings.input, settings.respond)):
+        if not text.startswith("@"):
+            yield parse(text)
+        elif _can_be_read_twice(text[1:]):
+            with suppress(HarnessError):
+                yield parse(read_bytes(Path(text[1:])).decode("utf-8-sig", "replace"))
+    if settings.workload and _can_be_read_twice(settings.workload):
+        with suppress(HarnessError):
+            for job in read_document(Path(settings.workload), Workload).runs:
+                yield [job.input, job.respond]
+
+
+def _can_be_read_twice(path: str) -> bool:
+    """A pipe cannot."""
+    return Path(path).is_file()
 
 
 @contextmanager
@@ -28,7 +82,3 @@ def redacted_errors(settings: Settings) -> Iterator[None]:
     except HarnessError as error:
         error.args = (redactor_for(settings).text(str(error)),)
         raise
-
-
-def _looks_opaque(value: str) -> bool:
-    return len(value) >= 12 and not re.fullmatch(r"[a-z]+/[a-z+-]+", value)

@@ -1,9 +1,14 @@
-"""The command that repeats a finding."""
+"""The command that repeats a finding, with nothing private in it."""
 
+import re
 import shlex
+from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 
+from stream_harness.engine.privacy import given_headers
 from stream_harness.model.settings import Settings
+from stream_harness.traces.redaction import Redactor
 
 # What a command needs in order to run the same cases on the same subject.
 _REPRODUCING = (
@@ -12,15 +17,44 @@ _REPRODUCING = (
     *("workload", "golden", "ca_file", "max_runs", "run_timeout", "scenario", "traces"),
     *("slow", "sweep", "seed"),
 )
+_INPUTS = ("input", "respond")
+_PRIVATE_IN_URL = re.compile(r"(?<=://)[^/?#]*@|[?#].*", re.DOTALL)
 
 
 def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:
-    """Headers are left out, since they may be credentials."""
+    """Leaves out headers, inline inputs and the target's query. `completed` accounts for them."""
     words = ["stream-harness", command]
     for option in fields(Settings):
-        value = getattr(settings, option.name)
-        if option.name in _REPRODUCING and option.name not in without and value != option.default:
-            flag = "--" + option.name.replace("_", "-")
-            for one in value if isinstance(value, tuple) else [value]:
-                words += [flag] if one is True else [flag, str(one)]
+        name, value = option.name, getattr(settings, option.name)
+        if name not in _REPRODUCING or name in without or value == option.default:
+            continue
+        flag = "--" + name.replace("_", "-")
+        for item in value if isinstance(value, tuple) else [value]:
+            if item is True:
+                words.append(flag)
+            elif name.endswith("_url"):
+                words += [flag, _PRIVATE_IN_URL.sub("", item)]
+            elif name not in _INPUTS or item.startswith("@"):
+                words += [flag, str(item)]
     return shlex.join([*words, *more])
+
+
+def completed(command: str, settings: Settings, save: Callable[[str, str], Path] | None) -> str:
+    """The command with its inputs as files, and a shell comment that says what else it needs.
+
+    `save` takes a file's name and text, and puts it in the run's folder.
+    """
+    missing = []
+    for name in _INPUTS:
+        if (text := getattr(settings, name)) is None or text.startswith("@"):
+            continue
+        # The folder gets passed around, so an input that holds a credential is not put there.
+        if save and Redactor().name(text) == text:
+            command += " " + shlex.join([f"--{name}", f"@{save(f'{name}.json', text)}"])
+        else:
+            missing.append(f"--{name}")
+    if _PRIVATE_IN_URL.search(settings.target_url or ""):
+        missing.append("the target URL's query or login")
+    if headers := dict(given_headers(settings)):
+        missing.append(f"the headers {', '.join(headers)}")
+    return f"{command}  # also needs {'; '.join(missing)}" if missing else command

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.needs import Needs
 from stream_harness.model.trace import End, Request, Response
 from stream_harness.model.verdict import Level
 from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT, EventFormat
@@ -149,6 +150,8 @@ class Surface(ABC):
     known_by_url = False
     # Whether two readers are known to get the same events.
     shared = True
+    # What must stay readable in a trace. Redaction hides other headers, parameters and fields.
+    needs = Needs()
     retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})
 
     @property

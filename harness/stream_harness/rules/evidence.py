@@ -29,6 +29,7 @@ from stream_harness.protocols.sse.surface import PlainSse, with_query_cursor
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import greetings_in
 from stream_harness.rules.paged import Pager
+from stream_harness.traces.relevance import asks_for_page
 
 # Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
 _BATCH_BYTES = 128 << 10
@@ -57,12 +58,6 @@ def _batched(records: Iterable[Record]) -> Iterator[Any]:
                 yield batch
             yield record
     yield from waiting.values()
-
-
-def _asks_for_page(request: Request) -> bool:
-    if destination := request.headers.get("sec-fetch-dest"):
-        return destination == "document"
-    return request.headers.get("accept", "").startswith("text/html,application/xhtml")
 
 
 class Evidence:
@@ -184,7 +179,7 @@ class Evidence:
 
     @cached_property
     def _page_loads(self) -> list[float]:
-        return sorted(one.request.t for one in self.exchanges if _asks_for_page(one.request))
+        return sorted(one.request.t for one in self.exchanges if asks_for_page(one.request))
 
     @property
     def event_count(self) -> int:

@@ -1,5 +1,6 @@
 """Tells apart the tabs, users and requests that share a URL in a capture."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from heapq import heappop, heappush
@@ -11,6 +12,8 @@ from stream_harness.traces.secrets import SESSION_COOKIE, names_credential
 
 # Each connection that was followed by another of the same reader, and that other.
 _Links = dict[Exchange, Exchange]
+# Filler with no number at its end is the same for every secret of its length.
+_UNNUMBERED_FILLER = re.compile(r"\*{3}(?![*/\d])")
 _DEVICE = ("user-agent", "x-forwarded-for")
 
 
@@ -31,8 +34,9 @@ def audience(stream: Exchange) -> Hashable:
 
 def is_anonymised(stream: Exchange) -> bool:
     """Whether redaction may have made two users look like one."""
-    headers = stream.request.headers.items()
-    return "***" in stream.request.url or any("***" in value for _, value in headers)
+    return any(
+        map(_UNNUMBERED_FILLER.search, (stream.request.url, *stream.request.headers.values()))
+    )
 
 
 def lineages(streams: Sequence[Exchange]) -> list[list[Exchange]]:

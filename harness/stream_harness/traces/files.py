@@ -15,7 +15,8 @@ import msgspec
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.limits import MAX_EVENT_BYTES, MAX_NESTING
 from stream_harness.model.trace import FORMAT, Header, Record
-from stream_harness.traces.redaction import BatchRedactor, Redactor, weight
+from stream_harness.traces.batches import BatchRedactor, weight
+from stream_harness.traces.redaction import Redactor
 
 Notes = Callable[[str], object]
 

@@ -1,247 +1,224 @@
-"""Finds credentials in bytes: by their label, by their shape, and by having seen them before.
+"""Finds credentials in a stream's content: by the path to a field, and by how keys begin.
 
-Every search starts from a literal, which is what makes `re` fast. `cut` says that the bytes stop
-short of the text's end, so that what could be the start of a secret counts as one.
+The searches read lower-cased bytes, which need not be whole or valid JSON. `cut` says that they
+stop short of the text's end, so that what could be the start of a secret counts as one.
 """
 
-import json
 import re
-from bisect import bisect_left, insort
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Literal
-from urllib.parse import quote, quote_plus
 
-from stream_harness.traces.prefilter import Prefilter
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 Span = tuple[int, int]
 
 LONGEST = 8192
-# A live trace cannot wait to learn whether an "s" at the end of a chunk begins a key. So an echo
-# always keeps its first characters, and reads the same wherever it was split.
-_SHOWN = re.compile(rb"[\w-]{0,3}")
-_HEAD = 4
+SESSION_COOKIE = re.compile(r"sess|sid|auth|token|jwt|key|secret|[cx]srf", re.IGNORECASE)
 
 _CREDENTIAL = re.compile(
-    r"(authorization|cookies?|secret|passw(or)?d|passphrase|credentials?"
-    r"|(api|access|secret|private|auth|service|subscription|functions|license|master|app)key"
+    r"(authorization|cookies?|secrets?|passw(or)?ds?|passphrase|credentials?|jwt"
+    r"|(api|access|secret|private|auth|service|subscription|functions|license|master|app)keys?"
     r"|(access|refresh|auth|id|api|session|bearer|security|csrf|xsrf|private|secret|bot)token)$"
 )
+_LIKELY_CREDENTIAL = re.compile(
+    r"(token|key|auth|authentication|signature|^sig|^pwd|ticket|sessionid|assertion)$"
+)
 _CURSOR = re.compile(
-    r"(idempoten|dedup|cursor|resum|page|next|continuation|thread|run|event|since|cache|partition)"
+    r"(idempoten[a-z]*|dedup[a-z]*|cursor|resum[a-z]*|page|next|continuation|thread|run|event"
+    r"|since|after|cache|partition|sort|public|progress|secwebsocket)(key|token|id)?$"
 )
-_TRANSPORT = re.compile(
-    r"(token|key|auth|authentication|jwt|signature|^sig|^pwd|ticket|sessionid|assertion)$"
-)
-SESSION_COOKIE = re.compile(r"sess|sid|auth|token|jwt|key|secret|[cx]srf", re.IGNORECASE)
 _ID_BEFORE = re.compile(
-    rb"(?:(?<![a-z])id|eventid|cursor|since|(?:resum[a-z]*|page|next|continuation)[_-]?token)"
-    rb"""[\\"':= ]{1,8}\Z"""
+    rb"(?:(?<![a-z])id|eventid|cursor|since|after"
+    rb"""|(?:resum[a-z]*|page|next|continuation)[_-]?token)[\\"':= ]{1,8}\Z"""
 )
 
+_LABEL_WORDS = b"key token cookie auth secret credential passw passphrase jwt".split()
 _GAP = rb"(?:[ \t]|[\r\n]{1,2}(?:data:)?){0,8}"
-_AFTER_LABEL = (
-    rb"""(?:(?P<slashes>\\{0,7})["']%s(?P<mark>[:,])%s\\{0,7}(?P<quote>["'])|=|: ?)"""
-    % (_GAP, _GAP)
+# The rest of a name, and what leads from it to its value.
+_LABEL = re.compile(
+    rb"""(?P<name>[\w.-]{1,64}+)(?:(?P<slashes>\\{0,7})["']%s(?P<mark>[:,])%s"""
+    rb"""(?:\\{0,7}(?P<quote>["'])|(?P<bracket>[\[{]))|=|: ?)""" % (_GAP, _GAP)
 )
-# Each search, with the words that lead to it.
-_LABELS = {
-    word + _AFTER_LABEL: literals.split()
-    for word, literals in (
-        (rb"k(?:ey|en(?<=token)|ies?)", b"key token kie"),
-        (rb"zation", b"zation"),
-        (rb"cre(?:t|dentials?)", b"cret credential"),
-        (rb"pass(?:word|wd|phrase)", b"passw passphrase"),
-    )
-}
-_NAME_BEFORE = re.compile(rb"[\w-]*")
+_NAME = re.compile(rb"[\w.-]*")
+_LONGEST_NAME = 48
 _SCHEME = re.compile(rb"(?:bearer |basic )?")
 _STRING = re.compile(rb'(?:[^"\\\r\n]|\\[^\r\n])*+')
 _NESTED_STRING = re.compile(rb'(?:[^"\\\r\n]|\\++(?=[^"\r\n]))*+')
 _SINGLE_QUOTED = re.compile(rb"""[^'"\\\r\n]*""")
 _PARAMETER = re.compile(rb"""[^&#\s"'\\<>]*""")
-_OPAQUE = re.compile(rb"(?=[a-z_.~+/=%-]*\d)[\w.~+/=%-]+")
+_OPAQUE = re.compile(rb"(?=[a-z_.~+/=%-]*\d|[a-z]{16})[\w.~+/=%-]+")
+_SHORTEST_KEY = 8
+# Under a bare "token" there is more often a piece of a model's answer.
+_SHORTEST_TOKEN = 20
+_INSIDE_CONTAINER = re.compile(rb"""[\[\]{}:,"']|\n\r?\n""")
+_CLOSING_QUOTE = re.compile(rb"""\\*["']""")
 
-# Where a well-known key starts, its leads, what it is made of, and how much of that at least.
-_SHAPES = [
-    (rb"k(?:(?<=sk)-|(?<=[sr]k)_(?:live|test)_)", b"sk- k_live_ k_test_", rb"[\w-]+", 16),
-    (rb"kia(?<=akia)", b"akia", rb"[a-z0-9]+", 16),
-    (rb"za(?<=aiza)", b"aiza", rb"[\w-]+", 30),
-    (rb"v2_(?<=lsv2_)", b"lsv2_", rb"\w+", 12),
-    (rb"gh[pousr]_", b"ghp_ gho_ ghu_ ghs_ ghr_", rb"\w+", 30),
-    (rb"xox[abprs]-", b"xox", rb"[\w-]+", 10),
-    (rb"j(?<=eyj)(?<![a-z0-9]{2}eyj)[\w-]{8,400}+\.", b"eyj", rb"[\w-]+(?:\.[\w-]*)*", 10),
-    (rb"bearer(?: |%20)", b"bearer", _OPAQUE.pattern, 12),
+# The scanner in vendor_keys.py knows only whole keys. These are the commonest, which are worth
+# hiding even when they are cut short: how each begins, its form, and its least length.
+_KEY_STARTS = [
+    (b"sk- sk_live_ sk_test_ rk_live_ lsv2_ xox aiza", rb"[\w-]+", 20),
+    (b"hf_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", rb"[a-z]+_(?:pat_\w*|[a-z0-9]*)", 30),
+    (b"akia", rb"[a-z0-9]+", 20),
+    (b"eyj", rb"[\w-]{3,400}+(?:(?:\.[\w-]*)+|\Z)", 24),
 ]
-_IN_WORD = re.compile(rb"(?<!\\)(?<!%[0-9a-f])(?<!\\u00[0-9a-f])[a-z0-9][sr]k[-_]")
-_USERINFO = rb"""//(?<=://)([^/?#\s"'\\<>]{1,512})@"""
-_CUT_USERINFO = re.compile(rb"""://[^/?#\s"'\\<>:@\[]*:(?!\d*\Z)([^/?#\s"'\\<>@]+)\Z""")
-
-SEARCHES = (
-    _LABELS | {start: literals.split() for start, literals, *_ in _SHAPES} | {_USERINFO: [b"://"]}
+_KEY_FORMS = {
+    start: (re.compile(form), least)
+    for starts, form, least in _KEY_STARTS
+    for start in starts.split()
+}
+# A letter or digit before it, other than the end of an escape.
+_IN_WORD = re.compile(rb"(?<!\\)(?<!%[0-9a-f])(?<!\\u00[0-9a-f])[a-z0-9]")
+_BEARER = re.compile(rb"bearer(?: |%20)")
+_SHORTEST_BEARER = 12
+_PEM_LINE = re.compile(
+    rb"(?:\\+[rn]| |\r?\n(?!\r?\n)(?:data:)?|(?:proc-type|dek-info): [\w,-]+)*+"
+    rb"((?:[a-z0-9+/=]|\\+/)++)(?!:)"
 )
-worth_trying = Prefilter(SEARCHES)
+_USERINFO = re.compile(rb"""://(?:[^/?#\s"'\\<>:]{0,256}:)?([^/?#\s"'\\<>]{1,512})@""")
+_CUT_USERINFO = re.compile(rb"""://[^/?#\s"'\\<>:@\[]*:(?!\d*\Z)([^/?#\s"'\\<>@]+)\Z""")
 
 
 @lru_cache(maxsize=1024)
 def names_credential(name: str, place: Literal["payload", "transport"]) -> bool:
     """In a header or a query, `key` and `token` are credentials. In a payload they seldom are."""
-    name = re.sub(r"[^a-z]", "", name.lower())
-    if _CREDENTIAL.search(name):
-        return name != "accesscontrolallowcredentials"
-    return (
-        place == "transport"
-        and bool(_TRANSPORT.search(name))
-        and not names_cursor(name)
-        and name != "secwebsocketkey"
-    )
+    steps = [_letters(step) for step in name.split(".")]
+    if any(map(_CREDENTIAL.search, steps)):
+        return steps != ["accesscontrolallowcredentials"]
+    likely = bool(_LIKELY_CREDENTIAL.search(steps[-1])) and not names_cursor(name)
+    return likely and place == "transport"
 
 
 def names_cursor(name: str) -> bool:
-    return bool(_CURSOR.search(name.lower()))
+    return bool(_CURSOR.search(_letters(name)))
 
 
-def labelled(lowered: bytes, searches: Collection[bytes], cut: bool = False) -> Iterator[Span]:
-    """The values of credential-named fields and query parameters, and the userinfo of URLs."""
-    for pattern in _LABELS.keys() & searches:
-        for label in re.finditer(pattern, lowered):
-            if span := _value_of(label, lowered, cut):
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+def serves_as_id(lowered: bytes, at: int) -> bool:
+    """A cursor may look just like a key."""
+    return bool(_ID_BEFORE.search(lowered[max(0, at - _LONGEST_NAME) : at]))
+
+
+def credentials_in(lowered: bytes, cut: bool = False) -> Iterator[Span]:
+    covered = 0
+    for number, at, _ in _find_words(lowered):
+        if at >= covered:
+            for span in _SEARCHES[number](lowered, at, cut):
+                covered = span[1]
                 yield span
-    for userinfo in re.finditer(_USERINFO, lowered) if _USERINFO in searches else ():
-        user, colon, _ = userinfo[1].partition(b":")
-        yield userinfo.start(1) + (len(user) + 1 if colon else 0), userinfo.end(1)
-    if cut and (password := _CUT_USERINFO.search(lowered[-512:])):
-        yield len(lowered) - len(password[1]), len(lowered)
+    if cut and (password := _CUT_USERINFO.search(lowered, max(0, len(lowered) - 512))):
+        yield password.span(1)
 
 
-def _value_of(label: re.Match[bytes], lowered: bytes, cut: bool) -> Span | None:
-    before = lowered[max(0, label.start() - 48) : label.start()]
-    stem = _run(_NAME_BEFORE, before[::-1], 0)
-    name = lowered[label.start() - stem : _run(_NAME_BEFORE, lowered, label.start())].decode()
+def _labelled(lowered: bytes, at: int, cut: bool) -> Iterator[Span]:
+    """The value of a field or a parameter whose name says that it is a credential."""
+    if not (label := _LABEL.match(lowered, at)):
+        return
+    name_start = at - _end_of(_NAME, lowered[max(0, at - _LONGEST_NAME) : at][::-1], 0)
+    name, start = lowered[name_start : label.end("name")].decode(), label.end()
     in_query = label[0].endswith(b"=") and (
-        before[: len(before) - stem].endswith((b"?", b"&", b"#")) or name.startswith("u0026")
+        lowered.endswith((b"?", b"&", b"#"), 0, name_start) or name.startswith("u0026")
     )
     certain = names_credential(name, "transport" if in_query else "payload")
-    start = label.end()
-    if certain and in_query:
-        return start, _run(_PARAMETER, lowered, start)
-    if certain and label["mark"] == b":":
-        if label["quote"] == b"'":
-            return start, _run(_SINGLE_QUOTED, lowered, start)
-        return start, _run(_NESTED_STRING if label["slashes"] else _STRING, lowered, start)
-    # Prose, a list or a bare "token" could hold anything, so the value must look like a key too.
-    if certain or (name.endswith("token") and not names_cursor(name)):
-        start = _run(_SCHEME, lowered, start)
-        end = _run(_OPAQUE, lowered, start)
-        if end - start >= (8 if certain else 20) or (cut and end == len(lowered)):
-            return start, end
-    return None
+    is_field = label["mark"] == b":"
+    if label["bracket"]:
+        if is_field and (certain or name in ("auth", "authentication")):
+            yield from _strings_inside(lowered, start, bool(label["slashes"]))
+    elif certain and in_query:
+        yield start, _end_of(_PARAMETER, lowered, start)
+    elif certain and is_field:
+        yield start, _string_end(lowered, start, bool(label["slashes"]))
+    elif certain or (name != "key" and names_credential(name, "transport")):
+        # Prose or a list could hold anything, so the value must look like a key too.
+        start = _end_of(_SCHEME, lowered, start)
+        end = _end_of(_OPAQUE, lowered, start)
+        least = _SHORTEST_TOKEN if name == "token" else _SHORTEST_KEY
+        if end - start >= least or (cut and end == len(lowered)):
+            yield start, end
 
 
-def shaped(lowered: bytes, searches: Collection[bytes], cut: bool = False) -> Iterator[Span]:
-    """What follows the prefix of a well-known kind of key, unless it serves as an id."""
-    for prefix, _, made_of, least in (one for one in _SHAPES if one[0] in searches):
-        covered, body = 0, re.compile(made_of)
-        for found in re.finditer(prefix, lowered):
-            at, start = found.span()
-            if at < covered or (at > 1 and _IN_WORD.match(lowered, at - 2)):
-                continue
-            covered = end = _run(body, lowered, start)
-            if end - start < least and not (cut and end == len(lowered)):
-                continue
-            if not _ID_BEFORE.search(lowered[max(0, at - 40) : at].rstrip(b"aeilrsy")):
-                yield start, end
+def _strings_inside(lowered: bytes, at: int, is_nested: bool) -> Iterator[Span]:
+    """Every string value from `at` to the end of the object or list that has just opened."""
+    previous = lowered[at - 1 : at]
+    brackets, limit = [previous], at + LONGEST
+    while brackets and (found := _INSIDE_CONTAINER.search(lowered, at, limit)):
+        mark, at = found[0], found.end()
+        if mark in b"\"'":
+            end = _string_end(lowered, at, is_nested)
+            if brackets[-1] == b"[" or previous == b":":
+                yield at, end
+            if not (closing := _CLOSING_QUOTE.match(lowered, end)):
+                return
+            at = closing.end()
+        elif mark in b"[{":
+            brackets.append(mark)
+        elif mark in b"]}":
+            brackets.pop()
+        elif mark.isspace():
+            return
+        previous = mark
 
 
-def _run(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
+def _string_end(lowered: bytes, start: int, is_nested: bool) -> int:
+    """`is_nested` is for JSON within a JSON string, where the quotes are escaped."""
+    if lowered[start - 1 : start] == b"'":
+        return _end_of(_SINGLE_QUOTED, lowered, start)
+    return _end_of(_NESTED_STRING if is_nested else _STRING, lowered, start)
+
+
+def _common_key(start: bytes) -> "_Search":
+    form, least = _KEY_FORMS[start]
+
+    def search(lowered: bytes, at: int, cut: bool) -> Iterator[Span]:
+        if at and _IN_WORD.match(lowered, at - 1):
+            return
+        end = _end_of(form, lowered, at)
+        if end - at >= least or (cut and end == len(lowered)):
+            # The empty span keeps the later parts of an id from being searched.
+            yield (end, end) if serves_as_id(lowered, at) else (at, end)
+
+    return search
+
+
+def _bearer(lowered: bytes, at: int, cut: bool) -> Iterator[Span]:
+    if scheme := _BEARER.match(lowered, at):
+        end = _end_of(_OPAQUE, lowered, scheme.end())
+        if end - scheme.end() >= _SHORTEST_BEARER or (cut and end == len(lowered)):
+            yield scheme.end(), end
+
+
+def _private_key(lowered: bytes, at: int, cut: bool) -> Iterator[Span]:
+    """Line by line, since in a stream each line may begin with `data:`."""
+    if b"begin" in lowered[max(0, at - 20) : at]:
+        at += len(_PEM_TITLE)
+        while line := _PEM_LINE.match(lowered, at):
+            yield line.span(1)
+            at = line.end()
+
+
+def _userinfo(lowered: bytes, at: int, cut: bool) -> Iterator[Span]:
+    if found := _USERINFO.match(lowered, at):
+        yield found.span(1)
+
+
+def _end_of(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
     found = pattern.match(data, start, start + LONGEST)
     return found.end() if found else start
 
 
-class KnownSecrets:
-    """Finds echoes of any number of secrets, in time that does not grow with their number."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self._few: list[bytes] = []
-        self._sorted: list[bytes] = []
-        self._heads: set[bytes] = set()
-        self._longest = 0
-        # Past the first few, a secret is looked up by the aligned words it must contain.
-        self._by_word: dict[Literal["I", "Q"], dict[int, list[bytes]]] = {}
-
-    def add(self, secret: str) -> None:
-        if secret in self._seen or not _distinctive(secret):
-            return
-        self._seen.add(secret)
-        for form in _spellings(secret):
-            insort(self._sorted, form)
-            self._heads.add(form[:_HEAD])
-            self._longest = max(self._longest, len(form))
-            if len(self._few) < 8:
-                self._few.append(form)
-                continue
-            kind: Literal["I", "Q"] = "Q" if len(form) >= 15 else "I"
-            width = 8 if kind == "Q" else 4
-            index = self._by_word.setdefault(kind, {})
-            for end in range(len(form) - width + 1, len(form) + 1):
-                word = memoryview(form[end - width : end]).cast(kind)[0]
-                index.setdefault(word, []).append(form)
-
-    def echoes(self, data: bytes, cut: bool = False) -> Iterator[Span]:
-        for form in self._candidates(data):
-            at = data.find(form)
-            while at >= 0:
-                if not (form.isdigit() and _in_number(data, at)):
-                    yield _run(_SHOWN, data, at), at + len(form)
-                at = data.find(form, at + len(form))
-        if cut:
-            yield from self._unfinished(data)
-
-    def _candidates(self, data: bytes) -> set[bytes]:
-        forms = set(self._few)
-        for kind, index in self._by_word.items():
-            words = memoryview(data + bytes(-len(data) % 8)).cast(kind)
-            for word in index.keys() & words:
-                forms.update(index[word])
-        return forms
-
-    def _unfinished(self, data: bytes) -> Iterator[Span]:
-        for at in range(max(0, len(data) - self._longest), len(data) - _HEAD + 1):
-            if data[at : at + _HEAD] in self._heads:
-                tail = data[at:]
-                place = bisect_left(self._sorted, tail)
-                begun = any(form.startswith(tail) for form in self._sorted[place : place + 1])
-                if begun and not (tail.isdigit() and _in_number(data, at)):
-                    yield _run(_SHOWN, data, at), len(data)
-
-
-def _distinctive(secret: str) -> bool:
-    """A word or a small number turns up in honest text, and must not be erased there."""
-    if not 7 <= len(secret) <= LONGEST or "***" in secret:
-        return False
-    word = secret.isalpha() and (secret.islower() or secret.isupper() or secret.istitle())
-    return len(secret) >= 16 or not (word or secret.isdigit())
-
-
-def _in_number(data: bytes, at: int) -> bool:
-    return bool(re.search(rb'(?:":|[,\[]) ?[-.\d]*\Z', data[max(0, at - 32) : at]))
-
-
-def _spellings(secret: str) -> set[bytes]:
-    secret = secret.encode(errors="replace").decode()
-    escaped = json.dumps(secret)[1:-1]
-    in_url = quote(secret, safe="")
-    forms = {
-        secret,
-        escaped,
-        escaped.replace("/", "\\/"),
-        re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", escaped),
-        json.dumps(escaped)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-        in_url,
-        re.sub("%..", lambda found: found[0].lower(), in_url),
-        quote(secret),
-        quote_plus(secret),
-    }
-    return {form.encode() for form in forms}
+_Search = Callable[[bytes, int, bool], Iterator[Span]]
+_PEM_TITLE = b"private key-----"
+# One pass finds these words, and each search runs only where its word is.
+_SEARCH_AT: dict[bytes, _Search] = {
+    _PEM_TITLE: _private_key,
+    b"bearer": _bearer,
+    b"://": _userinfo,
+    **dict.fromkeys(_LABEL_WORDS, _labelled),
+    **{start: _common_key(start) for start in _KEY_FORMS},
+}
+_SEARCHES = list(_SEARCH_AT.values())
+# Only a leftmost search uses SIMD.
+_find_words = BytesAhoCorasick(list(_SEARCH_AT), MatchKind.LeftmostFirst).find_matches_as_indexes

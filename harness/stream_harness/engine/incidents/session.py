@@ -24,6 +24,7 @@ from stream_harness.model.settings import Settings
 from stream_harness.model.writing import write_whole
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.traces.files import write_trace
+from stream_harness.traces.relevance import Selection
 
 _ONLY_FOR_RUN = ("golden", "scenario", "traces", "slow", "sweep", "seed")
 
@@ -110,7 +111,8 @@ def _save(scenario: Scenario | None, path: Path, recording: Recording, tally: Ta
     """An incident that no schedule of faults reproduces is saved whole, beside its scenario."""
     if scenario is None:
         trace = trace_beside(path)
-        write_trace(trace, recording.records, tally.redactor)
+        selection = Selection(recording.records, recording.evidence.profiles)
+        write_trace(trace, list(selection.keeps(recording.records)), tally.redactor)
         scenario = Scenario(about="A captured incident, played as it was.", trace=trace.name)
     named = msgspec.structs.replace(scenario, name=name_after(path))
     write_whole(path, scenario_text(named, tally.redactor))

@@ -22,6 +22,7 @@ from stream_harness.protocols.base import (
 )
 from stream_harness.protocols.langgraph import state, views
 from stream_harness.protocols.langgraph.grammar import ENDINGS, inspect_events
+from stream_harness.protocols.langgraph.needs import NEEDS
 from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.protocols.websocket import is_upgrade
 from stream_harness.wire.sse import Block
@@ -104,6 +105,7 @@ def channel_of(event: Event) -> str:
 
 class EventStream(Surface):
     name = "events"
+    needs = NEEDS
     profile = "langgraph-events"
     stays_open = True
     always_terminal = True

@@ -9,6 +9,7 @@ from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, parse
 from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Filter, Flaw, Passage, Profile, Subscription, View
 from stream_harness.protocols.langgraph import state
+from stream_harness.protocols.langgraph.needs import NEEDS
 from stream_harness.protocols.sse.surface import LAST_EVENT_ID, IdSurface
 from stream_harness.wire.sse import Block
 
@@ -53,6 +54,7 @@ def _modes_in(url: str) -> tuple[str, ...]:
 
 class RunStream(IdSurface):
     name = "run-stream"
+    needs = NEEDS
     profile = "langgraph-runs"
     start_cursor: str | None = "-1"
 

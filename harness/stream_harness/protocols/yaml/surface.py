@@ -17,6 +17,7 @@ from stream_harness.protocols.yaml.fields import (
     with_value,
 )
 from stream_harness.protocols.yaml.grammar import Grammar
+from stream_harness.protocols.yaml.needs import needs_of
 from stream_harness.protocols.yaml.requests import DescribedRequests
 from stream_harness.protocols.yaml.schema import Description, Reply
 from stream_harness.wire.sse import Block
@@ -28,6 +29,7 @@ class YamlSurface(DescribedRequests):
         events, resume = description.events, self.resume
         self.is_shipped = is_shipped
         self.profile = description.name
+        self.needs = needs_of(description)
         self.name = "resumable" if resume and resume.only_with else "stream"
         self.transport = description.framing
         self.always_terminal = events.terminal is not None

@@ -1,0 +1,69 @@
+"""What a profile file needs of a trace, which is whatever its own keys name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from stream_harness.model.needs import Needs
+from stream_harness.protocols.yaml.naming import opening_slot, resuming_request, slot_of
+from stream_harness.protocols.yaml.schema import Description
+from stream_harness.protocols.yaml.templates import STREAM, strings_in
+
+_FIELD = re.compile(r"(?<![\w./-])(?:header|query|body|data)\.[^\s{}]+")
+# The condition that a field is there, whatever it holds.
+_PRESENT = "*"
+
+
+def needs_of(description: Description) -> Needs:
+    document = msgspec.to_builtins(description)
+    texts = {field for text in description.text for field in (text.delta, text.whole)}
+    read: defaultdict[str, set[str]] = defaultdict(set)
+    for field in {*_fields_in(document), *_resume_fields(description)} - texts:
+        root, _, path = field.partition(".")
+        read[root].add(path)
+    return Needs(
+        headers=frozenset(name.lower() for name in read["header"]),
+        query=frozenset(read["query"]),
+        body=frozenset(".".join(_keys(path)) for path in read["body"]),
+        values=frozenset(key for path in read["data"] for key in _keys(path)[-1:]),
+        words=frozenset(_words_in(document)),
+        texts=frozenset(key for text in description.text for key in _keys(text.whole)[-1:]),
+    )
+
+
+def _keys(path: str) -> list[str]:
+    return [step for step in path.split(".") if step != "*" and not step.isdecimal()]
+
+
+def _fields_in(value: Any) -> Iterator[str]:
+    """The fields whose values are read: the keys of conditions, and those named in settings."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if item not in (_PRESENT, None):
+                yield from _FIELD.findall(str(key))
+            yield from _fields_in(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _fields_in(item)
+    elif isinstance(value, str):
+        yield from _FIELD.findall(value)
+
+
+def _resume_fields(description: Description) -> Iterator[str]:
+    """Where a request carries its cursor, names its stream, or asks for one that resumes."""
+    if (resume := description.resume) is None:
+        return
+    if resume.carrier:
+        carried = msgspec.structs.asdict(resume.carrier)
+        yield from (f"{place}.{name}" for place, name in carried.items() if name)
+    yield from (f"body.{key}" for key in resume.only_with)
+    slots = opening_slot(description), slot_of(resuming_request(description), STREAM)
+    yield from (slot.field for slot in slots if slot)
+
+
+def _words_in(document: dict[str, Any]) -> Iterator[str]:
+    for path, text in strings_in(document, ""):
+        yield from (text, *text.split("."), *path.split("."))

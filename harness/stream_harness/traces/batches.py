@@ -1,0 +1,128 @@
+"""Redacts response bodies, whose chunks may split a secret anywhere."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING
+
+from stream_harness.model.trace import Data, End, Message, Record, Request
+from stream_harness.traces.relevance import Bystanders
+from stream_harness.traces.secrets import LONGEST
+
+if TYPE_CHECKING:
+    from stream_harness.traces.redaction import Redactor
+
+_RECORD_BYTES = 256
+_BLOCK_ENDS = ("\r\n\r\n", "\n\n")
+# Room for the longest secret and its label.
+_CONTEXT = LONGEST + 512
+
+
+class BatchRedactor:
+    """Redacts one trace a batch behind, so that it sees both sides of every chunk edge."""
+
+    def __init__(self, redactor: "Redactor") -> None:
+        self._redactor = redactor
+        self._bystanders = Bystanders(redactor.profiles)
+        self._held: list[Record] = []
+        # What was last sent and delivered, on connections that stopped inside an event.
+        self._before: dict[int, tuple[bytes, bytes]] = {}
+
+    def swap(self, batch: list[Record]) -> list[Record]:
+        """Takes the next batch, and gives back the one before it, redacted."""
+        for record in batch:
+            if type(record) is not Data:
+                self._redactor.learn(record)
+        batch = self._bystanders.without_bodies(batch)
+        records, self._held = self._held, batch
+        aligned: list[tuple[int, bytes]] = []
+        split: dict[int, list[tuple[int, Data]]] = {}
+        ended = []
+        before = self._before
+        for place, record in enumerate(records):
+            if type(record) is Data:
+                if record.conn in before or not record.text.endswith(_BLOCK_ENDS):
+                    before.setdefault(record.conn, (b"", b""))
+                    split.setdefault(record.conn, []).append((place, record))
+                else:
+                    aligned.append((place, record.text.encode()))
+            else:
+                records[place] = self._redactor.whole(record)
+                if type(record) is End:
+                    ended.append(record.conn)
+        # Whole events need no context, so those of all connections are searched at once.
+        self._hide(records, aligned, b"", b"", cut=False)
+        if split:
+            self._hide_split(records, split)
+        for conn in ended:
+            before.pop(conn, None)
+        return records
+
+    def _hide_split(self, records: list[Record], split: dict[int, list[tuple[int, Data]]]) -> None:
+        ahead: dict[int, list[Data]] = {conn: [] for conn in split}
+        for record in self._held:
+            if type(record) is Data and record.conn in ahead:
+                ahead[record.conn].append(record)
+        for conn, chunks in split.items():
+            tails, done = [], None
+            contents = [(place, data.data, data.side) for place, data in chunks]
+            for other, before in zip(("delivered", "sent"), self._before.pop(conn), strict=True):
+                pieces = [(place, piece) for place, piece, side in contents if side != other]
+                after = b"".join(_enough(data.data for data in ahead[conn] if data.side != other))
+                # Without a fault, both sides are the same bytes.
+                if (stretch := (pieces, before, after[:_CONTEXT])) != done:
+                    self._hide(records, *stretch, cut=True)
+                done = stretch
+                last = _enough(chain((piece for _, piece in reversed(pieces)), [before]))
+                tail = b"".join(last[::-1])[-_CONTEXT:]
+                tails.append(tail.rpartition(b"\r\n\r\n")[2].rpartition(b"\n\n")[2])
+            if any(tails):
+                self._before[conn] = tails[0], tails[1]
+
+    def _hide(
+        self,
+        records: list[Record],
+        pieces: list[tuple[int, bytes]],
+        before: bytes,
+        after: bytes,
+        cut: bool,
+    ) -> None:
+        data = b"".join([before, *[piece for _, piece in pieces], after])
+        if not pieces or not (spans := self._redactor.spans(data, cut)):
+            return
+        filled = self._redactor.filled(data, spans, cut)
+        edges = list(accumulate((len(piece) for _, piece in pieces), initial=len(before)))
+        touched = {
+            index
+            for start, end in spans
+            for index in range(
+                max(0, bisect_right(edges, start) - 1), min(len(pieces), bisect_right(edges, end))
+            )
+        }
+        for index in touched:
+            place, original = pieces[index]
+            record = records[place]
+            assert isinstance(record, Data)
+            hidden = filled[edges[index] : edges[index + 1]]
+            if record.data != original:
+                # Both sides share this chunk, and what either of them hid stays hidden.
+                both = zip(original, record.data, hidden, strict=True)
+                hidden = bytes(first if first != old else second for old, first, second in both)
+            records[place] = Data.of(record.conn, record.t, hidden, record.side)
+
+
+def _enough(pieces: Iterable[bytes]) -> list[bytes]:
+    """As many of the pieces as make a context."""
+    taken, size = [], 0
+    for piece in pieces:
+        taken.append(piece)
+        if (size := size + len(piece)) >= _CONTEXT:
+            break
+    return taken
+
+
+def weight(record: Record) -> int:
+    """About how much memory a record holds, to bound a batch."""
+    if type(record) is Data or type(record) is Message:
+        return _RECORD_BYTES + len(record.text or record.binary)
+    return _RECORD_BYTES + (len(record.body or "") if type(record) is Request else 0)
