@@ -89,14 +89,14 @@ def hostile_traces():
     odd = event(2, HOSTILE + "\0", HOSTILE + "\0", HOSTILE)
     altered = [
         CALL,
-        *connection(1, event(1) + odd, how="fin", rest=event(3), headers={"x-odd": HOSTILE}),
+        *connection(1, event(1) + odd, how="fin", rest=event(3), headers={"server": HOSTILE}),
         *connection(2, event(3), cursor=HOSTILE),
         *application("word 1", "\0" + HOSTILE, "word 3", name=HOSTILE),
     ]
     refused = [
         *connection(1, event(1), how="fin", rest=event(2)),
-        *refusal(2, 2, 429, {"retry-after": "5", "x-odd": HOSTILE + "\0"}),
-        *refusal(3, 2.1, 429, {"retry-after": HOSTILE, "x-odd": HOSTILE + "\0"}),
+        *refusal(2, 2, 429, {"retry-after": "5", "server": HOSTILE + "\0"}),
+        *refusal(3, 2.1, 429, {"retry-after": HOSTILE, "server": HOSTILE + "\0"}),
     ]
     return altered, refused, connection(1, odd + odd)
 

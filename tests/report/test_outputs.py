@@ -88,7 +88,7 @@ def test_no_control_character_reaches_an_output(hostile, name):
 def test_markup_stays_text_in_html(hostile):
     page = Page(hostile["html"])
     assert not page.tags & {"script", "img"} and not page.attributes & {"onerror", "src", "style"}
-    for shown in ("event: {}\\x00\\r\\n", "id: {}\\r\\n", "x-odd: {}\\x00"):
+    for shown in ("event: {}\\x00\\r\\n", "id: {}\\r\\n", "server: {}\\x00"):
         assert shown.format(visible(HOSTILE)) in page.text
 
 
