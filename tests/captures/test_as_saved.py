@@ -49,13 +49,14 @@ def each_line(change):
     [
         (each_line(lambda line: line + "\n"), "line 1: the text is double-spaced"),
         (each_line(lambda line: line.ljust(130)), "line 4: .* hold spaces"),
+        (each_line(lambda line: line and line + " "), "every line ends in spaces"),
         (each_line(lambda line: f"{line[:90]}\n{line[90:]}".strip()), "line 3: .* wrapped"),
         (each_line(lambda line: textwrap.fill(line, 80)), "line 3: .* wrapped"),
         (each_line(lambda line: f"[09:15:02] {line}"), r"'\[09:15:02\] ' before them"),
         (each_line(lambda line: f"api-1  | {line}"), "before them"),
         (each_line(lambda line: f"    {line}"), "before them"),
     ],
-    ids=["double", "padded", "cut", "word-wrapped", "timed", "compose", "indented"],
+    ids=["double", "padded", "trailing", "cut", "word-wrapped", "timed", "compose", "indented"],
 )
 def test_other_damage_is_refused_with_its_cause(saved, text, cause):
     with pytest.raises(InputError, match=cause):

@@ -81,11 +81,14 @@ def _padded(lines: list[str]) -> tuple[int, str] | None:
     data = [index for index, line in enumerate(lines) if line.startswith("data:")]
     between = range(data[0], data[-1]) if data else ()
     blank = [index for index in between if not lines[index].strip()]
+    remedy = f"strip the spaces at the ends of lines, or {_SAVE_AGAIN}"
     if blank and all(lines[index] for index in blank):
-        return blank[0], (
-            "the blank lines between events hold spaces, so they end no event; "
-            f"strip the spaces at the ends of lines, or {_SAVE_AGAIN}"
-        )
+        return blank[0], f"the blank lines hold spaces, so they end no event; {remedy}"
+    # A token may well end in a space, but an event's name or id does not.
+    fields = [lines[index] for index in between if _FIELD.match(lines[index])]
+    has_names = any(line.startswith(("event:", "id:")) for line in fields)
+    if has_names and all(line.endswith((" ", "\t")) for line in fields):
+        return data[0], f"every line ends in spaces, which change names and ids; {remedy}"
     return None
 
 
