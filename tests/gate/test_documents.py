@@ -1,3 +1,5 @@
+from typing import Literal
+
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -43,9 +45,23 @@ def test_what_this_release_and_the_first_write_reads_back_the_same(values):
     assert parsed(yaml.safe_dump(document, sort_keys=False)) == document
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a:\n\tb: 1", "line 2: .* tab"),
+        ("```yaml\na: 1\n```", "line 1: .* Markdown fence"),
+        ("a:\xa01\nb: 2", "line 1: .* no-break space"),
+    ],
+)
+def test_a_syntax_error_names_the_usual_accidents(text, message):
+    with pytest.raises(InputError, match=message):
+        parsed(text)
+
+
 class Inner(Struct, forbid_unknown_fields=True):
     path: str = ""
     slow: bool = False
+    method: Literal["GET", "POST"] = "GET"
 
 
 class Outer(Struct, forbid_unknown_fields=True):
@@ -56,8 +72,10 @@ class Outer(Struct, forbid_unknown_fields=True):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ({"body": ""}, "unknown key 'body'; choose from path, slow$"),
+        ({"body": ""}, "unknown key 'body'; choose from method, path, slow$"),
         ({"pth": ""}, "did you mean 'path'"),
+        ({"method": "post"}, "unknown value 'post'; did you mean 'POST'"),
+        ({"path": None}, "path: it has no value"),
         ({"slow": "yes"}, "slow: write true or false"),
     ],
 )

@@ -14,6 +14,7 @@ from stream_harness.captures.exchange import (
     pieces,
 )
 from stream_harness.captures.source import CaptureFile
+from stream_harness.model.documents import syntax_error
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.limits import MAX_NESTING
 
@@ -33,7 +34,7 @@ def read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
     cassette = parse(content) if content.lstrip().startswith(b"{") else _load(content, source)
     if cassette is UNREADABLE:
         raise source.error("this JSON is cut short or malformed")
-    if (version := as_object(cassette).get("version", 1)) != 1:
+    if (version := as_object(cassette).get("version", 1)) not in (1, "1"):
         raise source.error(f"cassette version {version!r:.20} is not 1, the one that can be read")
     key = "http_interactions" if "http_interactions" in as_object(cassette) else "interactions"
     interactions = as_object(cassette).get(key)
@@ -134,8 +135,8 @@ def _load(content: bytes, source: CaptureFile) -> Any:
                 anchors[opening.anchor] = value, size - before
             stack[-1][1].append(value)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise source.error(f"not valid YAML: {error.problem}", f"line {line}") from None
+        cause, place = syntax_error(error, content)
+        raise source.error(f"not valid YAML: {cause}", place) from None
     except yaml.reader.ReaderError as error:
         raise source.error(f"not UTF-8 text: {error.reason}", f"byte {error.position}") from None
     except ValueError as error:

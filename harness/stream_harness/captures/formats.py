@@ -107,6 +107,8 @@ def _is_binary(head: bytes) -> bool:
 def _why_unknown(head: bytes) -> str:
     if _is_binary(head):
         return "this is binary data, or text that is not UTF-8"
+    if re.match(rb"\s*\[\s*\{", head):
+        return "this is a JSON array; if it lists events, put each on a line with `jq -c '.[]'`"
     return (
         "not a capture: expected a trace, a HAR, mitmproxy flows, a VCR cassette, curl's output, "
         "an SSE body or JSON Lines of events"

@@ -1,6 +1,7 @@
 """Reads the YAML and JSON files that users write, and says exactly what is wrong with them."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,11 @@ T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 64 << 20
 _MAX_VALUES = 5_000_000
 _DECLARES_FORMAT_1 = re.compile(rb"^format: 1\r?$", re.MULTILINE)
+_ACCIDENTS = {
+    rb"^ *\t": "this line is indented with a tab; YAML takes only spaces",
+    rb"^```": "this is a Markdown fence; remove those lines",
+    rb"^[ -]*(?:[\w-]+:)?\xc2\xa0": "this line has a no-break space; type an ordinary one there",
+}
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[[^]]*\]")
 
 
@@ -39,13 +45,27 @@ def parse_documents(content: bytes, path: Path) -> list[Any]:
         _check_size(path, content)
         documents = [value for value in yaml.load_all(content, loader) if value is not None]
     except yaml.MarkedYAMLError as error:
-        place = f"line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(path, f"{error.problem} {error.context or ''}".strip(), place) from None
+        raise InputError(path, *syntax_error(error, content)) from None
     except (yaml.YAMLError, ValueError, LookupError) as error:
         raise InputError(path, f"it is not YAML text: {str(error).splitlines()[0]}") from None
     if not documents:
         raise InputError(path, "the file is empty")
     return documents
+
+
+def syntax_error(error: yaml.MarkedYAMLError, content: bytes) -> tuple[str, str]:
+    """The cause and the place. PyYAML's own words do not name the usual accidents."""
+    cause = f"{error.problem} {error.context or ''}".strip()
+    if not error.problem_mark:
+        return cause, ""
+    last = error.problem_mark.line
+    lines = content.splitlines()
+    # The parser may notice only on the next line.
+    for index in range(max(0, last - 1), min(last + 1, len(lines))):
+        for pattern, accident in _ACCIDENTS.items():
+            if re.search(pattern, lines[index]):
+                return accident, f"line {index + 1}"
+    return cause, f"line {last + 1}"
 
 
 def _check_size(path: Path, content: bytes) -> None:
@@ -85,14 +105,20 @@ def convert(value: Any, kind: type[T], path: object, newest_format: int = 1) -> 
         cause, _, place = str(error).partition(" - at `$")
         place = place.rstrip("`")
         if found := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            cause = unknown("key", found[1], _keys_at(kind, place))
+            keys = {field.encode_name for field in _fields_of(_types_at(kind, place))}
+            cause = unknown("key", found[1], keys)
+        elif found := re.fullmatch(r"Invalid enum value '(.*)'", cause):
+            options = (getattr(info, "values", ()) for info in _types_at(kind, place))
+            cause = unknown("value", found[1], map(str, chain(*options)))
+        elif cause.endswith("got `null`"):
+            cause = f"it has no value; give one, or leave it out. {cause}"
         elif re.fullmatch(r"Expected `bool.*`, got `str`", cause):
             cause = "write true or false; in YAML 1.2, yes, no, on and off are text"
         raise InputError(path, cause.replace("`", "'"), place.strip(".")) from None
 
 
-def _keys_at(kind: type, place: str) -> set[str]:
-    """The keys that are valid at a place such as `.resume.body` or `.runs[2]`."""
+def _types_at(kind: type, place: str) -> list[Any]:
+    """What is valid at a place such as `.resume.body` or `.runs[2]`."""
     inner: list[Any]
     types = _alternatives([msgspec.inspect.type_info(kind)])
     for step in _PATH_STEP.finditer(place):
@@ -103,7 +129,7 @@ def _keys_at(kind: type, place: str) -> set[str]:
                 getattr(info, "item_type", getattr(info, "value_type", None)) for info in types
             ]
         types = _alternatives(inner)
-    return {field.encode_name for field in _fields_of(types)}
+    return types
 
 
 def _alternatives(types: list[Any]) -> list[Any]:

@@ -42,6 +42,7 @@ def unknown(what: str, word: str, valid: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     choices = sorted(set(valid) - {word})
-    if nearest := get_close_matches(word.lower(), choices, n=1):
-        return f"unknown {what} {word!r}; did you mean {nearest[0]!r}?"
+    spellings = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(word.lower(), spellings, n=1):
+        return f"unknown {what} {word!r}; did you mean {spellings[nearest[0]]!r}?"
     return f"unknown {what} {word!r}; choose from {', '.join(choices)}"
