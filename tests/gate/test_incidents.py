@@ -13,7 +13,6 @@ from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.context import StandIns
 from stream_harness.engine.incidents.replay import Recording
 from stream_harness.engine.incidents.session import replay
-from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import embedded_server, listening
 from stream_harness.peers.reference.driver import ReferenceDriver
@@ -192,14 +191,6 @@ async def test_an_incident_that_passes_is_saved_whole(tmp_path, cleared):
     await played(cleared, Follower, saved)
     assert "trace: cleared.trace.jsonl" in saved.read_text()
     assert (await gate(follower=KeepsAClearedCursor, scenario=(str(saved),))).verdict == "fail"
-
-
-async def test_saving_never_writes_over_an_input(tmp_path, cleared):
-    source = cleared.rename(tmp_path / "cleared.trace.jsonl")
-    before = source.read_bytes()
-    with pytest.raises(UsageError, match="one of the inputs"):
-        await played(source, Follower, tmp_path / "cleared.yaml")
-    assert source.read_bytes() == before
 
 
 async def test_a_replay_is_reproduced_with_the_options_that_replay_has(cleared):

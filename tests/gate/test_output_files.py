@@ -55,6 +55,7 @@ def contents():
         ("run --assistant a --input @input.json --json input.json", "one of the inputs"),
         ("convert -o sound.sse repeating.sse", "is not a trace"),
         ("replay --client reference --save pasted.txt sound.sse", "is not a scenario"),
+        ("replay --client reference --save a.yaml a.trace.jsonl", "one of the inputs"),
         (f"{' '.join(PROXY)} --record t --json t", "would both write"),
     ],
 )
@@ -62,6 +63,7 @@ def test_an_output_never_replaces_an_input_or_another_output(line, cause):
     Path("soft.xml").symlink_to("sound.sse")
     Path("hard.html").hardlink_to("sound.sse")
     Path("pasted.txt").write_text(SOUND)
+    Path("a.trace.jsonl").write_text(SOUND)
     Path("input.json").write_text("{}")
     before = contents()
     error = invoke(*line.split()).exception
