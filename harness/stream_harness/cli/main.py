@@ -14,6 +14,7 @@ from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
     "demo": "Watch a sound client pass and a flawed one fail.",
+    "init": "Draft a profile from a capture, or from one request to a target.",
     "run": "Run the gate on a server, a client or the pair.",
     "explore": "Search with generated fault schedules, and shrink what fails.",
     "check": "Judge captures or traces offline.",
