@@ -15,10 +15,10 @@ from stream_harness import Rig, strategies
 from stream_harness.engine.client.calls import api_calls_of
 from stream_harness.engine.search.client import LANES, generated_cases
 from stream_harness.engine.search.drawing import draws
-from stream_harness.engine.search.shrinking import flaws_in
 from stream_harness.engine.search.sweep import place_of
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
+from stream_harness.protocols.langgraph.writer import flaws_in
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import is_loopback, roomy_loopback
 

@@ -14,10 +14,11 @@ from stream_harness import Rig
 from stream_harness.engine.server.episodes import WaitEpisode
 from stream_harness.engine.target import MAX_CONNECTIONS, Target
 from stream_harness.model.errors import InputError, TargetError, UsageError
-from stream_harness.peers.embedded.event_routes import EventRoutes
-from stream_harness.peers.embedded.run_routes import RunRoutes
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.embedded.service import Service
+from stream_harness.protocols.langgraph.embedded.event_routes import EventRoutes
+from stream_harness.protocols.langgraph.embedded.run_routes import RunRoutes
+from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads
 
 KEY = "planted-0123456789-credential"
 
@@ -27,7 +28,7 @@ class Deployment:
 
     def __init__(self, refuse=lambda request: None, **options):
         self.service, self.refuse = Service(**options), refuse
-        self.service.thread("someone-elses")
+        self.service.shared(EmbeddedThreads).thread("someone-elses")
         self.requests, self.open, self.most_open = [], 0, 0
 
     def guarded(self, route):
@@ -78,8 +79,10 @@ async def test_the_budget_of_runs_and_connections_holds_and_only_our_threads_go(
     assert (result.verdict, ids(result)) == ("pass", [])
     assert len(deployment.runs) == result.counts.runs == 7
     assert 10 < deployment.most_open <= MAX_CONNECTIONS
-    assert not any(thread.runs for thread in deployment.service.threads.values())
-    assert "someone-elses" in deployment.service.threads
+    assert not any(
+        thread.runs for thread in deployment.service.shared(EmbeddedThreads).by_id.values()
+    )
+    assert "someone-elses" in deployment.service.shared(EmbeddedThreads).by_id
     assert any("--max-runs" in gap for gap in result.not_covered)
 
 
@@ -254,5 +257,7 @@ async def test_a_signal_deletes_our_threads_and_leaves_an_incomplete_report(tmp_
             process.send_signal(number)
             await process.communicate()
     assert process.returncode == 128 + number
-    assert not any(thread.runs for thread in deployment.service.threads.values())
+    assert not any(
+        thread.runs for thread in deployment.service.shared(EmbeddedThreads).by_id.values()
+    )
     assert '"complete": false' in (tmp_path / "result.json").read_text()

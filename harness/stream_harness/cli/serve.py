@@ -6,8 +6,9 @@ import click
 from stream_harness.cli.options import listen
 from stream_harness.engine import loop
 from stream_harness.model.errors import Stopped
-from stream_harness.peers.embedded.server import embedded_server
+from stream_harness.peers.embedded.server import embedded_server, routes_by_profile
 from stream_harness.peers.embedded.service import DEFAULT_BUFFER, Service
+from stream_harness.report.escaping import visible
 
 
 @click.command("serve")
@@ -26,8 +27,13 @@ def command(listen: tuple[str, int], buffer: int) -> None:
 
 
 async def _serve(service: Service, host: str, port: int) -> None:
-    async with embedded_server(service, host, port) as url:
+    def show_unmatched(request: str) -> None:
+        click.echo(f"{visible(request)} matches no profile", err=True)
+
+    async with embedded_server(service, host, port, on_unmatched=show_unmatched) as url:
         click.echo(f"Listening on {url}")
-        click.echo(f"Assistants: {', '.join(service.assistants)}")
-        click.echo(f"Plain SSE: {url}/sse/agent")
+        routes = routes_by_profile(service)
+        width = max(map(len, routes))
+        for name, group in routes.items():
+            click.echo(f"  {name:{width}}  {group.usage(service.profiles[name], url)}")
         await asyncio.Event().wait()

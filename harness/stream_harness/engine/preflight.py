@@ -20,9 +20,10 @@ from stream_harness.model.jsonvalue import as_list, as_object, dump
 from stream_harness.model.scenario import Job, Workload
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import End, Record
-from stream_harness.peers.embedded.scripts import golden_folder, golden_names
+from stream_harness.peers.embedded.golden import golden_folder
 from stream_harness.peers.json_api import Refused
 from stream_harness.protocols.base import Surface
+from stream_harness.protocols.langgraph.embedded.scripts import golden_names
 from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -42,7 +43,7 @@ async def survey(target: Target, asked: list[str]) -> Survey:
     settings = target.settings
     jobs = jobs_in(settings)
     if target.embedded:
-        names = target.embedded.assistants
+        names = golden_names()
         shipped = [
             Job(name, DEFAULT_INPUT, True, name, str(golden_folder() / f"{name}.jsonl"))
             for name in golden_names()

@@ -10,16 +10,16 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from stream_harness.model.jsonvalue import as_object, dump, parse_object
+from stream_harness.model.jsonvalue import dump, parse_object
 from stream_harness.model.trace import Data, Message, Record, Request
-from stream_harness.peers.embedded.declared_routes import request_of, response_for
+from stream_harness.peers.embedded.routes import json_reply, request_of
 from stream_harness.protocols.base import Event, Filter, Surface, without_ids_and_times
-from stream_harness.protocols.sse.surface import EVENT_STREAM
-from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.protocols.clients import client_side
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.replays import Replay
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
-from stream_harness.wire.sse import encode_event
 
 _REPLAYED_HEADERS = ("content-type", "retry-after", "cache-control", "location", "content-location")
 _CORS = {
@@ -32,18 +32,15 @@ _CUT_PAUSE = 0.02
 
 def main_chain(chains: Sequence[Chain]) -> Chain:
     return max(
-        chains, key=lambda chain: sum(len(one.delivered.fingerprints) for one in chain.streams)
+        chains,
+        key=lambda chain: sum(len(stream.delivered.fingerprints) for stream in chain.streams),
     )
 
 
-def _route(request: Request) -> str:
-    path = request.url.partition("?")[0]
-    return f"{request.method} {without_ids_and_times(path[max(0, path.find('/threads')) :])}"
-
-
-def _asks_the_same(request: Request, chain: Chain) -> bool:
-    method = parse_object(request.body).get("method")
-    return bool(method) and method == parse_object(chain.streams[0].request.body).get("method")
+def replay_of(chain: Chain, profiles: Profiles) -> Replay:
+    profile = profiles.get(chain.surface.profile)
+    side = client_side(profile) if profile else None
+    return side.replay if side else Replay()
 
 
 class ReplayServer:
@@ -55,6 +52,11 @@ class ReplayServer:
     def __init__(self, evidence: Evidence, records: Sequence[Record], speed: float) -> None:
         self.profiles, self.speed = evidence.profiles, speed
         self.chains = chains_in(evidence)
+        self._replays = {chain.surface: replay_of(chain, self.profiles) for chain in self.chains}
+        self._main = main_chain(self.chains)
+        self._replay = self._replays[self._main.surface]
+        profile = self.profiles.get(self._main.surface.profile)
+        self._path_root = profile.path_root if profile else ""
         self._queues = [deque(chain.streams) for chain in self.chains]
         self._pieces: dict[int, list[Data | Message]] = defaultdict(list)
         for record in records:
@@ -63,11 +65,19 @@ class ReplayServer:
         self._sides: dict[str, deque[Exchange]] = defaultdict(deque)
         for exchange in evidence.exchanges:
             if not exchange.surface and exchange.response and not evidence.role(exchange):
-                self._sides[_route(exchange.request)].append(exchange)
+                self._sides[self._route(exchange.request)].append(exchange)
 
     @property
     def left(self) -> int:
         return sum(map(len, self._queues))
+
+    def _without_prefix(self, path: str) -> str:
+        """The path less whatever the captured deployment put before the protocol's own part."""
+        return path[max(0, path.find(self._path_root)) :]
+
+    def _route(self, request: Request) -> str:
+        path = self._without_prefix(request.url.partition("?")[0])
+        return f"{request.method} {without_ids_and_times(path)}"
 
     def routes(self) -> list[web.RouteDef]:
         return [web.route("*", "/{path:.*}", self.answer)]
@@ -76,18 +86,18 @@ class ReplayServer:
         if incoming.method == "OPTIONS":
             return web.Response(status=204, headers=_CORS)
         request = await request_of(incoming)
-        surface, chain = self.profiles.surface_for(request), main_chain(self.chains)
-        if surface is None and isinstance(chain.surface, YamlSurface):
-            if _asks_the_same(request, chain):
+        surface, chain = self.profiles.surface_for(request), self._main
+        if surface is None:
+            if self._replay.asks_for_the_stream(request, chain):
                 surface = chain.surface
-            elif reply := chain.surface.reply_to(request):
-                return response_for(reply)
+            elif reply := self._replay.reply_to(request, chain.surface):
+                return json_reply(*reply)
         if surface is None and (
-            self._sides[_route(request)] or self.profiles.is_side_request(request)
+            self._sides[self._route(request)] or self.profiles.is_side_request(request)
         ):
             return self._side_answer(request)
         # A client that is new to the incident may ask for it at any URL.
-        if not any(one.surface is surface for one in self.chains):
+        if surface not in self._replays:
             surface = chain.surface
         assert surface
         if surface.transport == "websocket":
@@ -99,19 +109,18 @@ class ReplayServer:
 
     def _next(self, surface: Surface, wanted: Filter | None, take: bool = True) -> Exchange | None:
         own = [at for at, chain in enumerate(self.chains) if chain.surface is surface]
-        if isinstance(surface, YamlSurface):
-            # Each request has a stream of its own, and a client is called on the main one.
+        replay = self._replays[surface]
+        if replay.plays_main_stream_only:
             own = [self.chains.index(main_chain([self.chains[at] for at in own]))]
         if surface.has_channels and wanted is not None:
             main = main_chain([self.chains[at] for at in own])
             same = [at for at in own if self.chains[at].streams[0].subscription.filter == wanted]
-            wants_content = not wanted.channels or set(wanted.channels) - {"lifecycle", "input"}
-            own = same or ([self.chains.index(main)] if wants_content else [])
+            own = same or ([self.chains.index(main)] if replay.wants_content(wanted) else [])
         queue = next((self._queues[at] for at in own if self._queues[at]), None)
         return None if queue is None else queue.popleft() if take else queue[0]
 
     def _side_answer(self, request: Request) -> web.Response:
-        if recorded := self._sides[_route(request)]:
+        if recorded := self._sides[self._route(request)]:
             exchange = recorded.popleft() if len(recorded) > 1 else recorded[0]
             assert exchange.response
             body = bytes(exchange.body)
@@ -123,18 +132,15 @@ class ReplayServer:
         return web.json_response(self._made_up(parse_object(request.body)), headers=_CORS)
 
     def _made_up(self, command: dict[str, object]) -> dict[str, object]:
-        if "method" in command:
-            result = {"run_id": "recorded", "subscription_id": f"recorded-{command.get('id')}"}
-            return {"type": "success", "id": command.get("id"), "result": result}
-        return {"status": "running" if self.left else "success", "values": {}, "next": ["recorded"]}
+        return self._replay.made_up_reply(command, is_running=bool(self.left))
 
     def _headers(self, exchange: Exchange) -> dict[str, str]:
         recorded = exchange.response.headers if exchange.response else {}
         headers = {name: recorded[name] for name in _REPLAYED_HEADERS if name in recorded}
         for name in headers.keys() & {"location", "content-location"}:
             # The client must come back here, and never to the host of the capture.
-            path = urlsplit(headers[name]).path
-            headers[name] = "/" + path[max(0, path.find("/threads")) :].lstrip("/\\")
+            path = self._without_prefix(urlsplit(headers[name]).path)
+            headers[name] = "/" + path.lstrip("/\\")
         return headers
 
     async def _wait(self, seconds: float) -> None:
@@ -146,9 +152,10 @@ class ReplayServer:
         response = web.StreamResponse(
             status=(head and head.status) or 200, headers=_CORS | self._headers(exchange)
         )
-        response.headers.setdefault("content-type", EVENT_STREAM)
-        if not exchange.request.method and surface.name == "run-stream":
-            response.headers.setdefault("location", "/threads/recorded/runs/recorded/stream")
+        response.headers.setdefault("content-type", surface.format.media_type)
+        if not exchange.request.method:
+            for name, value in self._replays[surface].missing_headers(surface).items():
+                response.headers.setdefault(name, value)
         with suppress(ConnectionError):
             now = head.t if head else exchange.request.t
             if head:
@@ -186,9 +193,9 @@ class ReplayServer:
 
     def _recorded_events(self, surface: Surface, wanted: Filter) -> list[Event]:
         streams = [
-            one for chain in self.chains if chain.surface is surface for one in chain.streams
+            stream for chain in self.chains if chain.surface is surface for stream in chain.streams
         ]
-        events = {event.key: event for one in streams for event in one.delivered.events}
+        events = {event.key: event for stream in streams for event in stream.delivered.events}
         return [event for event in events.values() if surface.matches(wanted, event)]
 
     async def _after_the_end(
@@ -196,20 +203,22 @@ class ReplayServer:
     ) -> web.StreamResponse:
         if not surface.stays_open and not surface.start_cursor:
             return web.Response(status=204, headers=_CORS)
-        response = web.StreamResponse(headers=_CORS | {"content-type": EVENT_STREAM})
+        response = web.StreamResponse(headers=_CORS | {"content-type": surface.format.media_type})
         with suppress(ConnectionError):
             await response.prepare(incoming)
             if surface.has_channels:
                 await self._until_played()
                 for event in self._recorded_events(surface, wanted):
-                    await response.write(encode_event(event.data, event.kind, event.cursor))
+                    await response.write(
+                        surface.format.encode(event.data, event.kind, event.cursor)
+                    )
             if surface.stays_open:
                 await asyncio.Event().wait()
         return response
 
     async def _until_played(self) -> None:
         """A subscription that the capture lacks must not tell of the end before the others do."""
-        while self._queues[self.chains.index(main_chain(self.chains))]:
+        while self._queues[self.chains.index(self._main)]:
             await asyncio.sleep(0.05)
 
     async def _socket(
@@ -227,7 +236,7 @@ class ReplayServer:
                 async for message in connection:
                     command = parse_object(message.data) if isinstance(message.data, str) else {}
                     await connection.send_str(dump(self._made_up(command)))
-                    if not playing and "channels" in as_object(command.get("params")):
+                    if not playing and self._replays[surface].subscribes(command):
                         wanted = surface.subscription(request, None, [message.data]).filter
                         playing = asyncio.create_task(
                             self._send(incoming, connection, surface, wanted)

@@ -1,21 +1,18 @@
 """Crosses scenarios with the ways in which a client can be called."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import filter as matching
-from typing import Any
+from typing import Any, NoReturn
 
-from stream_harness.engine.client.calls import THREAD_STREAM, ApiCall, api_calls_of, known_apis
+from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of, calls_matching
 from stream_harness.engine.scenarios import Variation
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
 from stream_harness.peers.drivers.protocol import Hello
-from stream_harness.peers.embedded.samples import DEFAULT_SAMPLE, samples_of
-from stream_harness.peers.embedded.scripts import golden_names
+from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
-from stream_harness.protocols.yaml.surface import YamlSurface
 
 CONTROL = "control"
 _NEEDS = (
@@ -45,6 +42,11 @@ class Case:
     def name(self) -> str:
         return f"{self.api_call.name}/{self.title}"
 
+    @classmethod
+    def control(cls, api_call: ApiCall) -> "Case":
+        """The call on its own sample, with no fault."""
+        return cls(api_call, CONTROL, [], api_call.default_stream, {})
+
     @property
     def is_control(self) -> bool:
         return self.title == CONTROL
@@ -52,7 +54,7 @@ class Case:
     @property
     def aimed_faults(self) -> list[FaultSpec]:
         """A client may hold several streams, so a fault goes to the one that feeds the view."""
-        channel = self.api_call.channel
+        channel = self.api_call.call.channel
         return [
             fault | {"subscription": channel}
             if channel
@@ -95,65 +97,45 @@ def fits(api_call: ApiCall, faults: Sequence[FaultSpec]) -> bool:
     return all(transport in build_fault(fault).transports for fault in faults)
 
 
-def _can_happen(surface: YamlSurface, variation: Variation) -> bool:
-    """Whether the profile has the scenario's stream, and the parts that its faults aim at."""
-    samples = samples_of(surface)
-    if variation.stream and not (isinstance(variation.stream, str) and variation.stream in samples):
-        return False
-    blocks = samples[variation.stream or DEFAULT_SAMPLE]
-    fields = {"id": surface.cursor_in_id or blocks[-1].id, "event": blocks[-1].name}
-    absent = {name for name, present in fields.items() if not present}
-    length = sum(surface.decode(block) is not None for block in blocks)
-    for fault in variation.faults:
-        if isinstance(event := fault.get("event"), int) and event >= length:
-            return False
-        if str(fault.get("at")).removeprefix("after-") in absent:
-            return False
-        effects = build_fault(fault).effects
-        if "changes-ids" in effects and not surface.cursor_in_id:
-            return False
-        if "takes-cursor" in effects and not (surface.is_named or surface.is_feed):
-            return False
-    return True
-
-
 def plan_cases(
-    hello: Hello, profiles: Profiles, variations: Sequence[Variation], asked: Sequence[str]
+    hello: Hello,
+    profiles: Profiles,
+    variations: Sequence[Variation],
+    asked: Sequence[str],
+    embedded: bool = True,
 ) -> Iterator[Case]:
-    """Each way's control case comes before its others."""
+    """Crosses each scenario with the calls that it suits. A call's control case comes first.
+
+    On a real server, which is not `embedded`, no sample says what faults can find their place.
+    """
     controlled: set[ApiCall] = set()
-    streams = [*golden_names(), DEFAULT_SAMPLE]
+    sides = list(filter(None, map(client_side, profiles)))
     api_calls: dict[str, list[ApiCall]] = {}
     for variation in variations:
         scenario = variation.scenario
         if scenario.subject == "server" or scenario.trace:
             continue
         if scenario.name not in api_calls:
-            _check(variation, profiles)
-            api_calls[scenario.name] = [
-                api_call
-                for api_call in api_calls_of(hello, profiles, scenario.calls or ["streams"])
-                if all(api_call.profile in names for names in (asked, scenario.profiles) if names)
-                and traits_of(api_call).issuperset(scenario.needs)
-            ]
-        if isinstance(variation.stream, str) and variation.stream not in ("", *streams):
-            raise InputError(variation.path, unknown("stream", variation.stream, streams))
+            _check_names(variation, profiles, sides)
+            api_calls[scenario.name] = _api_calls_for(scenario, hello, profiles, asked)
+        _check_sample(variation, sides)
         for api_call in api_calls[scenario.name]:
-            if not fits(api_call, variation.faults):
+            stream = variation.stream or api_call.default_stream
+            side, faults = api_call.side, variation.faults
+            if not (fits(api_call, faults) and side.can_aim(api_call.call, faults)):
                 continue
-            if isinstance(api_call.surface, YamlSurface) and not _can_happen(
-                api_call.surface, variation
-            ):
+            # On a real server, the job takes the place of the call's own sample.
+            uses_sample = embedded or stream != api_call.default_stream
+            if uses_sample and not side.can_stage(api_call.call, scenario, stream, faults):
                 continue
             if api_call not in controlled:
                 controlled.add(api_call)
-                yield Case(api_call, CONTROL, [], api_call.default_stream, {})
+                yield Case.control(api_call)
             if variation.name != CONTROL:
-                stream = variation.stream or api_call.default_stream
                 yield Case(
                     api_call,
                     variation.name,
-                    variation.faults,
+                    faults,
                     stream,
                     variation.arguments,
                     scenario.name,
@@ -161,21 +143,37 @@ def plan_cases(
                 )
 
 
-def _check(variation: Variation, profiles: Profiles) -> None:
-    scenario, names = variation.scenario, [profile.name for profile in profiles]
-    calls = [
-        call
-        for call in scenario.calls
-        if not matching(known_apis(), call)
-        and not (call.startswith(THREAD_STREAM) and {"+", ":"} & set(call))
+def _api_calls_for(
+    scenario: Scenario, hello: Hello, profiles: Profiles, asked: Sequence[str]
+) -> list[ApiCall]:
+    return [
+        api_call
+        for api_call in api_calls_of(hello, profiles, scenario.calls or ["streams"])
+        if all(api_call.profile in names for names in (asked, scenario.profiles) if names)
+        and traits_of(api_call).issuperset(scenario.needs)
     ]
-    for what, words, valid in (
-        ("profile", scenario.profiles, names),
-        ("need", scenario.needs, list(_NEEDS)),
-        ("call", calls, known_apis()),
-    ):
-        for word in words:
-            if word not in valid:
-                raise InputError(
-                    variation.path, unknown(what, word, valid), f"scenario {scenario.name}"
-                )
+
+
+def _check_sample(variation: Variation, sides: Sequence[ClientSide]) -> None:
+    name = variation.stream
+    if name and isinstance(name, str) and not any(name in side.samples() for side in sides):
+        samples = {sample: None for side in sides for sample in side.samples()}
+        raise InputError(variation.path, unknown("stream", name, samples))
+
+
+def _check_names(variation: Variation, profiles: Profiles, sides: Sequence[ClientSide]) -> None:
+    scenario = variation.scenario
+
+    def refuse(what: str, word: str, valid: Iterable[str]) -> NoReturn:
+        raise InputError(variation.path, unknown(what, word, valid), f"scenario {scenario.name}")
+
+    for name in scenario.profiles:
+        if profiles.get(name) is None:
+            refuse("profile", name, (profile.name for profile in profiles))
+    for need in scenario.needs:
+        if need not in _NEEDS:
+            refuse("need", need, _NEEDS)
+    for pattern in scenario.calls:
+        if pattern not in GROUPS and not any(calls_matching(side, [pattern]) for side in sides):
+            known = {call.api: None for side in sides for call in side.calls()}
+            refuse("call", pattern, [*known, *GROUPS])

@@ -4,7 +4,7 @@ import asyncio
 from itertools import islice
 
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of
-from stream_harness.engine.client.cases import CONTROL, Case, plan_cases
+from stream_harness.engine.client.cases import Case, plan_cases
 from stream_harness.engine.client.gate import Scheduler, ScriptedRun
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.context import RunContext
@@ -13,7 +13,6 @@ from stream_harness.engine.search.client import SEARCH, Search, generated_cases
 from stream_harness.engine.search.sweep import ENDINGS, sweep, sweep_names
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
-from stream_harness.model.jsonvalue import dump
 from stream_harness.results.tally import Tally
 
 _SEARCHED_CASES = 300
@@ -37,7 +36,7 @@ def all_api_calls(context: RunContext) -> list[ApiCall]:
         api_call
         for api_call in api_calls
         if api_call.profile in (asked or [api_call.profile])
-        and (not runner.job or _suits_any_job(api_call))
+        and (not runner.job or api_call.call.suits_any_job)
     ] or _nothing_applies(runner)
 
 
@@ -47,12 +46,6 @@ def _nothing_applies(runner: Runner) -> list[ApiCall]:
     raise UsageError(f"no case applies to {hello.name}, which speaks {spoken or 'no profile'}")
 
 
-def _suits_any_job(api_call: ApiCall) -> bool:
-    return api_call.offer.call != "sse" and (
-        api_call.default_stream == "agent" or api_call.views == ("values",)
-    )
-
-
 def _for_a_real_server(cases: list[Case]) -> list[Case]:
     """One variation of each scenario that needs no particular stream and comes to an end."""
     chosen: dict[object, Case] = {}
@@ -60,7 +53,7 @@ def _for_a_real_server(cases: list[Case]) -> list[Case]:
         staged = case.arguments.keys() & {"pace", "after", "respond"}
         own_stream = case.stream != case.api_call.default_stream
         endless = any(fault.get("times") == "forever" for fault in case.faults)
-        if _suits_any_job(case.api_call) and not (staged or own_stream or endless):
+        if case.api_call.call.suits_any_job and not (staged or own_stream or endless):
             chosen.setdefault((case.api_call, case.group), case)
     return list(chosen.values())
 
@@ -68,11 +61,11 @@ def _for_a_real_server(cases: list[Case]) -> list[Case]:
 class ClientPlan:
     def __init__(self, context: RunContext, variations: list[Variation]) -> None:
         self.context, self.runner = context, _runner(context)
-        hello, builtin = (
-            self.runner.driver.hello,
-            "builtin" in (context.settings.scenario or ["builtin"]),
+        hello, profiles = self.runner.driver.hello, context.judge.profiles
+        builtin = "builtin" in (context.settings.scenario or ["builtin"])
+        self.cases = list(
+            plan_cases(hello, profiles, variations, _profiles(context), not self.runner.job)
         )
-        self.cases = list(plan_cases(hello, context.judge.profiles, variations, _profiles(context)))
         if self.runner.job and builtin:
             self.cases = _for_a_real_server(self.cases)
         if not self.cases:
@@ -83,10 +76,19 @@ class ClientPlan:
         return [case.name for case in self.cases] + [SEARCH] * self.searches
 
     def describe_runs(self, selected: Select) -> list[str]:
-        job = self.runner.job
-        own = [c.name for c in self.cases if selected(c.name) and self.runner.needs_a_run(c)]
-        uses = ["the calls that join a run", "the calls that join a thread", *own]
-        return [f"{job.assistant} for {use}, with input {dump(job.input)}" for use in uses if job]
+        if (job := self.runner.job) is None:
+            return []
+        shared: dict[str, None] = {}
+        own = []
+        for case in (case for case in self.cases if selected(case.name)):
+            side, call = case.api_call.side, case.api_call.call
+            run = side.describe_run(call, job)
+            if side.needs_a_run(case):
+                own.append(f"{run}, for {case.name}")
+            elif use := side.shared_run(call):
+                shared[f"{run}, for {use}"] = None
+        repeats = "any of these again, if the client repeats its request or a case is run again"
+        return [*shared, *own, repeats] if own else [*shared]
 
     async def run(self, selected: Select, tally: Tally) -> None:
         settings, scheduler = self.context.settings, Scheduler(self.runner)
@@ -117,7 +119,7 @@ async def sound_api_calls(
     async def is_sound(api_call: ApiCall) -> bool:
         if api_call in scripted.sound:
             return await scripted.sound[api_call]
-        trial = await scheduler.settle(Case(api_call, CONTROL, [], api_call.default_stream, {}))
+        trial = await scheduler.settle(Case.control(api_call))
         return not trial.judgement.errors
 
     verdicts = await asyncio.gather(*map(is_sound, api_calls))
@@ -133,7 +135,7 @@ class SweepPlan:
             raise UsageError("a client is swept against the embedded server: drop --target-url")
         api_calls = [api_call for api_call in all_api_calls(context) if api_call.group == "streams"]
         self.api_calls = sorted(
-            api_calls, key=lambda api_call: api_call.offer.call != "runs.stream"
+            api_calls, key=lambda api_call: api_call.api != api_call.side.swept_call
         )
 
     def case_names(self) -> list[str]:

@@ -2,16 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, suppress
 from socket import SO_REUSEADDR, SOL_SOCKET, socket
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec.structs import replace
-
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.staging import Staging
 from stream_harness.engine.client.watchdog import Watchdog, timed_out
+from stream_harness.engine.client.witness import Witness
 from stream_harness.engine.server.readers import until
 from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import build_fault, format_fault
@@ -19,20 +17,14 @@ from stream_harness.model.errors import TargetError
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import (
     Call,
-    Data,
     End,
-    Message,
-    Reader,
     Record,
     Request,
-    Response,
     Seen,
 )
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
-from stream_harness.peers.reference.follower import Follower, Retries, StreamError
-from stream_harness.protocols.base import Subscription
-from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.protocols.clients import Staging
 from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
@@ -40,8 +32,7 @@ from stream_harness.results.tally import Trial
 from stream_harness.rules.judge import Judge, Judgement
 
 # The arguments that say how we prepare a case, which the driver is not told.
-_OURS = ("pace", "join", "after")
-_WITNESS_SECONDS = 10
+_OURS = ("pace", "join", "after", "path", "headers")
 
 
 class Runner:
@@ -53,8 +44,9 @@ class Runner:
         self.target, self.driver, self.judge, self.job = target, driver, judge, job
         # A client that we gave up on may still be knocking, so its port is not handed out again.
         self.abandoned = AsyncExitStack()
-        self._staging = Staging(target, job)
-        self.needs_a_run = self._staging.needs_a_run
+
+    def needs_a_run(self, case: Case) -> bool:
+        return case.api_call.side.needs_a_run(case)
 
     async def run(
         self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
@@ -67,15 +59,16 @@ class Runner:
         watchdog = Watchdog(self.target.recorder, arguments, case.slow, grace)
         try:
             async with AsyncExitStack() as tidy:
-                arguments = await self._staging.prepare(case, arguments, tidy)
+                staging = Staging(self.target, self.job, tidy)
+                prepared = await case.api_call.side.prepare(case, arguments, staging)
+                arguments = prepared | case.api_call.arguments | arguments
                 unfired = await self._call(
                     case, arguments, watchdog, on_responsive, self.target.upstream
                 )
                 ended = any(type(one) is Seen and one.what == "end" for one in watchdog.records)
-                if ended and self.target.embedded:
-                    await self._copy_the_log(case, arguments, watchdog)
-                elif ended:
-                    await self._witness(case, arguments, watchdog)
+                if ended:
+                    witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
+                    await witness.add(self.target)
         except TargetError as error:
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), watchdog.records)
         finally:
@@ -137,7 +130,7 @@ class Runner:
         upstream: Upstream,
     ) -> list[int]:
         api_call, hello = case.api_call, self.driver.hello
-        told = {k: v for k, v in arguments.items() if k not in (*_OURS, "path") and v is not None}
+        told = {k: v for k, v in arguments.items() if k not in _OURS and v is not None}
         watchdog.recorder.add(
             Call(
                 f"{hello.name} {hello.version}",
@@ -155,7 +148,8 @@ class Runner:
             "variant": api_call.offer.variant,
             "profile": api_call.profile,
         }
-        start |= {"url": proxy.url + arguments.get("path", ""), "headers": self.target.headers}
+        start["url"] = proxy.url + arguments.get("path", "")
+        start["headers"] = self.target.headers | arguments.get("headers", {})
         cancel = self.driver.start(start, watchdog.report)
         signal = asyncio.create_task(watchdog.responsive.wait())
         signal.add_done_callback(lambda task: on_responsive())
@@ -179,60 +173,6 @@ class Runner:
         with suppress(OSError):
             holder.bind((address.hostname, address.port))
 
-    async def _copy_the_log(
-        self, case: Case, arguments: dict[str, Any], watchdog: Watchdog
-    ) -> None:
-        """The embedded server's own log is the witness, which saves reading it over a socket."""
-        assert self.target.embedded
-        surface, recorder = case.api_call.surface, watchdog.recorder
-        body = await self.target.embedded.whole(surface, arguments["thread"], _WITNESS_SECONDS)
-        conn, now = recorder.next_conn(), recorder.now()
-        if isinstance(surface, YamlSurface):
-            request = surface.opening(arguments["path"], arguments["input"])
-        else:
-            request = surface.request(_whole_stream(case, arguments, watchdog))
-        on_socket = surface.transport == "websocket"
-        headers = request.headers | ({"upgrade": "websocket"} if on_socket else {})
-        for record in (
-            Reader("witness", "witness"),
-            replace(request, conn=conn, t=now, headers=headers, reader="witness"),
-            Response(conn, now, 101 if on_socket else 200),
-            *(
-                Message(conn, now, one.decode()) if on_socket else Data.of(conn, now, one)
-                for one in body
-            ),
-            End(conn, now, "server", "eof"),
-        ):
-            recorder.add(record)
-
-    async def _witness(self, case: Case, arguments: dict[str, Any], watchdog: Watchdog) -> None:
-        """Reads the same stream uncut, so that the rules know what the client may have missed."""
-        surface, recorder = case.api_call.surface, watchdog.recorder
-        recorder.add(Reader("witness", "witness"))
-        runs = 2 if "respond" in arguments else 1
-        async with self.target.endpoint(recorder, "witness") as endpoint:
-            whole = _whole_stream(case, arguments, watchdog)
-            follower = Follower(endpoint, surface, whole, retries=Retries(reconnects=False))
-            with suppress(StreamError, TimeoutError):
-                async with asyncio.timeout(_WITNESS_SECONDS), aclosing(follower.events()) as events:
-                    async for event in events:
-                        runs -= surface.is_terminal(event)
-                        if not runs:
-                            break
-
 
 def _all_ended(records: list[Record]) -> bool:
     return sum((type(one) is Request) - (type(one) is End) for one in records) <= 0
-
-
-def _whole_stream(case: Case, arguments: dict[str, Any], watchdog: Watchdog) -> Subscription:
-    surface = case.api_call.surface
-    requests = {one.conn: one for one in watchdog.records if type(one) is Request}
-    sources = (
-        surface.subscription(requests[one.conn], one).source
-        for one in watchdog.records
-        if type(one) is Response and not one.injected and surface.claims(requests[one.conn])
-    )
-    thread = f"/threads/{arguments['thread']}"
-    fallback = thread if surface.stays_open else f"{thread}/runs/{arguments.get('run', 'unknown')}"
-    return Subscription(next(sources, arguments.get("path", fallback)), cursor=surface.start_cursor)

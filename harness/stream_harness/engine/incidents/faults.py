@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import FaultSpec
+from stream_harness.protocols.replays import Replay
 from stream_harness.rules.client.chains import Chain, ending
 from stream_harness.rules.exchange import Exchange
 
@@ -70,7 +71,7 @@ def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
         yield cut | ({"event": count} if count else {"at": "body"})
 
 
-def stream_in(chain: Chain) -> list[StreamEvent]:
+def stream_in(chain: Chain, replay: Replay) -> list[StreamEvent]:
     """Without the events that open and close a run, which the embedded server adds itself."""
     events = {e.key or id(e): e for stream in chain.streams for e in list(stream.delivered.events)}
     return [
@@ -82,5 +83,5 @@ def stream_in(chain: Chain) -> list[StreamEvent]:
             event.scope,
         )
         for event in events.values()
-        if event.scope or event.kind not in ("metadata", "lifecycle", "end")
+        if replay.is_content(event)
     ]

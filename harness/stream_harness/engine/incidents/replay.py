@@ -6,25 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from stream_harness.captures.read import read_incident
-from stream_harness.engine.client.calls import THREAD_STREAM, ApiCall, api_calls_of
+from stream_harness.engine.client.calls import ApiCall, api_calls_of
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.incidents.faults import faults_in, stream_in
 from stream_harness.model.errors import UsageError
-from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.embedded.server import listening
-from stream_harness.peers.replay_server import ReplayServer, main_chain
-from stream_harness.protocols.langgraph.api import STREAM_MODES
-from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
-from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.peers.replay_server import ReplayServer, main_chain, replay_of
+from stream_harness.protocols.clients import client_side
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.judge import Judge
-
-_THREAD = "00000000-0000-4000-8000-000000000000"
 
 
 class Recording:
@@ -45,6 +40,7 @@ class Recording:
             causes = (one.reason for one in check_gaps(self.evidence) if isinstance(one, Unsure))
             raise UsageError(f"{name} holds no client's stream to play. {next(causes, '')}".strip())
         self.chain = main_chain(chains)
+        self._replay = replay_of(self.chain, judge.profiles)
 
     def replay_server(self, speed: float) -> ReplayServer:
         return ReplayServer(self.evidence, self.records, speed)
@@ -52,21 +48,12 @@ class Recording:
     @property
     def api(self) -> str:
         """The call that would make the recording's first request."""
-        call, surface, first = self.evidence.call, self.chain.surface, self.chain.streams[0]
-        if call:
-            return (
-                f"{call.call}.{'+'.join(call.arguments['views'])}"
-                if "views" in call.arguments
-                else call.call
-            )
-        if isinstance(surface, YamlSurface):
-            return "stream"
-        joins = first.request.method == "GET"
-        return {
-            "run-stream": "runs.join_stream" if joins else "runs.stream",
-            "thread-stream": "threads.join_stream",
-            "wait": "runs.join" if joins else "runs.wait",
-        }.get(surface.name, f"{THREAD_STREAM}.subscribe" if surface.has_channels else "sse")
+        if call := self.evidence.call:
+            views = "+".join(call.arguments.get("views", ()))
+            return f"{call.call}.{views}" if views else call.call
+        profile = self.evidence.profiles.get(self.chain.surface.profile)
+        side = client_side(profile) if profile else None
+        return self._replay.call_for(self.chain) or (side.calls()[0].api if side else "call")
 
     def api_calls(self, runner: Runner) -> list[ApiCall]:
         hello, profile = runner.driver.hello, self.chain.surface.profile
@@ -74,25 +61,9 @@ class Recording:
         return [api_call for api_call in api_calls if api_call.profile == profile]
 
     def arguments(self, api_call: ApiCall) -> dict[str, Any]:
-        asked = self.chain.streams[0].subscription
-        known = api_call.arguments | {"thread": _THREAD, "assistant": "recorded"}
-        if isinstance(api_call.surface, YamlSurface):
-            recorded = parse_object(self.chain.streams[0].request.body)
-            input = recorded or api_call.surface.description.serve.input or None
-            return known | {"input": api_call.surface.body_for(input)}
-        if self.chain.surface.cursor_kind == "id":
-            known["last_event_id"] = asked.cursor
-        if api_call.offer.call == "sse":
-            names = {
-                event.kind for stream in self.chain.streams for event in stream.delivered.events
-            }
-            stop_at = self.evidence.call.arguments.get("stop_at") if self.evidence.call else None
-            return known | {"path": "/recorded", "events": sorted(names), "stop_at": stop_at}
-        if api_call.offer.call in ("runs.join_stream", "runs.join", "runs.cancel"):
-            return known | {"run": _THREAD, "stream_mode": list(asked.filter.channels) or None}
-        if api_call.offer.call == "runs.stream":
-            known |= {"stream_mode": STREAM_MODES, "subgraphs": True, "resumable": True}
-        return known | {"input": DEFAULT_INPUT, "channels": list(asked.filter.channels) or None}
+        stop_at = self.evidence.call.arguments.get("stop_at") if self.evidence.call else None
+        recorded = self._replay.arguments(api_call.call, self.chain)
+        return api_call.arguments | {"stop_at": stop_at} | recorded
 
     def as_case(self, api_call: ApiCall) -> Case:
         """The same faults on the same events, served by the embedded server."""
@@ -101,7 +72,8 @@ class Recording:
             None,
             api_call.surface.start_cursor,
         )
-        stream = stream_in(self.chain) or api_call.default_stream
+        written = stream_in(self.chain, self._replay) if api_call.side.writer else []
+        stream = written or api_call.default_stream
         return Case(
             api_call, self.name, faults_in(self.chain), stream, {"after": 1} if own_cursor else {}
         )

@@ -49,7 +49,7 @@ class Chaos:
         surface = self._profiles.surface_for(request)
         choices = list(_LEGAL)
         # A plain stream has no way back but to repeat its request, which only a GET makes safe.
-        repeatable = request.method == "GET" or (surface and surface.profile != "sse")
+        repeatable = request.method == "GET" or (surface and not surface.known_by_url)
         if repeatable and (surface is None or surface.can_resume(surface.subscription(request))):
             choices += _CUTS_BY_CURSOR.get((surface.cursor_kind if surface else "id") or "", []) * 3
         if self._harsh:

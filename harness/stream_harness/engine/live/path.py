@@ -17,13 +17,13 @@ from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, FaultSpec, Reader, Record, Recorder, Request
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.reference.follower import new_session
-from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC
+from stream_harness.wire.formats import SSE_FORMAT
 
 _MARK = "x-stream-harness-probe"
 _FAULTS: dict[str, list[FaultSpec]] = {
@@ -69,7 +69,7 @@ class _Probing:
         self._route, self._ca_file = route, settings.ca_file
         self._public = Upstream(route.public, self._ca_file)
         self._origin = Upstream(route.origin, self._ca_file)
-        self._headers = {"accept": EVENT_STREAM} | headers_of(settings)
+        self._headers = {"accept": SSE_FORMAT.media_type} | headers_of(settings)
         if route.body is not None:
             self._headers.setdefault("content-type", "application/json")
         self._inside = route.play_origin or route.listen is not None
@@ -172,7 +172,7 @@ class _Probing:
 async def _ticks(request: web.Request) -> web.StreamResponse:
     """An origin that asks the path for no favours."""
     response = web.StreamResponse(
-        headers={"Content-Type": EVENT_STREAM, "Cache-Control": "no-store"}
+        headers={"Content-Type": SSE_FORMAT.media_type, "Cache-Control": "no-store"}
     )
     await response.prepare(request)
     for number in range(1, _TICKS + 1):
@@ -204,4 +204,8 @@ def _trouble(stream: Exchange) -> str:
         return stream.end.detail
     if status != 200:
         return f"it answered {status}, not with a stream"
-    return "" if EVENT_STREAM in kind.lower() else f"it answered with {kind!r}, not an event stream"
+    return (
+        ""
+        if SSE_FORMAT.media_type in kind.lower()
+        else f"it answered with {kind!r}, not an event stream"
+    )

@@ -14,7 +14,9 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import SPEED, Scheduler
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.model.jsonvalue import dump
+from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import FaultSpec
+from stream_harness.protocols.clients import StreamWriter
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.judge import Judgement
 
@@ -51,7 +53,10 @@ def generated_cases(
     def schedules(lane: int, transport: str) -> Iterator[list[FaultSpec]]:
         return draws(strategies.schedules(transport), (seed, lane, transport))
 
-    streams = {lane: draws(strategies.streams(), (seed, lane)) for lane in lanes}
+    @cache
+    def streams(lane: int, writer: StreamWriter) -> Iterator[list[StreamEvent]]:
+        return draws(writer.generated(), (seed, lane))
+
     random, own_lanes = Random(seed), lanes_of(api_calls)
     weights = list(accumulate(_WEIGHTS[api_call.group] for api_call in api_calls))
     for number in count(1):
@@ -59,12 +64,13 @@ def generated_cases(
         # Some runs are still going when the client comes back.
         lane, writes, paced = random.choice(own_lanes[api_call]), random.random(), random.random()
         if lane in lanes:
-            written = own_streams and api_call.default_stream == "agent" and writes < 0.5
+            written = own_streams and api_call.call.takes_generated_streams and writes < 0.5
+            writer = api_call.side.writer if written else None
             transport = (
                 "bytes" if api_call.surface.transport == "json" else api_call.surface.transport
             )
             faults = next(schedules(lane, transport))
-            stream = next(streams[lane]) if written else api_call.default_stream
+            stream = next(streams(lane, writer)) if writer else api_call.default_stream
             arguments = {"pace": 0.01} if own_streams and paced < 0.15 else {}
             # `compare` and known failures take cases of one name for the same case.
             digest = crc32(dump([faults, stream, arguments]).encode()) & 0xFFFF

@@ -9,11 +9,9 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import dump
-from stream_harness.model.scenario import StreamEvent
-from stream_harness.model.trace import FaultSpec, Request
+from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Violation
-from stream_harness.protocols.base import Event, Filter, Flaw, Passage
-from stream_harness.protocols.langgraph.grammar import inspect_events
+from stream_harness.protocols.clients import StreamWriter
 from stream_harness.results.tally import Trial
 
 # A client whose waits cannot be shortened could otherwise take minutes over one finding.
@@ -92,8 +90,8 @@ def _candidates(case: Case, streams_too: bool) -> Iterator[Case]:
     earliest = min((one["event"] for one in faults if type(one.get("event")) is int), default=1)
     for by in {earliest - 1, 1} - {0}:
         yield replace(case, faults=_earlier(faults, 0, by))
-    if streams_too:
-        yield from _shorter_streams(case)
+    if streams_too and (writer := case.api_call.side.writer):
+        yield from _shorter_streams(case, writer)
 
 
 def _without(settings: FaultSpec, name: str) -> FaultSpec:
@@ -124,9 +122,9 @@ def _earlier(faults: list[FaultSpec], after: int, by: int) -> list[FaultSpec]:
     ]
 
 
-def _shorter_streams(case: Case) -> Iterator[Case]:
+def _shorter_streams(case: Case, writer: StreamWriter) -> Iterator[Case]:
     for length in range(1, _LONGEST_PLAIN_STREAM + 1):
-        yield replace(case, stream=[StreamEvent("values", {"n": n}) for n in range(1, length + 1)])
+        yield replace(case, stream=[writer.event({"n": n}) for n in range(1, length + 1)])
     if isinstance(case.stream, str):
         return
     stream = case.stream
@@ -135,8 +133,8 @@ def _shorter_streams(case: Case) -> Iterator[Case]:
             shorter = stream[:start] + stream[start + width :]
             yield replace(case, stream=shorter)
             yield replace(case, stream=shorter, faults=_earlier(case.faults, start + width, width))
-    for at, event in enumerate(stream[:_LONGEST_PLAIN_STREAM]):
-        plain = StreamEvent("values", {"n": at + 1}) if event.event != "lifecycle" else event
+    for at in range(min(len(stream), _LONGEST_PLAIN_STREAM)):
+        plain = writer.event({"n": at + 1})
         yield replace(case, stream=[*stream[:at], plain, *stream[at + 1 :]])
 
 
@@ -147,16 +145,7 @@ def _is_valid(case: Case) -> bool:
             build_fault(fault)
     except UsageError:
         return False
-    if isinstance(case.stream, str) or case.api_call.group != "projections":
+    writer = case.api_call.side.writer
+    if isinstance(case.stream, str) or case.api_call.group != "projections" or not writer:
         return bool(case.stream)
-    return bool(case.stream) and not flaws_in(case.stream)
-
-
-def flaws_in(stream: list[StreamEvent]) -> list[Flaw]:
-    running, completed = (StreamEvent("lifecycle", {"event": e}) for e in ("running", "completed"))
-    events = [
-        Event(one.event, b"", dump(one.data).encode(), scope=one.namespace)
-        for one in (running, *stream, completed)
-    ]
-    passage = Passage(events, Request(0, 0, "", ""), Filter(), from_start=True, whole=True)
-    return [one for one in inspect_events(passage) if isinstance(one, Flaw)]
+    return bool(case.stream) and writer.is_valid(case.stream)

@@ -8,14 +8,13 @@ from typing import Any
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import Scheduler
-from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import Data, Message, Request
 from stream_harness.results.tally import Tally, Trial
 
 ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}
 # About a kilobyte on the wire, with characters of every width.
-_STREAM = [
-    StreamEvent("values", {"step": step, "text": f"{word} " * 13})
+_PAYLOADS = [
+    {"step": step, "text": f"{word} " * 13}
     for step, word in enumerate(("plain", "café", "안녕", "🐢🐢", "again", "done."), 1)
 ]
 
@@ -67,7 +66,9 @@ def _body_of(trial: Trial, api_call: ApiCall) -> tuple[bytes, list[int]]:
 
 
 async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tally: Tally) -> None:
-    control = Case(api_call, "sweep", [], _STREAM, {})
+    writer = api_call.side.writer
+    stream = list(map(writer.event, _PAYLOADS)) if writer else api_call.default_stream
+    control = Case(api_call, "sweep", [], stream, {})
     uncut = await scheduler.settle(control)
     if uncut.judgement.errors or uncut.judgement.unsure:
         tally.add(

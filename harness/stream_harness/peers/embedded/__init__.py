@@ -1,1 +1,1 @@
-"""The embedded server: it speaks every built-in profile by playing golden traces."""
+"""The embedded server: it speaks each profile by the routes that the profile supplies."""

@@ -1,18 +1,16 @@
 """Puts routes on a port: the embedded server's, or a recorded incident's."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from stream_harness.model.errors import UsageError
 from stream_harness.model.limits import MAX_EVENT_BYTES
-from stream_harness.peers.embedded.declared_routes import DeclaredRoutes
-from stream_harness.peers.embedded.event_routes import EventRoutes
-from stream_harness.peers.embedded.plain_routes import PlainRoutes
-from stream_harness.peers.embedded.run_routes import RunRoutes
-from stream_harness.peers.embedded.service import Service
+from stream_harness.peers.embedded.routes import Routes
+from stream_harness.peers.embedded.service import Service, refuse
+from stream_harness.protocols.base import load_part
 from stream_harness.protocols.registry import Profiles
 
 _LOG = logging.getLogger(__name__)
@@ -43,24 +41,39 @@ async def listening(
         await runner.cleanup()
 
 
+def routes_by_profile(service: Service) -> dict[str, Routes]:
+    return {
+        profile.name: service.shared(load_part(profile.routes))
+        for profile in service.profiles
+        if profile.routes
+    }
+
+
 @asynccontextmanager
 async def embedded_server(
     service: Service | None = None,
     host: str = "127.0.0.1",
     port: int = 0,
     profiles: Profiles | None = None,
+    on_unmatched: Callable[[str], object] = lambda request: None,
 ) -> AsyncIterator[str]:
-    """Yields the URL."""
+    """Yields the URL. `on_unmatched` gets the method and path of a request that is no profile's."""
     service = service or Service()
-    groups = (
-        EventRoutes(service),
-        RunRoutes(service),
-        PlainRoutes(service),
-        DeclaredRoutes(service, profiles or Profiles()),
-    )
-    async with listening((one for group in groups for one in group.routes()), host, port) as url:
+    service.profiles = profiles or service.profiles
+    groups = list(dict.fromkeys(routes_by_profile(service).values()))
+
+    async def elsewhere(incoming: web.Request) -> web.StreamResponse:
+        for group in groups:
+            if (response := await group.answer_anywhere(incoming)) is not None:
+                return response
+        request = f"{incoming.method} {incoming.rel_url.raw_path}"
+        on_unmatched(request)
+        hint = "The embedded server only streams: does the request ask for a stream?"
+        raise refuse(web.HTTPNotFound, f"{request} matches no profile. {hint}")
+
+    routes = [route for group in groups for route in group.routes()]
+    async with listening([*routes, web.route("*", "/{path:.*}", elsewhere)], host, port) as url:
         try:
             yield url
         finally:
-            for id in list(service.threads):
-                service.delete_thread(id)
+            service.close()

@@ -1,19 +1,19 @@
-"""What all of the embedded server's routes share: scripts, threads, and replay."""
+"""What all of the embedded server's routes share: the streams being played, and their replay."""
 
-import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar, cast
 
 from aiohttp import web
 
-from stream_harness.model.errors import unknown
 from stream_harness.model.jsonvalue import dump
+from stream_harness.model.scenario import StreamEvent
 from stream_harness.peers.embedded.log import EventLog
-from stream_harness.peers.embedded.scripts import Script, golden_names, golden_script
-from stream_harness.peers.embedded.threads import Thread
+from stream_harness.peers.embedded.playback import Playback
 from stream_harness.protocols.base import Event, Filter, Surface
-from stream_harness.wire.sse import encode_event
+from stream_harness.protocols.registry import Profiles
+
+T = TypeVar("T")
 
 DEFAULT_BUFFER = 100_000
 
@@ -22,16 +22,8 @@ def refuse(kind: type[web.HTTPException], detail: str) -> web.HTTPException:
     return kind(text=dump({"detail": detail}), content_type="application/json")
 
 
-def _encoded(surface: Surface, events: list[Event]) -> bytes:
-    scoped = surface.profile == "langgraph-runs"
-    return b"".join(
-        encode_event(
-            one.data,
-            "|".join((one.kind, *one.scope)) if scoped else one.kind,
-            one.cursor if surface.cursor_in_id else one.key,
-        )
-        for one in events
-    )
+def encoded(surface: Surface, events: Sequence[Event]) -> bytes:
+    return b"".join(map(surface.encode, events))
 
 
 class Evicted(Exception):
@@ -39,35 +31,44 @@ class Evicted(Exception):
 
 
 class Service:
-    """A variant of the server overrides `resume_at`, `select` or `send`."""
+    """A variant of the server overrides `revised`, `resume_at`, `select` or `send`."""
 
     heartbeat = b": heartbeat\r\n\r\n"
     content_type = "text/event-stream; charset=utf-8"
 
     def __init__(self, buffer: int = DEFAULT_BUFFER) -> None:
         self.buffer = buffer
-        self.threads: dict[str, Thread] = {}
-        self.written: dict[str, Script] = {}
-        self.assistants = golden_names()
+        self.profiles = Profiles()
+        # The streams that scenarios write out, by the name under which each is played.
+        self.written: dict[str, Sequence[StreamEvent]] = {}
+        # Closed when the server stops.
+        self.exits = ExitStack()
+        self._playbacks: dict[str, Playback] = {}
+        self._shared: dict[object, object] = {}
 
-    def script(self, assistant: Any) -> Script:
-        if str(assistant) in self.written:
-            return self.written[assistant]
-        if assistant not in self.assistants:
-            raise refuse(web.HTTPNotFound, unknown("assistant", str(assistant), self.assistants))
-        return golden_script(assistant)
+    def shared(self, kind: Callable[["Service"], T]) -> T:
+        """The one `kind(service)` of this server, where a protocol keeps its own state."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self)
+        return cast(T, self._shared[kind])
 
-    def event_names(self, assistant: str) -> list[str]:
-        return sorted({step.kind for step in self.script(assistant).events[0].steps})
+    def playback(self, id: str) -> Playback:
+        if id not in self._playbacks:
+            self._playbacks[id] = Playback(self.buffer)
+        return self._playbacks[id]
 
-    def thread(self, id: str) -> Thread:
-        if id not in self.threads:
-            self.threads[id] = Thread(id, self.buffer)
-        return self.threads[id]
+    def forget(self, id: str) -> None:
+        if playback := self._playbacks.pop(id, None):
+            playback.close()
 
-    def delete_thread(self, id: str) -> None:
-        if thread := self.threads.pop(id, None):
-            thread.close()
+    def close(self) -> None:
+        for id in list(self._playbacks):
+            self.forget(id)
+        self.exits.close()
+
+    def revised(self, script: Any) -> Any:
+        """What is played in place of a protocol's script."""
+        return script
 
     def resume_at(self, log: EventLog, cursor: str | None) -> int:
         """A cursor that we never gave out gets a replay."""
@@ -86,24 +87,7 @@ class Service:
     async def send(
         self, response: web.StreamResponse, surface: Surface, events: list[Event]
     ) -> None:
-        await response.write(_encoded(surface, events))
-
-    async def whole(self, surface: Surface, id: str, seconds: float) -> list[bytes]:
-        """What an uncut reader of the thread gets: a body, or a socket's messages."""
-        thread = self.thread(id)
-        if playing := [task for task in thread.tasks if not task.done()]:
-            await asyncio.wait(playing, timeout=seconds)
-        if surface.transport == "json":
-            return [thread.result(run) for run in thread.runs.values()][:1]
-        if surface.transport == "websocket":
-            return [event.data for event in thread.events.events]
-        logs = {
-            "run-stream": [run.log for run in thread.runs.values()],
-            "thread-stream": [thread.parts],
-        }
-        return [
-            _encoded(surface, log.events) for log in logs.get(surface.name, [thread.events])[:1]
-        ]
+        await response.write(encoded(surface, events))
 
     def start_of(self, log: EventLog, cursor: str | None) -> int:
         try:
@@ -121,7 +105,10 @@ class Service:
         headers: Mapping[str, str] | None = None,
     ) -> web.StreamResponse:
         response = web.StreamResponse(headers=headers)
-        response.headers["Content-Type"] = self.content_type
+        is_sse = surface.transport == "sse"
+        response.headers["Content-Type"] = (
+            self.content_type if is_sse else surface.format.media_type
+        )
         response.headers["Cache-Control"] = "no-store"
         response.headers["X-Accel-Buffering"] = "no"
         response.headers["Access-Control-Allow-Origin"] = "*"
@@ -129,7 +116,8 @@ class Service:
         with suppress(ConnectionError):
             await response.prepare(request)
             async for batch in log.follow(position):
-                if not batch:
+                # JSON Lines have no comments, and not every client takes a blank line.
+                if not batch and is_sse:
                     await response.write(self.heartbeat)
                 elif events := self.select(surface, wanted, batch, replayed):
                     await self.send(response, surface, events)

@@ -14,8 +14,8 @@ from yarl import URL
 
 from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Subscription, Surface, View
-from stream_harness.protocols.sse.surface import EVENT_STREAM
-from stream_harness.wire.sse import Block, SseParser
+from stream_harness.wire.formats import EventParser, format_of
+from stream_harness.wire.sse import Block
 
 _LONGEST_RETRY_AFTER = 60
 _NOT_READY_TRIES = 40
@@ -204,17 +204,19 @@ class Follower:
                 body = await response.read()
                 yield Block(body, body)
                 return
-            if response.content_type != EVENT_STREAM:
+            # Many servers label JSON Lines as plain JSON or text.
+            is_sse = self.surface.transport == "sse"
+            if is_sse and format_of(response.content_type) is not self.surface.format:
                 raise StreamError(f"the response is {response.content_type}, not an event stream")
-            parser = SseParser()
+            parser = self.surface.format.parser()
             async for chunk in response.content.iter_any():
                 self.last_byte = monotonic()
                 for block in parser.feed(chunk):
                     yield block
-            for block in self.at_clean_end(parser):
+            for block in (*parser.finish(), *self.at_clean_end(parser)):
                 yield block
 
-    def at_clean_end(self, parser: SseParser) -> list[Block]:
+    def at_clean_end(self, parser: EventParser) -> list[Block]:
         """An unfinished event is discarded, and shows that there was more to come."""
         self._fruitful |= bool(parser.pending)
         return []

@@ -9,6 +9,7 @@ from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError
 from stream_harness.peers.json_api import Refused
 from stream_harness.protocols.langgraph.api import LangGraphApi
+from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads
 
 DEFAULT_INPUT = {"messages": [{"role": "user", "content": "Say hello."}]}
 UNFINISHED = ("pending", "running")
@@ -28,7 +29,7 @@ class TargetThreads:
     async def create(self) -> str:
         thread = str(uuid4())
         if self.target.embedded:
-            return self.target.embedded.thread(thread).id
+            return self.target.embedded.shared(EmbeddedThreads).thread(thread).id
         # Noted first, so that it is deleted even if we are stopped before the answer.
         self._ours.add(thread)
         body = {"thread_id": thread, "metadata": {"created_by": "stream-harness"}}
@@ -37,7 +38,7 @@ class TargetThreads:
 
     async def delete(self, thread: str) -> None:
         if self.target.embedded:
-            self.target.embedded.delete_thread(thread)
+            self.target.embedded.shared(EmbeddedThreads).delete(thread)
         elif thread in self._ours:
             with suppress(TargetError):
                 await self._cancel_runs(thread)

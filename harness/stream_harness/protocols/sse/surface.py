@@ -67,6 +67,9 @@ class PlainSse(IdSurface):
         name, id = block.name or "message", block.id
         return Event(name, data, data, id if id and name not in _PINGS else None, None, id)
 
+    def as_application_asked(self, subscription: Subscription) -> Subscription:
+        return with_query_cursor(subscription)
+
     def count(self, blocks: list[Block]) -> int:
         return len([block for block in blocks if block.data is not None])
 
@@ -80,4 +83,6 @@ SSE = Profile(
     [PlainSse()],
     # The standard has a client come back for as long as the server answers 200.
     {"retry-limit": "warning"},
+    client="stream_harness.protocols.sse.client:PlainClient",
+    routes="stream_harness.protocols.sse.routes:PlainRoutes",
 )

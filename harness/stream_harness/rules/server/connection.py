@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.protocols.sse.surface import EVENT_STREAM
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange, Reading
 from stream_harness.rules.hashes import NOTHING, recurring
 from stream_harness.rules.server.feeds import why_no_witness
 from stream_harness.rules.wording import accuse, describe
+from stream_harness.wire.formats import SSE_FORMAT
 
 _ENVELOPE_FLAWS = {
     "unreadable": "An event's data is not an event of this protocol.",
@@ -43,10 +43,15 @@ def _content_type(source: Source, stream: Exchange) -> Iterator[Violation]:
     streams = stream.sent.events or stream is source.witness
     if source.surface.transport != "sse" or not streams or content_type is None:
         return
-    if content_type.partition(";")[0].strip().lower() != EVENT_STREAM:
+    if content_type.partition(";")[0].strip().lower() != SSE_FORMAT.media_type:
         message = "The stream's Content-Type makes standard clients refuse it."
         yield accuse(
-            stream, "envelope", "content-type", message, expected=EVENT_STREAM, seen=content_type
+            stream,
+            "envelope",
+            "content-type",
+            message,
+            expected=SSE_FORMAT.media_type,
+            seen=content_type,
         )
 
 

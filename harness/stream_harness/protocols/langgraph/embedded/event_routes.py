@@ -9,8 +9,8 @@ from aiohttp import web
 
 from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_object
 from stream_harness.peers.embedded.service import Evicted, Service, refuse
-from stream_harness.peers.embedded.threads import Thread
 from stream_harness.protocols.base import Event, Filter
+from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, Thread
 from stream_harness.protocols.langgraph.events import CHANNELS, EVENTS, filter_from
 
 _SURFACE = EVENTS.surfaces[0]
@@ -37,6 +37,7 @@ def _error(command: dict[str, Any], code: str, message: str) -> dict[str, Any]:
 class EventRoutes:
     def __init__(self, service: Service) -> None:
         self.service = service
+        self.threads = service.shared(EmbeddedThreads)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -46,14 +47,14 @@ class EventRoutes:
         ]
 
     async def command(self, request: web.Request) -> web.Response:
-        thread = self.service.thread(request.match_info["thread"])
+        thread = self.threads.thread(request.match_info["thread"])
         return web.json_response(self.obey(thread, parse_object(await request.read())))
 
     def obey(self, thread: Thread, command: dict[str, Any]) -> dict[str, Any]:
         params = as_object(command.get("params"))
         if command.get("method") == "run.start":
             try:
-                script = self.service.script(params.get("assistant_id"))
+                script = self.threads.script(params.get("assistant_id"))
             except web.HTTPNotFound as error:
                 return _error(command, "invalid_argument", parse_object(error.text)["detail"])
             thread.assistant = params["assistant_id"]
@@ -66,14 +67,14 @@ class EventRoutes:
         pending = parse_object(asked[-1].content)["interrupt_id"] if asked else None
         if pending is None or answer.get("interrupt_id") != pending:
             return _error(command, "no_such_interrupt", "No such interrupt is pending.")
-        thread.start_events(self.service.script(thread.assistant), None, answering=True)
+        thread.start_events(self.threads.script(thread.assistant), None, answering=True)
         return _success(command)
 
     async def sse(self, request: web.Request) -> web.StreamResponse:
         params = parse_object(await request.read())
         if not _has_channels(params):
             raise refuse(web.HTTPBadRequest, _BAD_CHANNELS)
-        thread, wanted = self.service.thread(request.match_info["thread"]), filter_from(params)
+        thread, wanted = self.threads.thread(request.match_info["thread"]), filter_from(params)
         position = self.service.start_of(thread.events, _since(params))
         thread.note_subscription(wanted)
         return await self.service.stream(request, _SURFACE, thread.events, position, wanted)
@@ -81,7 +82,7 @@ class EventRoutes:
     async def websocket(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(compress=False)
         await socket.prepare(request)
-        connection = _Socket(self, self.service.thread(request.match_info["thread"]), socket)
+        connection = _Socket(self, self.threads.thread(request.match_info["thread"]), socket)
         pump = asyncio.create_task(connection.pump())
         try:
             with suppress(ConnectionError):

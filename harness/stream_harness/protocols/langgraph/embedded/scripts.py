@@ -4,19 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse_object
 from stream_harness.model.scenario import StreamEvent
-from stream_harness.model.shipped import shipped
+from stream_harness.peers.embedded.golden import golden_folder
 from stream_harness.protocols.base import Event
+from stream_harness.protocols.langgraph.events import EVENTS
 from stream_harness.protocols.langgraph.grammar import BEGINNINGS
+from stream_harness.protocols.langgraph.runs import RUNS
 from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.state import stored_state
 from stream_harness.traces.files import read_trace
 
+DEFAULT_ASSISTANT = "agent"
 _UUID_HEAD = re.compile(rb"[0-9a-f]{8}(?=(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
@@ -57,17 +59,14 @@ class Script:
     parts: dict[bool, list[Turn]] = field(default_factory=dict)
 
 
-def golden_folder() -> Path:
-    return shipped("fixtures/golden")
-
-
+@cache
 def golden_names() -> list[str]:
     return sorted(path.stem for path in golden_folder().glob("*.jsonl"))
 
 
 @cache
 def golden_script(name: str) -> Script:
-    evidence = Evidence(read_trace(golden_folder() / f"{name}.jsonl"), Profiles())
+    evidence = Evidence(read_trace(golden_folder() / f"{name}.jsonl"), Profiles([EVENTS, RUNS]))
     script = Script()
     for source in evidence.sources:
         if witness := source.witness:
@@ -93,7 +92,9 @@ def _runs(witness: Exchange) -> Iterator[list[Event]]:
 
 def _turn(evidence: Evidence, witness: Exchange, events: list[Event]) -> Turn:
     stored = stored_state(evidence, witness, events[-1].t)
-    steps = [Step.of(one.t - events[0].t, one.kind, one.scope, one.content) for one in events]
+    steps = [
+        Step.of(event.t - events[0].t, event.kind, event.scope, event.content) for event in events
+    ]
     return Turn(steps, Template(dump({} if stored is UNREADABLE else stored).encode()))
 
 
@@ -104,7 +105,7 @@ def written_script(stream: Sequence[StreamEvent]) -> Script:
         content = dump(event.data) if event.text is None else event.text
         return Step.of(0, event.event, event.namespace, content.encode())
 
-    snapshots = [one.data for one in stream if one.event == "values" and not one.namespace]
+    snapshots = [event.data for event in stream if event.event == "values" and not event.namespace]
     stored = {"values": snapshots[-1] if snapshots else {}, "next": [], "tasks": []}
     state = Template(dump(stored).encode())
     running, completed = (
@@ -112,7 +113,7 @@ def written_script(stream: Sequence[StreamEvent]) -> Script:
         for status in ("running", "completed")
     )
     steps = [step(event) for event in stream]
-    flat = [one for one, event in zip(steps, stream, strict=True) if not event.namespace]
+    flat = [played for played, event in zip(steps, stream, strict=True) if not event.namespace]
     metadata = step(StreamEvent("metadata", {}))
     return Script(
         [Turn([running, *steps, completed], state)],

@@ -11,7 +11,7 @@ from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.log import HEARTBEAT_SECONDS
 from stream_harness.peers.embedded.service import Service, refuse
-from stream_harness.peers.embedded.threads import Run, Thread
+from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, Run, Thread
 from stream_harness.protocols.langgraph.runs import RUNS
 
 _RUN_STREAM, _THREAD_STREAM, _ = RUNS.surfaces
@@ -30,6 +30,7 @@ def _locations(request: web.Request, thread: Thread, run: Run, action: str) -> d
 class RunRoutes:
     def __init__(self, service: Service) -> None:
         self.service = service
+        self.threads = service.shared(EmbeddedThreads)
         self._stateless: dict[str, Thread] = {}
 
     def routes(self) -> list[web.RouteDef]:
@@ -58,7 +59,7 @@ class RunRoutes:
         return routes
 
     def _thread(self, request: web.Request) -> Thread:
-        if thread := self.service.threads.get(request.match_info["thread"]):
+        if thread := self.threads.by_id.get(request.match_info["thread"]):
             return thread
         raise refuse(web.HTTPNotFound, "Thread not found")
 
@@ -72,10 +73,10 @@ class RunRoutes:
 
     async def _start(self, request: web.Request) -> tuple[Thread, Run]:
         asked = parse_object(await request.read())
-        script = self.service.script(asked.get("assistant_id"))
+        script = self.threads.script(asked.get("assistant_id"))
         if not isinstance(asked.get("stream_mode"), str | list | None):
             raise refuse(web.HTTPUnprocessableEntity, "stream_mode must be a name or a list")
-        thread = self.service.thread(request.match_info.get("thread") or str(uuid4()))
+        thread = self.threads.thread(request.match_info.get("thread") or str(uuid4()))
         run = thread.start_parts(script, asked)
         if "thread" not in request.match_info:
             self._stateless[run.id] = thread
@@ -86,19 +87,19 @@ class RunRoutes:
 
     async def assistants(self, request: web.Request) -> web.Response:
         asked = parse_object(await request.read())
-        names = [n for n in self.service.assistants if asked.get("graph_id") in (None, n)]
+        names = [n for n in self.threads.assistants if asked.get("graph_id") in (None, n)]
         return web.json_response([{"assistant_id": name, "graph_id": name} for name in names])
 
     async def create_thread(self, request: web.Request) -> web.Response:
         id = parse_object(await request.read()).get("thread_id") or uuid4()
-        return web.json_response({"thread_id": self.service.thread(str(id)).id, "status": "idle"})
+        return web.json_response({"thread_id": self.threads.thread(str(id)).id, "status": "idle"})
 
     async def get_thread(self, request: web.Request) -> web.Response:
         thread = self._thread(request)
         return web.json_response({"thread_id": thread.id, "status": thread.status})
 
     async def delete_thread(self, request: web.Request) -> web.Response:
-        self.service.delete_thread(self._thread(request).id)
+        self.threads.delete(self._thread(request).id)
         return web.Response(status=204)
 
     async def state(self, request: web.Request) -> web.Response:

@@ -10,12 +10,21 @@ from time import monotonic, time
 from typing import Any
 from uuid import uuid4
 
+from aiohttp import web
 from msgspec import Raw
 
+from stream_harness.model.errors import unknown
 from stream_harness.model.jsonvalue import as_object, dump, parse_object
 from stream_harness.peers.embedded.log import EventLog
-from stream_harness.peers.embedded.scripts import Script, Turn
+from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.protocols.base import Event, Filter
+from stream_harness.protocols.langgraph.embedded.scripts import (
+    Script,
+    Turn,
+    golden_names,
+    golden_script,
+    written_script,
+)
 from stream_harness.protocols.langgraph.events import CHANNELS
 from stream_harness.protocols.langgraph.runs import RUNS
 
@@ -174,6 +183,37 @@ class Thread:
             task.cancel()
         self.events.close()
         self.parts.close()
+
+
+class EmbeddedThreads:
+    """Get it with `service.shared(EmbeddedThreads)`."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.by_id: dict[str, Thread] = {}
+        self.assistants = golden_names()
+        service.exits.callback(self._delete_all)
+
+    def script(self, assistant: Any) -> Script:
+        if str(assistant) in self.service.written:
+            return written_script(self.service.written[assistant])
+        if assistant not in self.assistants:
+            raise refuse(web.HTTPNotFound, unknown("assistant", str(assistant), self.assistants))
+        script: Script = self.service.revised(golden_script(assistant))
+        return script
+
+    def thread(self, id: str) -> Thread:
+        if id not in self.by_id:
+            self.by_id[id] = Thread(id, self.service.buffer)
+        return self.by_id[id]
+
+    def delete(self, id: str) -> None:
+        if thread := self.by_id.pop(id, None):
+            thread.close()
+
+    def _delete_all(self) -> None:
+        for id in list(self.by_id):
+            self.delete(id)
 
 
 def enveloped(event: Event) -> Event:

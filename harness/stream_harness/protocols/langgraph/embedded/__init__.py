@@ -1,0 +1,1 @@
+"""The embedded server's LangGraph routes, which play golden traces."""

@@ -1,0 +1,137 @@
+"""The calls of a client whose protocol a profile file describes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stream_harness.engine.client.cases import Case
+from stream_harness.faults.schedule import build_fault
+from stream_harness.model.errors import UsageError
+from stream_harness.model.jsonvalue import parse_object
+from stream_harness.model.scenario import Job, Scenario, StreamEvent
+from stream_harness.model.trace import FaultSpec, Request
+from stream_harness.peers.embedded.service import Service, encoded
+from stream_harness.peers.reference.follower import Endpoint
+from stream_harness.protocols.base import Surface
+from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
+from stream_harness.protocols.replays import Replay, SideReply
+from stream_harness.protocols.yaml.routes import base_path
+from stream_harness.protocols.yaml.samples import blocks_of, samples_of
+from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.rules.client.chains import Chain
+from stream_harness.wire.sse import Block
+
+
+def _described(surface: Surface) -> YamlSurface:
+    assert isinstance(surface, YamlSurface)
+    return surface
+
+
+class YamlReplay(Replay):
+    plays_main_stream_only = True
+
+    def arguments(self, call: ClientCall, chain: Chain) -> dict[str, Any]:
+        surface = _described(call.surface)
+        recorded = parse_object(chain.streams[0].request.body)
+        return {"input": surface.body_for(recorded or surface.description.serve.input or None)}
+
+    def asks_for_the_stream(self, request: Request, chain: Chain) -> bool:
+        """A JSON-RPC client of another revision calls the same method with other headers."""
+        method = parse_object(request.body).get("method")
+        return bool(method) and method == parse_object(chain.streams[0].request.body).get("method")
+
+    def reply_to(self, request: Request, surface: Surface) -> SideReply | None:
+        reply = _described(surface).reply_to(request)
+        return (reply.status, reply.body) if reply else None
+
+
+class YamlClient(ClientSide):
+    replay = YamlReplay()
+
+    def calls(self) -> list[ClientCall]:
+        plain, resumable = _described(self.profile.surfaces[0]), self.profile.surfaces[-1]
+        # With no terminal event, nothing says when someone else's feed is over.
+        ends = plain.always_terminal or not plain.is_feed
+        calls = [ClientCall("stream", plain, suits_any_job=ends)]
+        if plain.description.text:
+            calls.append(ClientCall("stream.text", plain, view="text", suits_any_job=ends))
+        if resumable is not plain:
+            calls.append(ClientCall("stream.resumable", resumable, suits_any_job=ends))
+        return calls
+
+    def samples(self) -> list[str]:
+        try:
+            return list(samples_of(_described(self.profile.surfaces[0])))
+        except UsageError:
+            return []
+
+    def can_aim(self, call: ClientCall, faults: Sequence[FaultSpec]) -> bool:
+        surface = _described(call.surface)
+        effects = {effect for fault in faults for effect in build_fault(fault).effects}
+        if "changes-ids" in effects and not surface.cursor_in_id:
+            return False
+        return "takes-cursor" not in effects or surface.is_named or surface.is_feed
+
+    def can_stage(
+        self,
+        call: ClientCall,
+        scenario: Scenario,
+        stream: str | list[StreamEvent],
+        faults: Sequence[FaultSpec],
+    ) -> bool:
+        surface = _described(call.surface)
+        if isinstance(stream, str):
+            blocks = samples_of(surface).get(stream, ())
+        else:
+            # Events that were written with no profile in mind would break this one's grammar.
+            blocks = blocks_of(stream) if self.profile.name in scenario.profiles else ()
+        return bool(blocks) and all(_finds_its_place(fault, surface, blocks) for fault in faults)
+
+    async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
+        surface = _described(case.api_call.surface)
+        if staging.job:
+            return {"input": surface.body_for(staging.job.input)}
+        playback = staging.new_playback()
+        if isinstance(case.stream, str):
+            sample = case.stream
+        else:
+            sample = playback
+            staging.write(playback, case.stream)
+        return {
+            "thread": playback,
+            "path": base_path(self.profile.name, sample, playback, arguments.get("pace", 0)),
+            "input": surface.body_for(surface.description.serve.input or None),
+        }
+
+    def needs_a_run(self, case: Case) -> bool:
+        return not _described(case.api_call.surface).is_feed
+
+    def could_start_run(self, request: Request) -> bool:
+        """A resume that repeats the request counts, since a server may ignore its cursor."""
+        surfaces = map(_described, self.profile.surfaces)
+        return any(surface.opens(request) and not surface.is_feed for surface in surfaces)
+
+    def describe_run(self, call: ClientCall, job: Job) -> str:
+        request = _described(call.surface).opening("", job.input)
+        return f"{request.method} {request.url}" + (f" with {request.body}" if request.body else "")
+
+    async def open(self, call: ClientCall, arguments: Arguments, endpoint: Endpoint) -> Opening:
+        return Opening(request=_described(call.surface).opening("", arguments.get("input")))
+
+    def witness_opening(self, call: ClientCall, requests: Sequence[Request]) -> Request | None:
+        surface = _described(call.surface)
+        openings = [request for request in requests if surface.opens(request)]
+        fresh = [request for request in openings if surface.subscription(request).cursor is None]
+        return fresh[-1] if fresh else None
+
+    async def played(
+        self, call: ClientCall, arguments: Mapping[str, Any], service: Service
+    ) -> list[bytes]:
+        return [encoded(call.surface, await service.playback(arguments["thread"]).whole())]
+
+
+def _finds_its_place(fault: FaultSpec, surface: YamlSurface, blocks: Sequence[Block]) -> bool:
+    event = fault.get("event")
+    if isinstance(event, int) and event >= surface.count(list(blocks)):
+        return False
+    has_field = {"id": surface.cursor_in_id or blocks[-1].id, "event": blocks[-1].name}
+    return bool(has_field.get(str(fault.get("at")).removeprefix("after-"), True))

@@ -1,0 +1,170 @@
+"""The embedded server's streams for profile files.
+
+A base URL under /play says what to play. Anywhere else, a request that a profile claims gets that
+profile's default sample, so a client works with the path that its provider uses.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from secrets import token_hex
+
+from aiohttp import web
+
+from stream_harness.model.errors import UsageError, unknown
+from stream_harness.model.jsonvalue import dump, parse
+from stream_harness.model.trace import Request
+from stream_harness.peers.embedded.log import EventLog
+from stream_harness.peers.embedded.playback import Playback
+from stream_harness.peers.embedded.routes import Routes, json_reply, request_of
+from stream_harness.peers.embedded.service import refuse
+from stream_harness.protocols.base import Event, Profile, Subscription
+from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.yaml.samples import blocks_of, samples_of
+from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.protocols.yaml.templates import STREAM
+from stream_harness.wire.sse import Block
+
+# Seconds between events.
+_PACE = 0.01
+
+
+def base_path(profile: str, sample: str, playback: str, pace: float = _PACE) -> str:
+    """`playback` keeps this caller's streams apart from everyone else's."""
+    return f"/play/{profile}/{sample},{playback},{pace}"
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """What a base URL asks for."""
+
+    sample: str = DEFAULT_SAMPLE
+    playback: str = ""
+    pace: float = _PACE
+
+    @classmethod
+    def parse(cls, text: str) -> "_Choice":
+        sample, playback, pace = [*text.split(","), "", ""][:3]
+        seconds = parse(pace)
+        return cls(sample, playback, seconds if isinstance(seconds, int | float) else _PACE)
+
+
+def _surfaces(profile: Profile | None) -> list[YamlSurface]:
+    surfaces = profile.surfaces if profile else ()
+    return [surface for surface in surfaces if isinstance(surface, YamlSurface)]
+
+
+class YamlRoutes(Routes):
+    def routes(self) -> list[web.RouteDef]:
+        return [web.route("*", "/play/{profile}/{choice}{path:.*}", self._play)]
+
+    def usage(self, profile: Profile, url: str) -> str:
+        return url + _surfaces(profile)[0].description.serve.base
+
+    async def _play(self, incoming: web.Request) -> web.StreamResponse:
+        name = incoming.match_info["profile"]
+        choice = _Choice.parse(incoming.match_info["choice"])
+        response = await self._answer(incoming, _surfaces(self.service.profiles.get(name)), choice)
+        if response is None:
+            raise refuse(web.HTTPNotFound, f"This is no request for a stream of {name}.")
+        return response
+
+    async def answer_anywhere(self, incoming: web.Request) -> web.StreamResponse | None:
+        surfaces = [surface for profile in self.service.profiles for surface in _surfaces(profile)]
+        return await self._answer(incoming, surfaces, _Choice())
+
+    async def _answer(
+        self, incoming: web.Request, surfaces: list[YamlSurface], choice: _Choice
+    ) -> web.StreamResponse | None:
+        request = await request_of(incoming)
+        for surface in surfaces:
+            if surface.claims(request):
+                return await self._stream(incoming, request, surface, choice)
+        is_at_home = "profile" in incoming.match_info
+        for surface in surfaces:
+            if (is_at_home or _is_at_usual_path(surface, request)) and (
+                reply := surface.reply_to(request)
+            ):
+                return json_reply(reply.status, reply.body)
+        return None
+
+    async def _stream(
+        self, incoming: web.Request, request: Request, surface: YamlSurface, choice: _Choice
+    ) -> web.StreamResponse:
+        playback = self.service.playback(choice.playback or f"{surface.profile}/{choice.sample}")
+        asked, headers = surface.subscription(request), {}
+        if asked.starts_run or (surface.is_feed and not playback.logs):
+            blocks = _fresh(surface, self._sample(surface, choice.sample), request)
+            name = surface.name_asked_for(request) or _name_in(surface, blocks) or token_hex(8)
+            log = playback.start(_events(surface, blocks), choice.pace, name)
+            headers = _naming_headers(surface, name)
+        else:
+            log = _log_for(playback, surface, request, asked)
+        position = self.service.start_of(log, asked.cursor)
+        return await self.service.stream(incoming, surface, log, position, headers=headers)
+
+    def _sample(self, surface: YamlSurface, name: str) -> Sequence[Block]:
+        if name in self.service.written:
+            return blocks_of(self.service.written[name])
+        try:
+            samples = samples_of(surface)
+        except UsageError as error:
+            raise refuse(web.HTTPNotFound, str(error)) from None
+        if name not in samples:
+            raise refuse(web.HTTPNotFound, unknown("stream", name, samples))
+        return samples[name]
+
+
+def _is_at_usual_path(surface: YamlSurface, request: Request) -> bool:
+    base = surface.description.serve.base
+    return bool(base) and request.url.startswith(base)
+
+
+def _log_for(
+    playback: Playback, surface: YamlSurface, request: Request, asked: Subscription
+) -> EventLog:
+    if surface.is_feed:
+        log = playback.latest
+    elif surface.is_named:
+        log = playback.logs.get(surface.name_asked_for(request) or "")
+    else:
+        logs = reversed(playback.logs.values())
+        log = next((log for log in logs if log.position_after(asked.cursor or "")), None)
+    if log is None:
+        raise refuse(web.HTTPNotFound, "No stream has this name or gave out this cursor.")
+    return log
+
+
+def _name_in(surface: YamlSurface, blocks: Sequence[Block]) -> str:
+    events = filter(None, map(surface.decode, blocks))
+    return next(filter(None, map(surface.name_in, events)), "")
+
+
+def _naming_headers(surface: YamlSurface, name: str) -> dict[str, str]:
+    """The response header that names a new stream, where the profile has one."""
+    resume = surface.resume
+    if not (resume and resume.stream.startswith("header.")):
+        return {}
+    header = resume.stream.removeprefix("header.").lower()
+    is_url = header.endswith("location") and STREAM in (resume.path or "")
+    return {header: (resume.path or "").replace(STREAM, name) if is_url else name}
+
+
+def _fresh(surface: YamlSurface, blocks: Sequence[Block], request: Request) -> list[Block]:
+    """The sample under a name and ids of its own, answering this request."""
+    token, name, fresh = token_hex(4), _name_in(surface, blocks), []
+    own_ids = surface.cursor_in_id and surface.description.events.order != "id"
+    for number, block in enumerate(blocks):
+        data = block.data or b""
+        if name:
+            data = data.replace(dump(name).encode(), dump(name + token).encode())
+        if surface.description.serve.echo and isinstance(value := parse(data), dict):
+            data = dump(surface.echoing(value, request)).encode()
+        fresh.append(Block(b"", data, block.name, f"{token}-{number}" if own_ids else block.id))
+    return fresh
+
+
+def _events(surface: YamlSurface, blocks: Sequence[Block]) -> Iterator[Event]:
+    for block in blocks:
+        event, data = surface.decode(block), block.data or b""
+        cursor = event.cursor if event and not surface.cursor_in_id else block.id
+        yield Event(block.name, data, data, key=block.id, cursor=cursor)
