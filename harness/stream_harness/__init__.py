@@ -8,18 +8,33 @@ from typing import TYPE_CHECKING, Any
 
 _EXPORTS = {
     "ChaosProxy": "api.chaos",
+    "ClientCall": "protocols.clients",
+    "ClientSide": "protocols.clients",
+    "Event": "protocols.base",
     "Evidence": "rules.evidence",
     "Fault": "faults.base",
-    "Held": "model.verdict",
     "HarnessError": "model.errors",
+    "Held": "model.verdict",
+    "IdSurface": "protocols.sse.surface",
+    "Opening": "protocols.clients",
     "Outcome": "api.outcome",
+    "Profile": "protocols.base",
+    "Replay": "protocols.replays",
+    "Request": "model.trace",
     "Rig": "api.rig",
+    "Routes": "peers.embedded.routes",
     "Rule": "rules.catalogue",
+    "Staging": "protocols.clients",
+    "StreamEvent": "model.scenario",
     "StreamWarning": "api.chaos",
+    "StreamWriter": "protocols.clients",
+    "Subscription": "protocols.base",
+    "Surface": "protocols.base",
     "accuse": "rules.wording",
     "check": "api.commands",
     "explore": "api.commands",
     "register_fault": "faults.registry",
+    "register_profile": "protocols.registry",
     "register_rule": "rules.judge",
     "run": "api.commands",
 }
@@ -35,7 +50,22 @@ if TYPE_CHECKING:
     from stream_harness.faults.base import Fault as Fault
     from stream_harness.faults.registry import register_fault as register_fault
     from stream_harness.model.errors import HarnessError as HarnessError
+    from stream_harness.model.scenario import StreamEvent as StreamEvent
+    from stream_harness.model.trace import Request as Request
     from stream_harness.model.verdict import Held as Held
+    from stream_harness.peers.embedded.routes import Routes as Routes
+    from stream_harness.protocols.base import Event as Event
+    from stream_harness.protocols.base import Profile as Profile
+    from stream_harness.protocols.base import Subscription as Subscription
+    from stream_harness.protocols.base import Surface as Surface
+    from stream_harness.protocols.clients import ClientCall as ClientCall
+    from stream_harness.protocols.clients import ClientSide as ClientSide
+    from stream_harness.protocols.clients import Opening as Opening
+    from stream_harness.protocols.clients import Staging as Staging
+    from stream_harness.protocols.clients import StreamWriter as StreamWriter
+    from stream_harness.protocols.registry import register_profile as register_profile
+    from stream_harness.protocols.replays import Replay as Replay
+    from stream_harness.protocols.sse.surface import IdSurface as IdSurface
     from stream_harness.rules.catalogue import Rule as Rule
     from stream_harness.rules.evidence import Evidence as Evidence
     from stream_harness.rules.judge import register_rule as register_rule

@@ -1,4 +1,4 @@
-"""The installed modules that register rules and faults of their own."""
+"""The installed modules that register rules, faults and profiles of their own."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ from stream_harness.model.errors import UsageError
 
 @cache
 def load_extensions() -> None:
-    """Called only once a rule or an unknown fault is needed, since looking is slow."""
+    """Called only once one of them is needed, since looking is slow."""
     from importlib.metadata import entry_points
 
     for extension in entry_points(group="stream_harness"):
