@@ -7,6 +7,7 @@ from socket import SO_REUSEADDR, SOL_SOCKET, socket
 from typing import Any
 from urllib.parse import urlsplit
 
+from stream_harness.engine.client.allowance import RunAllowance
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.watchdog import Watchdog, timed_out
 from stream_harness.engine.client.witness import Witness
@@ -57,13 +58,14 @@ class Runner:
         )
         grace = waits + (self.target.settings.run_timeout / 10 if self.job else 0)
         watchdog = Watchdog(self.target.recorder, arguments, case.slow, grace)
+        allowance = RunAllowance(case, self.target, watchdog.records)
         try:
             async with AsyncExitStack() as tidy:
                 staging = Staging(self.target, self.job, tidy)
                 prepared = await case.api_call.side.prepare(case, arguments, staging)
                 arguments = prepared | case.api_call.arguments | arguments
                 unfired = await self._call(
-                    case, arguments, watchdog, on_responsive, self.target.upstream
+                    case, arguments, watchdog, on_responsive, self.target.upstream, allowance
                 )
                 ended = any(type(one) is Seen and one.what == "end" for one in watchdog.records)
                 if ended:
@@ -73,7 +75,12 @@ class Runner:
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), watchdog.records)
         finally:
             on_responsive()
-        return self._judged(case, watchdog, unfired, server=bool(self.job))
+        trial = self._judged(case, watchdog, unfired, server=bool(self.job))
+        if allowance.was_exceeded:
+            # The client met our refusal, and so not the faults that the case is about.
+            trial.judgement.unsure = [Unsure("the client's retry was over --max-runs")]
+            trial.group, trial.unfired = "", False
+        return trial
 
     async def play(
         self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
@@ -128,6 +135,7 @@ class Runner:
         watchdog: Watchdog,
         on_responsive: Callable[[], None],
         upstream: Upstream,
+        allowance: RunAllowance | None = None,
     ) -> list[int]:
         api_call, hello = case.api_call, self.driver.hello
         told = {k: v for k, v in arguments.items() if k not in _OURS and v is not None}
@@ -141,7 +149,13 @@ class Runner:
                 told,
             )
         )
-        proxy = Proxy(upstream, watchdog.recorder, case.aimed_faults, profiles=self.target.profiles)
+        proxy = Proxy(
+            upstream,
+            watchdog.recorder,
+            case.aimed_faults,
+            profiles=self.target.profiles,
+            extra_faults=allowance.faults_for if allowance else None,
+        )
         await proxy.start(roomy_loopback())
         start = told | {
             "call": api_call.offer.call,
