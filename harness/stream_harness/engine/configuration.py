@@ -13,7 +13,7 @@ from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
 from stream_harness.model.verdict import Level
 from stream_harness.protocols.base import Profile
-from stream_harness.protocols.registry import CODED, Profiles
+from stream_harness.protocols.registry import Profiles, read_profile
 
 # The rules are imported late, since a proxy needs none of them until it ends.
 if TYPE_CHECKING:
@@ -169,12 +169,9 @@ def _is_file(profile: str) -> bool:
 
 
 def _own_profile(path: Path) -> Profile:
-    from stream_harness.protocols.yaml.load import load_profile
     from stream_harness.rules.judge import all_rules
 
-    profile, rules = load_profile(path), all_rules()
-    if profile.name in CODED:
-        raise InputError(path, f"{profile.name} is the name of a built-in profile", "name")
+    profile, rules = read_profile(path), all_rules()
     for name in profile.levels:
         if (rule := name.partition("/")[0]) not in rules:
             raise InputError(path, unknown("rule", rule, rules), "levels")
