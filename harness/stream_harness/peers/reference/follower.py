@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -80,6 +81,9 @@ class Follower:
         self.connected = asyncio.Event()
         self.failures = 0
         self._seen: set[object] = set()
+        # How often each event with no key has come: on the best connection, and on this one.
+        self._most_copies: Counter[bytes] = Counter()
+        self._copies: Counter[bytes] = Counter()
         self._answered = 0
         self._told_to_stop = False
         self.last_byte = 0.0
@@ -89,6 +93,7 @@ class Follower:
     async def events(self) -> AsyncGenerator[Event, None]:
         while True:
             self._fruitful = False
+            self._copies.clear()
             try:
                 async with aclosing(self._blocks()) as blocks:
                     async for block in blocks:
@@ -131,6 +136,12 @@ class Follower:
             if identity in self._seen:
                 return False
             self._seen.add(identity)
+        elif self.surface.replays_from_start:
+            # Equal events can be real, such as a token said twice, so they are counted.
+            self._copies[event.content] += 1
+            if self._copies[event.content] <= self._most_copies[event.content]:
+                return False
+            self._most_copies[event.content] += 1
         self.note_progress()
         return True
 
