@@ -25,7 +25,6 @@ from stream_harness.model.trace import (
 )
 from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
-from stream_harness.protocols.sse.surface import PlainSse, with_query_cursor
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import greetings_in
 from stream_harness.rules.paged import Pager
@@ -116,8 +115,8 @@ class Evidence:
             # A fault of ours may be why nothing more came.
             last.settled = reader in settled and not last.fired
         for stream in self.streams if not (self.call or self.readers) else ():
-            if isinstance(stream.surface, PlainSse):
-                stream.subscription = with_query_cursor(stream.subscription)
+            assert stream.surface
+            stream.subscription = stream.surface.as_application_asked(stream.subscription)
         self._follow_cursors()
         self._unkey_greetings()
 
@@ -128,7 +127,8 @@ class Evidence:
             for one in self.exchanges
             if one.surface and one.surface.known_by_url
         }
-        only_call = self.call and self.call.call == "sse" and self.profiles.get(self.call.profile)
+        called = self.profiles.get(self.call.profile) if self.call else None
+        only_call = called if called and called.surfaces[0].known_by_url else None
         for one in self.exchanges:
             if not one.surface and not one.accepted:
                 one.surface = surfaces.get((one.request.method, one.request.url))

@@ -292,6 +292,9 @@ EVENTS = Profile(
     [EventStream()],
     {"dedup": "error"},
     state.SIDE_PATHS,
+    path_root="/threads",
+    client="stream_harness.protocols.langgraph.client:EventsClient",
+    routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )
 WEBSOCKET = Profile(
     "langgraph-ws",
@@ -299,4 +302,7 @@ WEBSOCKET = Profile(
     [EventSocket()],
     {"dedup": "error"},
     state.SIDE_PATHS,
+    path_root="/threads",
+    client="stream_harness.protocols.langgraph.client:EventsClient",
+    routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )

@@ -80,6 +80,10 @@ class RunStream(IdSurface):
         query = urlencode({"stream_mode": subscription.filter.channels}, doseq=True)
         return f"{subscription.source}/stream?{query}".removesuffix("?")
 
+    def encode(self, event: Event) -> bytes:
+        name = "|".join((event.kind, *event.scope))
+        return self.format.encode(event.data, name, self.sse_id(event))
+
     def decode(self, block: Block) -> Event | None:
         if (data := block.data) is None:
             return None
@@ -266,4 +270,7 @@ RUNS = Profile(
     "LangGraph run and thread streams, wait, join and cancel, resumed at their Location.",
     [RunStream(), ThreadStream(), RunResult()],
     side_paths=state.SIDE_PATHS,
+    path_root="/threads",
+    client="stream_harness.protocols.langgraph.client:RunsClient",
+    routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )
