@@ -6,6 +6,7 @@ import pytest
 
 from stream_harness.model.errors import InputError
 from stream_harness.model.trace import Response
+from stream_harness.protocols.registry import Profiles
 from stream_harness.protocols.yaml.load import load_profile
 from stream_harness.wire.sse import Block
 
@@ -80,3 +81,11 @@ request: {method: POST, path: "/c/{unique}", headers: {Key: "{unique}"}, body: {
 def test_a_resume_that_would_start_another_run_is_refused(tmp_path):
     with pytest.raises(InputError, match="nothing would tell this request from a new run"):
         surface_of(tmp_path, "\nrequest: {method: POST}\nresume: {}")
+
+
+@pytest.mark.parametrize(
+    ("tool", "header"), [("a b/c", "a b/c"), ("é", "=?base64?w6k=?="), ("a\n", "=?base64?YQo=?=")]
+)
+def test_a_tool_name_is_encoded_only_where_a_header_could_not_hold_it(tool, header):
+    [surface] = Profiles()["mcp-2026-07-28"].surfaces
+    assert surface.opening("", {"params": {"name": tool}}).headers["mcp-name"] == header

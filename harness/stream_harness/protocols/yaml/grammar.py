@@ -47,7 +47,7 @@ class Grammar:
             return []
         return [self.model_answer(events).text]
 
-    def inspect(self, passage: Passage, starts_run: bool = False) -> Iterator[Flaw | str]:
+    def inspect(self, passage: Passage, starts_run: bool) -> Iterator[Flaw | str]:
         """`starts_run` says that the request shows the passage to begin with the run."""
         description, events = self.description, passage.events
         from_start = passage.from_start or self.begins(EventFacts(events[0]))

@@ -94,6 +94,10 @@ def _problems(description: Description) -> Iterator[Problem]:
     for at, call in enumerate(session.setup):
         yield from _call(f"session.setup[{at}]", call)
     yield from _call("serve.base", RequestSpec(path=serve.base or "/"))
+    for place, other_call in (("session.listen", session.listen), ("session.close", session.close)):
+        yield from _call(place, other_call or RequestSpec())
+    for name, source in session.carry.items():
+        yield from _field(f"session.carry.{name}", source, ("data",))
     for name, source in serve.echo.items():
         yield from _field("serve.echo", name, ("data",))
         yield from _field("serve.echo", source, _OF_REQUEST)

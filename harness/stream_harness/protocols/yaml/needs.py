@@ -12,7 +12,7 @@ from stream_harness.protocols.yaml.naming import opening_slot, resuming_request,
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.templates import STREAM, strings_in
 
-_FIELD = re.compile(r"(?<![\w./-])(?:header|query|body|data)\.[^\s{}]+")
+_FIELD = re.compile(r"(?<![\w./-])(?:header|query|body|data)\.[^\s{}:]+")
 # The condition that a field is there, whatever it holds.
 _PRESENT = "*"
 

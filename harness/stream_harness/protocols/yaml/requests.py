@@ -181,7 +181,9 @@ class DescribedRequests(Surface):
     def _headers_of_run(self, request: Request) -> tuple[tuple[str, str], ...]:
         """The headers whose value belongs to one run, which its resumes repeat."""
         templates = self.description.request.headers.items()
-        names = [name.lower() for name, value in templates if "{" in value]
+        session = self.description.session
+        filled_in = [name for name, value in templates if "{" in value]
+        names = [name.lower() for name in (*filled_in, session.header, *session.carry)]
         return tuple((name, request.headers[name]) for name in names if name in request.headers)
 
     def name_asked_for(self, request: Request, response: Response | None = None) -> str | None:

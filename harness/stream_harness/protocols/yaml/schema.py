@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-Method = Literal["GET", "POST", "PUT"]
+Method = Literal["GET", "POST", "PUT", "DELETE"]
 # An event's kind, or fields and their patterns, or a list of which any one will do.
 When = str | dict[str, Any] | list[str | dict[str, Any]] | None
 
@@ -120,6 +120,9 @@ class RetrySpec(Struct, forbid_unknown_fields=True):
 class SessionSpec(Struct, forbid_unknown_fields=True):
     side: When = None
     setup: list[RequestSpec] = []
+    carry: dict[str, str] = {}
+    listen: RequestSpec | None = None
+    close: RequestSpec | None = None
     header: str = ""
 
 

@@ -1,6 +1,6 @@
 """The surface that a profile file describes: what its events mean."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.json import encode
@@ -107,17 +107,20 @@ class YamlSurface(DescribedRequests):
         return Block(block.raw, data, block.name, block.id, block.retry)
 
     def inspect(self, passage: Passage) -> Iterator[Flaw | str]:
-        if not passage.events:
-            return
-        yield from self.grammar.inspect(passage)
         request = passage.request
         opened = self.opens(request)
+        if passage.events:
+            starts_run = opened and self.subscription(request).starts_run
+            yield from self.grammar.inspect(passage, starts_run and passage.from_start)
         # Any other GET listens to a stream that need not have an end.
-        if self.always_terminal and (opened or request.method != "GET"):
-            has_cursor = any(event.cursor for event in passage.events)
-            resumable = self.replays_from_start or (self.resumable and has_cursor)
-            asked_for = opened or self.is_side(request)
+        has_end = opened or request.method != "GET" or self.is_named
+        if self.always_terminal and has_end and (passage.events or opened):
+            resumable = self.resumable and any(event.cursor for event in passage.events)
+            asked_for = self.claims(request) or self.is_side(request)
             yield from self.grammar.unfinished(passage, asked_for, resumable)
+
+    def final_texts(self, events: Sequence[Event]) -> list[dict[str, str]]:
+        return self.grammar.texts(events)
 
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
         if name == "text":

@@ -1,6 +1,7 @@
 """The placeholders that a profile's requests can hold."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +12,7 @@ from stream_harness.protocols.yaml.fields import value_at
 STREAM = "{stream}"
 # A fresh id for each run.
 UNIQUE = "{unique}"
+_AS_BASE64 = ":base64"
 _BODY_FIELD = re.compile(r"\{(body\.[^{}]+)\}")
 
 
@@ -25,7 +27,21 @@ def filled(template: Any, placeholder: str, value: str) -> Any:
 
 def quoting_body(template: str, body: Any) -> str:
     """The text with each `{body.FIELD}` filled, in a form that is safe in a URL or a header."""
-    return _BODY_FIELD.sub(lambda found: quote(str(value_at({"body": body}, found[1]))), template)
+
+    def fill(found: re.Match[str]) -> str:
+        field = found[1].removesuffix(_AS_BASE64)
+        value = str(value_at({"body": body}, field))
+        return quote(value) if field == found[1] else _base64_where_needed(value)
+
+    return _BODY_FIELD.sub(fill, template)
+
+
+def _base64_where_needed(value: str) -> str:
+    """MCP's way with a value that a header could not hold, or that looks encoded already."""
+    is_plain = value.isascii() and value.isprintable() and value == value.strip()
+    if is_plain and not (value.startswith("=?base64?") and value.endswith("?=")):
+        return value
+    return f"=?base64?{b64encode(value.encode()).decode()}?="
 
 
 def strings_in(value: Any, field: str) -> Iterator[tuple[str, str]]:

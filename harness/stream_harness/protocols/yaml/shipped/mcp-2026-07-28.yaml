@@ -6,7 +6,7 @@ request:
     accept: application/json, text/event-stream
     mcp-protocol-version: "2026-07-28"
     mcp-method: "{body.method}"
-    mcp-name: "{body.params.name}"
+    mcp-name: "{body.params.name:base64}"
   body:
     jsonrpc: "2.0"
     id: 1
@@ -21,7 +21,7 @@ request:
 events:
   kind: data.method
   terminal: {data.result: "*"}
-  failure: {data.error: "*"}
+  failure: [{data.error: "*"}, {data.result.isError: true}]
 text:
   - delta: data.result.content.*.text
 session:

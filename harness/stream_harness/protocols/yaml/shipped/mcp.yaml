@@ -21,11 +21,14 @@ events:
     - {data.jsonrpc: "2.0", data.result.tools: "*"}
     - {data.jsonrpc: "2.0", data.result.content: "*"}
   terminal: {data.result: "*"}
-  failure: {data.error: "*"}
+  failure: [{data.error: "*"}, {data.result.isError: true}]
 text:
   - delta: data.result.content.*.text
 session:
   header: mcp-session-id
+  carry: {mcp-protocol-version: data.result.protocolVersion}
+  listen: {method: GET, headers: {accept: text/event-stream, mcp-protocol-version: "2025-11-25"}}
+  close: {method: DELETE, headers: {mcp-protocol-version: "2025-11-25"}}
   side:
     - {header.mcp-protocol-version: "*"}
     - {header.mcp-session-id: "*"}
