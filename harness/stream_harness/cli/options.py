@@ -18,6 +18,7 @@ TARGET = (
     "respond",
     "workload",
     "header",
+    "other_header",
     "ca_file",
     "max_runs",
     "run_timeout",
@@ -40,7 +41,7 @@ def settings_options(*names: str) -> Callable[[F], F]:
                     help=f"{help}  [default: {default}]" if default else help,
                     is_flag=is_flag,
                     multiple=default == (),
-                    type=type(default) if isinstance(default, int | float) else str,
+                    type=bool if is_flag else option.metadata["kind"],
                 )(function)
         return function
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -47,7 +48,7 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
             raise UsageError(f"{_flag(name)} is empty")
     if settings.client and settings.client_cmd:
         raise UsageError("give --client or --client-cmd, not both")
-    if settings.max_runs < 1:
+    if settings.max_runs is not None and settings.max_runs < 1:
         raise UsageError("--max-runs must be at least 1")
     if not settings.run_timeout > 0:
         raise UsageError("--run-timeout must be above 0")
@@ -148,11 +149,20 @@ def _beside(file: Path, name: str, value: Any) -> Any:
 
 def headers_of(settings: Settings) -> dict[str, str]:
     key = os.environ.get(API_KEY_VARIABLE, "").strip()
+    own_key = [f"x-api-key: {key}"] if key else []
+    return _parse_headers("--header", [*own_key, *settings.header])
+
+
+def other_headers_of(settings: Settings) -> dict[str, str]:
+    return _parse_headers("--other-header", settings.other_header)
+
+
+def _parse_headers(option: str, lines: Sequence[str]) -> dict[str, str]:
     headers = {}
-    for line in [f"x-api-key: {key}"] * bool(key) + list(settings.header):
+    for line in lines:
         if not (header := _HEADER.fullmatch(line.strip())):
             # The value may be a credential, so it is not quoted.
-            raise UsageError("--header must be one line, in the form 'NAME: VALUE'")
+            raise UsageError(f"{option} must be one line, in the form 'NAME: VALUE'")
         headers[header[1].lower()] = header[2]
     return headers
 

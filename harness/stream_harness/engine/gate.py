@@ -42,6 +42,21 @@ async def open_plans(settings: Settings) -> AsyncIterator[list[Plan]]:
         yield _plans(context, variations)
 
 
+async def describe_gate(settings: Settings, selected: Select) -> list[str]:
+    """What --dry-run prints: the cases, and each request that could start a run."""
+    variations = load_variations(settings.scenario)
+    async with open_context(settings) as context:
+        plans = _plans(context, variations)
+        names = [name for plan in plans for name in plan.case_names() if selected(name)]
+        lines = [f"{len(names)} cases:", *(f"  {name}" for name in names)]
+        requests = [request for plan in plans for request in plan.describe_runs(selected)]
+        if settings.target_url and requests:
+            most = min(len(requests), context.target.max_runs)
+            lines.append(f"Requests that could start a run: {len(requests)}. Sent: at most {most}.")
+            lines += (f"  {request}" for request in requests)
+        return lines
+
+
 async def run_gate(
     settings: Settings, selected: Select, tally: Tally, stand_ins: StandIns | None = None
 ) -> None:

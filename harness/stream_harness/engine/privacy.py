@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from stream_harness.engine.configuration import headers_of, profiles_of
+from stream_harness.engine.configuration import headers_of, other_headers_of, profiles_of
 from stream_harness.model.errors import HarnessError
 from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
@@ -32,9 +32,7 @@ def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
 
 def given_headers(settings: Settings) -> list[tuple[str, str]]:
     """Those of both users."""
-    lines = (line.partition(":") for line in getattr(settings, "other_header", ()))
-    others = [(name.strip().lower(), value.strip()) for name, _, value in lines]
-    return [*headers_of(settings).items(), *others]
+    return [*headers_of(settings).items(), *other_headers_of(settings).items()]
 
 
 def _add_input(redactor: Redactor, value: Any) -> None:

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from time import monotonic
 from typing import Self, TypeVar, cast
 
-from stream_harness.engine.configuration import headers_of
+from stream_harness.engine.configuration import headers_of, other_headers_of
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec, Record, Recorder, Response
 from stream_harness.peers.embedded.server import embedded_server
@@ -20,6 +20,7 @@ from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
 MAX_CONNECTIONS = 64
+DEFAULT_RUNS = 20
 
 T = TypeVar("T")
 
@@ -37,6 +38,8 @@ class Target:
         self.profiles = profiles
         self.embedded = None if settings.target_url else service or Service()
         self.headers = headers_of(settings) if settings.target_url else {}
+        self.other_headers = other_headers_of(settings) if settings.target_url else {}
+        self.max_runs = settings.max_runs or DEFAULT_RUNS
         self.runs_started = 0
         # What we made on the target and could not remove.
         self.leftovers: list[str] = []
@@ -69,11 +72,11 @@ class Target:
 
     @property
     def runs_left(self) -> int:
-        return 1_000_000 if self.embedded else self.settings.max_runs - self.runs_started
+        return 1_000_000 if self.embedded else self.max_runs - self.runs_started
 
     def take_run(self, keep: int = 0) -> bool:
         """Counts a run that is about to start, if the budget has room for it and `keep` more."""
-        granted = self.runs_left > min(keep, self.settings.max_runs - 1)
+        granted = self.runs_left > min(keep, self.max_runs - 1)
         self.runs_started += granted
         return granted
 

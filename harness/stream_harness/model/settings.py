@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-def _option(help: str, metavar: str = "", default: Any = None) -> Any:
-    return field(default=default, metadata={"help": help, "metavar": metavar})
+def _option(help: str, metavar: str = "", default: Any = None, kind: type = str) -> Any:
+    return field(default=default, metadata={"help": help, "metavar": metavar, "kind": kind})
 
 
 # With no repr, a traceback cannot show the headers.
@@ -28,16 +28,25 @@ class Settings:
     workload: str | None = _option("Several assistants, inputs and answers.", "FILE")
     golden: str | None = _option("A golden trace, or a folder with one for each job.", "PATH")
     header: tuple[str, ...] = _option("Sent to the target. Repeatable.", "'NAME: VALUE'", ())
+    other_header: tuple[str, ...] = _option(
+        "A second user's credentials, which must not open the first one's streams. Repeatable.",
+        "'NAME: VALUE'",
+        (),
+    )
     ca_file: str | None = _option("The authority that signed the target's certificate.", "FILE")
-    max_runs: int = _option("The most runs to start on a target.", "N", 20)
-    run_timeout: float = _option("How long one run may take on a target.", "SECONDS", 300.0)
+    max_runs: int | None = _option(
+        "The most runs to start on a target: 20, or 1 for a YAML profile off loopback.",
+        "N",
+        kind=int,
+    )
+    run_timeout: float = _option("How long one run may take on a target.", "SECONDS", 300.0, float)
     scenario: tuple[str, ...] = _option(
         "Run these scenario files or folders. Repeatable; `builtin` adds ours.", "PATH", ()
     )
     traces: tuple[str, ...] = _option("A folder of saved incidents to test.", "DIR", ())
     slow: bool = _option("Include the cases that take minutes.", default=False)
     sweep: bool = _option("Cut a stream at every byte, with each ending.", default=False)
-    seed: int = _option("Seeds the generated schedules.", "N", 0)
+    seed: int = _option("Seeds the generated schedules.", "N", 0, int)
     known: str | None = _option("Findings that do not fail the gate.", "FILE")
     write_known: str | None = _option("Write this run's findings as known.", "FILE")
     level: tuple[str, ...] = _option("A rule's level: error, warning or off.", "RULE=LEVEL", ())

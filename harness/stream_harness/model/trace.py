@@ -21,6 +21,10 @@ FORMAT = 1
 Side = Literal["both", "sent", "delivered"]
 Ending = Literal["eof", "fin", "rst", "close", "error", "open"]
 FaultSpec = dict[str, Any]
+Role = Literal[
+    "witness", "twin", "reader", "observer", "starter", "control", "other-user", "anonymous"
+]
+RunOutcome = Literal["running", "succeeded", "failed", "paused", "cancelled", "unknown"]
 
 
 class _Record(Struct, tag_field="type", omit_defaults=True, frozen=True):
@@ -146,11 +150,13 @@ class Reader(_Record, tag="reader", frozen=True):
     """Introduces a client whose requests carry this `name`.
 
     A witness is attached before the run and never cut; its twin is a second one. An observer is
-    the harness itself, starting runs and asking for their state.
+    the harness itself, starting runs and asking for their state. A starter starts a run and leaves
+    it, and a control is the witness of an earlier run of the same job. The other user and the
+    anonymous reader lack the credentials of the run's owner.
     """
 
     name: str
-    role: Literal["witness", "twin", "reader", "observer"]
+    role: Role
     case: str = ""
     faults: list[FaultSpec] = []
 
@@ -160,6 +166,14 @@ class Settled(_Record, tag="settled", frozen=True):
 
     reader: str
     t: float
+
+
+class RunStatus(_Record, tag="run-status", frozen=True):
+    """How the run that this reader follows stood, apart from what its stream says."""
+
+    reader: str
+    t: float
+    status: RunOutcome
 
 
 class Call(_Record, tag="call", frozen=True):
@@ -211,6 +225,7 @@ Record = (
     | Missing
     | Reader
     | Settled
+    | RunStatus
     | Call
     | Seen
     | Paused

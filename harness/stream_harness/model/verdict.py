@@ -142,6 +142,8 @@ class Result(Struct, kw_only=True):
     counts: Counts
     findings: list[Finding] = []
     evidence: dict[str, dict[str, int]] = {}
+    # A server's promises that were tried, and held.
+    held: list[str] = []
     not_covered: list[str] = []
     inconclusive: list[str] = []
     notes: list[str] = []

@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         if default is False:
             group.addoption(flag, action="store_true", help=help)
         else:
-            kind = type(default) if isinstance(default, int | float) else str
+            kind = option.metadata["kind"]
             action = "append" if default == () else "store"
             group.addoption(flag, action=action, type=kind, metavar=metavar, help=help)
 

@@ -242,6 +242,10 @@ class Surface(ABC):
         """Whether the event sums up all that came before it."""
         return False
 
+    def stops_on_disconnect(self, request: Request) -> bool:
+        """Whether the run that this request starts is meant to stop when its reader leaves."""
+        return self.on_disconnect == "stop"
+
     def starts_run(self, request: Request) -> bool:
         return self.claims(request) and self.subscription(request).starts_run
 
@@ -318,6 +322,8 @@ class Profile(Struct, frozen=True):
     client: type | str | None = None
     # The `Routes` by which the embedded server speaks it.
     routes: type | str | None = None
+    # A `ServerSupport`, without which no server can be gated in this profile.
+    server: type | str | None = None
 
 
 @cache

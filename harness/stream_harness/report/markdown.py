@@ -53,6 +53,7 @@ def _result_blocks(result: Result) -> Iterator[str]:
     unjudged = inconclusive_cases(result)
     yield from _list("Cases that could not be judged", [_prose(line) for line in unjudged])
     yield from _list("Notes", [_prose(line) for line in result.notes])
+    yield from _list("Held", [_prose(line) for line in result.held])
     yield from _list("Not covered", [_prose(line) for line in result.not_covered])
 
 

@@ -68,6 +68,7 @@ def result_lines(result: Result) -> Iterator[str]:
     yield from listed("Known failures", known)
     yield from listed("Known, but no longer failing: remove these entries", result.stale_known)
     yield from listed("Notes", result.notes)
+    yield from listed("Held", result.held)
     yield from listed("Not covered", result.not_covered)
     yield from listed("Cases that could not be judged", inconclusive_cases(result))
     yield from listed("Inconclusive", result.inconclusive)

@@ -16,6 +16,7 @@ class _Part(msgspec.Struct):
     cases: dict[str, CaseResult]
     causes: list[Cause]
     evidence: dict[str, dict[str, int]]
+    held: list[str]
     not_covered: list[str]
     notes: list[str]
     doubts: list[str]
@@ -40,6 +41,7 @@ def export(tally: Tally) -> bytes:
         tally.cases,
         causes,
         {profile: dict(rules) for profile, rules in tally.evidence.items()},
+        tally.held,
         tally.not_covered,
         list(tally.notes),
         list(tally.doubts),
@@ -60,6 +62,7 @@ def merge(tally: Tally, exported: bytes) -> None:
         tally.keep(cause)
     for profile, rules in part.evidence.items():
         tally.evidence[profile].update(rules)
+    tally.held = list(dict.fromkeys(tally.held + part.held))
     tally.not_covered = list(dict.fromkeys(tally.not_covered + part.not_covered))
     tally.notes |= dict.fromkeys(part.notes)
     tally.doubts |= dict.fromkeys(part.doubts)

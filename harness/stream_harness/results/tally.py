@@ -96,6 +96,7 @@ class Tally:
         self.cases: dict[str, CaseResult] = {}
         self.causes: dict[str, Cause] = {}
         self.evidence: dict[str, Counter[str]] = defaultdict(Counter)
+        self.held: list[str] = []
         self.not_covered: list[str] = []
         self.notes: dict[str, None] = {}
         self.doubts: dict[str, None] = {}
@@ -212,6 +213,7 @@ class Tally:
             evidence={
                 name: dict(sorted(rules.items())) for name, rules in sorted(self.evidence.items())
             },
+            held=self.held,
             not_covered=self.not_covered,
             inconclusive=doubts,
             notes=list(self.notes),

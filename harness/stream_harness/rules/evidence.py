@@ -19,6 +19,7 @@ from stream_harness.model.trace import (
     Record,
     Request,
     Response,
+    RunStatus,
     Seen,
     Settled,
     Waited,
@@ -74,6 +75,8 @@ class Evidence:
         self.seen: list[Seen] = []
         self.pauses: list[Paused] = []
         self.waits: list[Waited] = []
+        # By the reader that followed the run.
+        self.statuses: dict[str, list[RunStatus]] = {}
         exchanges: dict[int, Exchange] = {}
         settled: set[str] = set()
         for record in _batched(records):
@@ -94,6 +97,8 @@ class Evidence:
                 self.pauses.append(record)
             elif isinstance(record, Waited):
                 self.waits.append(record)
+            elif isinstance(record, RunStatus):
+                self.statuses.setdefault(record.reader, []).append(record)
             elif isinstance(record, Settled):
                 settled.add(record.reader)
             elif (exchange := exchanges.get(record.conn)) is None:
@@ -118,7 +123,16 @@ class Evidence:
             assert stream.surface
             stream.subscription = stream.surface.as_application_asked(stream.subscription)
         self._follow_cursors()
+        self.controls = self._set_apart("control")
+        self.outsiders = self._set_apart("other-user", "anonymous")
         self._unkey_greetings()
+
+    def _set_apart(self, *roles: str) -> list[Exchange]:
+        """Takes the connections of these readers from the streams, since no event is owed them."""
+        apart = [stream for stream in self.streams if self.role(stream) in roles]
+        if apart:
+            self.streams = [stream for stream in self.streams if self.role(stream) not in roles]
+        return apart
 
     def _adopt_refusals(self) -> None:
         """A client need not say that it wants a stream, so a refused one is known by its URL."""

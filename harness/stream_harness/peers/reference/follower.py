@@ -87,6 +87,11 @@ class Follower:
         self._answered = 0
         self._told_to_stop = False
         self.last_byte = 0.0
+        self.cursors_given: list[str] = []
+        # Whether it has got the event that ends the stream.
+        self.ended = False
+        # Some servers follow a failure with a last event, which a gate's readers wait for.
+        self.reads_past_failure = False
         # Whether the present connection has brought any part of an event.
         self._fruitful = False
 
@@ -98,16 +103,25 @@ class Follower:
                 async with aclosing(self._blocks()) as blocks:
                     async for block in blocks:
                         if (event := self._take(block)) is not None:
+                            is_last = self._is_last(event)
                             yield event
-                            if self.surface.is_terminal(event) and not self.surface.stays_open:
+                            if is_last:
                                 return
-                if self._told_to_stop or self.is_over():
+                if self.ended or self._told_to_stop or self.is_over():
                     return
                 raise Dropped("the stream ended early")
             except (aiohttp.ClientError, TimeoutError) as error:
+                if self.ended:
+                    return
                 await self.recover(Dropped(error))
             except Dropped as dropped:
                 await self.recover(dropped)
+
+    def _is_last(self, event: Event) -> bool:
+        if self.surface.stays_open or not self.surface.is_terminal(event):
+            return False
+        self.ended = True
+        return not (self.reads_past_failure and self.surface.is_failure(event))
 
     def _take(self, block: Block) -> Event | None:
         event = self.surface.decode(block)
@@ -129,6 +143,7 @@ class Follower:
 
     def move_cursor(self, cursor: str) -> None:
         self.cursor = cursor or None
+        self.cursors_given.append(cursor)
 
     def is_new(self, event: Event) -> bool:
         if event.key is not None:

@@ -100,6 +100,9 @@ class RunStream(IdSurface):
     def is_failure(self, event: Event) -> bool:
         return event.kind == "error"
 
+    def stops_on_disconnect(self, request: Request) -> bool:
+        return parse_object(request.body).get("on_disconnect") == "cancel"
+
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
         asked = ("run" in arguments and arguments.get("stream_mode")) or []
         return View(Filter(_modes([asked] if isinstance(asked, str) else asked)))
