@@ -49,6 +49,16 @@ def compressed_har(encoding, compress):
     return str(path)
 
 
+def gates_a_server_under_pytest():
+    serve = [*HARNESS, "serve", "--listen=127.0.0.1:0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            target = "--target-url=" + server.stdout.readline().split()[-1]
+            passes_with_websockets(*PYTEST, target, "-k", "uncut", "--stream-json=r.json")
+        finally:
+            server.terminate()
+
+
 def draws_progress_on_a_terminal():
     screen, terminal = os.openpty()
     words = [*HARNESS, "run", "-k", "agent/uncut"]
@@ -65,9 +75,7 @@ def draws_progress_on_a_terminal():
 def main():
     passes_with_websockets(*HARNESS, "run", "-k", SERVER_CASES, *REPORTS)
     passes_with_websockets(*HARNESS, "run", "--client=reference", "-k", CLIENT_CASES, *REPORTS)
-    passes_with_websockets(
-        *PYTEST, "--stream-gate", "-k", "agent and uncut", "--stream-json=r.json"
-    )
+    gates_a_server_under_pytest()
     assert "--target-url" in run(*PYTEST, "--help")
     assert "phantom-event" in run(*HARNESS, "demo")
     for har in (compressed_har("br", brotli.compress), compressed_har("zstd", zstd.compress)):

@@ -29,6 +29,10 @@ def test_numbers_booleans_and_merges_are_read():
     assert parsed(text)["b"] == {"n": [0, -7, 1000.0, 0.5, 31, True, None], "m": "<<"}
 
 
+def test_json_with_an_escaped_emoji_is_read():
+    assert parsed(r'{"a": "\ud83d\ude00"}') == {"a": "😀"}
+
+
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(
     st.lists(

@@ -1,6 +1,8 @@
 """Reads the YAML and JSON files that users write, and says exactly what is wrong with them."""
 
+import json
 import re
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +20,7 @@ T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 64 << 20
 _MAX_VALUES = 5_000_000
 _DECLARES_FORMAT_1 = re.compile(rb"^format: 1\r?$", re.MULTILINE)
+_ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89abAB]")
 _ACCIDENTS = {
     rb"^ *\t": "this line is indented with a tab; YAML takes only spaces",
     rb"^```": "this is a Markdown fence; remove those lines",
@@ -40,6 +43,10 @@ def read_documents(path: Path) -> list[Any]:
 
 
 def parse_documents(content: bytes, path: Path) -> list[Any]:
+    if _ESCAPED_SURROGATE.search(content):
+        # JSON spells an emoji as a pair of escapes, which YAML 1.2 allows and PyYAML does not.
+        with suppress(ValueError, RecursionError):
+            content = json.dumps(json.loads(content), ensure_ascii=False).encode()
     loader = Format1Loader if _DECLARES_FORMAT_1.search(content) else Loader
     try:
         _check_size(path, content)

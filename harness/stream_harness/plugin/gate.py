@@ -150,7 +150,8 @@ class GatePlugin:
                 write_reports(self.conclusion, self.settings)
                 session.exitstatus = session.exitstatus or self.conclusion.result.exit_status
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    # In quotes, since pytest exports that class only from 8.4 on.
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self.conclusion:
             terminalreporter.section(ROOT)
             for line in result_lines(self.conclusion.result):
