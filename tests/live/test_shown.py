@@ -83,6 +83,25 @@ def test_a_partial_answer_is_right_only_with_an_error(stream_proxy, origin):
         assert told(proxy, text=text(connection(proxy.url)), error=error) == wanted
 
 
+def test_an_error_is_no_excuse_where_the_stream_could_be_resumed(stream_proxy, origin):
+    def findings(habit, **more):
+        proxy = stream_proxy(f"{origin}/{habit}", faults="cut:event=3")
+        proxy.showed(text=text(connection(proxy.url)), error=ConnectionError(), **more)
+        return [(found.id, found.level) for found in proxy.verdict().findings]
+
+    gave_up = "reconnect/sse/stream/gave-up:drop"
+    assert findings("ids") == [(gave_up, "warning")]
+    assert findings("no-ids") == []
+    assert findings("no-ids", must_recover=True) == [(gave_up, "error")]
+
+
+def test_an_application_that_recovered_has_no_cause_for_an_error(stream_proxy, origin):
+    for error, wanted in ((None, PASS), (KeyError("id"), ("fail", ["delivery raised client"]))):
+        proxy = stream_proxy(origin, faults="cut:event=3")
+        shown = text(*connections(proxy.url))
+        assert told(proxy, text=shown, error=error, must_recover=True) == wanted
+
+
 def test_an_early_clean_end_is_an_error_only_against_what_is_expected(stream_proxy, origin):
     failed = ("fail", ["no-silent-end partial-after-clean-end client"])
     for expected, wanted in ((None, PASS), (TEXT, failed)):

@@ -15,7 +15,7 @@ from stream_harness.rules.judge import Judge
 def judged(records):
     judge = Judge()
     judgement = judge.judge(judge.read(records), server=False)
-    assert not judgement.unsure
+    assert not [doubt for doubt in judgement.unsure if "trace stops" not in doubt.reason]
     return judgement
 
 

@@ -133,10 +133,14 @@ class ChaosProxy:
         events: Iterable[Any] | None = None,
         error: object = None,
         expected: str | list[Any] | None = None,
+        must_recover: bool = False,
     ) -> None:
-        """Hands over what the application showed of the streams it opened since the last call."""
+        """Hands over what the application showed of the streams it opened since the last call.
+
+        With `must_recover`, to give up with an error fails, unless the run itself failed.
+        """
         said = repr(error) if isinstance(error, BaseException) else str(error) if error else None
-        shown = Shown(text, None if events is None else list(events), said, expected)
+        shown = Shown(text, None if events is None else list(events), said, expected, must_recover)
         self._on_its_loop(lambda: self._session.report(shown))
 
     def verdict(self) -> Outcome:

@@ -23,6 +23,8 @@ class Shown(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     events: list[Any] | None = None
     error: str | None = None
     expected: str | list[Any] | None = None
+    # Whether an error is a failure even where the stream broke.
+    must_recover: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str | bytes | None):

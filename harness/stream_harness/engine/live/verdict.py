@@ -13,7 +13,6 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Unsure
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in
-from stream_harness.rules.client.outcome import is_broken
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.judge import Judgement
@@ -57,7 +56,7 @@ def conclude(
         faults = _fired_on(evidence.exchanges)
         streamed, broken = streamed or bool(evidence.streams), broken or bool(faults)
         story += tell(evidence) if len(tally.cases) < _STORIES else ()
-        tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
+        tally.counts.resumes += sum(stream.is_resume for stream in evidence.streams)
         tally.add(Trial(stretch.name, judgement, excerpt.records, faults))
     if not streamed:
         tally.doubts["No event stream went through the proxy."] = None
@@ -67,14 +66,18 @@ def conclude(
 
 
 def _fired_on(exchanges: Iterable[Exchange]) -> list[FaultSpec]:
-    fired = {one.index: one.fault for each in exchanges for one in each.fired}
-    return list(fired.values())[-_LISTED_FAULTS:]
+    faults = {fired.index: fired.fault for exchange in exchanges for fired in exchange.fired}
+    return list(faults.values())[-_LISTED_FAULTS:]
 
 
 def _attribute_faults(evidence: Evidence, judgement: Judgement) -> None:
     """Of all a session's faults, a finding names those that led up to it on its own stream."""
     chains = chains_in(evidence) if judgement.violations else []
-    places = {one.request.conn: (c, at) for c in chains for at, one in enumerate(c.streams, 1)}
+    places = {
+        stream.request.conn: (chain, count)
+        for chain in chains
+        for count, stream in enumerate(chain.streams, 1)
+    }
     for violation in judgement.violations:
         if violation.faults is None and violation.conn in places:
             chain, count = places[violation.conn]
@@ -84,21 +87,24 @@ def _attribute_faults(evidence: Evidence, judgement: Judgement) -> None:
 def _note_what_is_unseen(
     evidence: Evidence, judgement: Judgement, tally: Tally, finished: bool
 ) -> None:
-    if evidence.streams and not any(one.accepted for one in evidence.streams):
+    if evidence.streams and not any(stream.accepted for stream in evidence.streams):
         end = evidence.streams[-1].end
         reason = f"The upstream never began a stream. {end.detail if end else ''}".strip()
-        injected = all(one.fired for one in evidence.streams)
-        judgement.unsure += [Unsure(reason, fatal=True)] * (not injected)
+        if not all(stream.fired for stream in evidence.streams):
+            judgement.unsure.append(Unsure(reason, fatal=True))
     if evidence.seen:
         return
     lines = [_WIRE_ALONE]
     # A 204 is how a server says that there is no more.
-    left = [one.streams[-1] for one in chains_in(evidence) if is_broken(one)]
+    answers = (chain for chain in chains_in(evidence) if not chain.only_listens)
+    left = [chain.streams[-1] for chain in answers if chain.is_broken]
     if any(not last.response or last.response.status != 204 for last in left):
         reason = (
             "A stream broke and was not resumed. The wire cannot show whether the application "
             "said so, or passed off a partial answer as whole."
         )
-        judgement.unsure += [Unsure(reason, fatal=True)] * finished
-        lines += [reason] * (not finished)
+        if finished:
+            judgement.unsure.append(Unsure(reason, fatal=True))
+        else:
+            lines.append(reason)
     tally.not_covered += [line for line in lines if line not in tally.not_covered]

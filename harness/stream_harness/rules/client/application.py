@@ -2,23 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
-from stream_harness.model.trace import Call
+from stream_harness.model.trace import Call, Seen
+from stream_harness.model.verdict import Violation
 from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.client.chains import Chain, ending
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.wording import accuse
 from stream_harness.wire.sse import Block
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 # JavaScript cannot tell 1.0 from 1.
 _WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
+# A client's own watcher asks for no more channels than this, and a view of everything for more.
+_NARROW_SUBSCRIPTION = 4
 
 
 def canonical(value: Any) -> bytes:
@@ -38,37 +42,50 @@ def views_of(call: Call) -> list[str]:
     return call.arguments.get("views") or [call.arguments.get("view", "events")]
 
 
+def last_word(evidence: Evidence) -> Seen | None:
+    """How the call ended, if the trace goes that far."""
+    return next((seen for seen in evidence.seen if seen.what in ("end", "error", "timeout")), None)
+
+
+class Received(NamedTuple):
+    """An event that reached the client's socket."""
+
+    event: Event
+    surely_read: bool
+    # Equal for an event and its repeats.
+    identity: Hashable
+
+
 class ViewStory:
-    unparsable = False
+    """An item and the event that it stands for have the same signature."""
 
     def __init__(
         self, evidence: Evidence, call: Call, name: str, surface: Surface, chains: list[Chain]
     ) -> None:
         self.evidence, self.call, self.name, self.surface = evidence, call, name, surface
         self.view = surface.view(name, {"call": call.call} | call.arguments)
-        items = [one.value for one in evidence.seen if one.what == "item" and one.view == name]
+        self.reports = [seen for seen in evidence.seen if seen.what == "item" and seen.view == name]
         # A reply to a command is no event, though a client may pass it on as one.
-        self.replies = [one for one in items if self._is_reply(one)]
-        self.items = [one for one in items if not self._is_reply(one)]
+        self.replies = [seen.value for seen in self.reports if self._is_reply(seen.value)]
+        self.items = [seen.value for seen in self.reports if not self._is_reply(seen.value)]
+        self.all_chains = chains
         self.chains = [chain for chain in chains if self._serves(chain)] or chains
         self.streams = sorted(
             (stream for chain in self.chains for stream in chain.streams),
             key=lambda stream: stream.request.t,
         )
+        self.effects = {e for chain in chains for stream in chain.streams for e in stream.effects}
         # Where nothing resumes, nothing is ever sent again, so no client looks out for that.
-        lossy = {"lossy"} if surface.resumable else {"lossy", "repeating"}
-        self.lossy = any(stream.effects & lossy for chain in chains for stream in chain.streams)
-        # A client that parses the data may make anything of data that is not JSON.
-        if self.field == "json":
-            sent = (event for stream in self.streams for event in stream.sent.events)
-            self.unparsable = any(
-                parse(one.data) is UNREADABLE and not self.view.hides(one) for one in sent
-            )
+        unnoticeable = {"lossy"} if surface.resumable else {"lossy", "repeating"}
+        self.lossy = bool(self.effects & unnoticeable)
         self._signatures: dict[tuple[Any, ...], bytes] = {}
+
+    def accuse(self, rule: str, symptom: str, message: str, **more: Any) -> Violation:
+        return accuse(self.streams[-1], rule, symptom, message, "client", **more)
 
     @cached_property
     def timed_out(self) -> bool:
-        return any(one.what == "timeout" for one in self.evidence.seen)
+        return any(seen.what == "timeout" for seen in self.evidence.seen)
 
     def _is_reply(self, item: Any) -> bool:
         on_socket = self.surface.transport == "websocket" and not self.view.project
@@ -79,18 +96,27 @@ class ViewStory:
         if not self.surface.has_channels or not offered:
             return True
         if not wanted:
-            return len(offered) > 4
+            return len(offered) > _NARROW_SUBSCRIPTION
         return any(name in offered or name.partition(":")[0] in offered for name in wanted)
 
     @cached_property
     def field(self) -> str:
+        """The key under which the driver's items hold an event's data."""
         keys = {key for item in self.items for key in as_object(item)}
-        fallback = "params" if "params" in self._shape else "data"
+        fallback = "params" if "params" in self.surface.item(Event("", b"", b"")) else "data"
         return next((key for key in ("params", "json") if key in keys), fallback)
 
+    def is_unparsable(self, event: Event) -> bool:
+        """Whether this client parses data as JSON, and the event's is none."""
+        return self.field == "json" and parse(event.data) is UNREADABLE
+
     @cached_property
-    def _shape(self) -> dict[str, Any]:
-        return self.surface.item(Event("", b"", b""))
+    def unparsable(self) -> list[Event]:
+        """What the server itself sent that this client cannot parse."""
+        if self.field != "json":
+            return []
+        sent = (event for stream in self.streams for event in stream.sent.events)
+        return [event for event in sent if self.is_unparsable(event) and not self.view.hides(event)]
 
     def signature(self, item: Any) -> bytes:
         return canonical(self.surface.gist(as_object(item), self.field))
@@ -105,28 +131,67 @@ class ViewStory:
             self._signatures[known_as] = self.signature(self.surface.item(event))
         return self._signatures[known_as]
 
+    def is_last(self, event: Event) -> bool:
+        """Whether the application stops reading a run at this event."""
+        return event.kind == self.call.arguments.get("stop_at") or self.surface.is_terminal(event)
+
+    @cached_property
+    def got_its_end(self) -> bool:
+        """Whether the event at which the application stops was delivered, on any connection."""
+        streams = (stream for chain in self.all_chains for stream in chain.streams)
+        return any(self.is_last(event) for stream in streams for event in stream.delivered.events)
+
     def _until_done(self, events: Iterable[Event]) -> list[Event]:
-        """The events up to the one at which the application stops reading."""
         runs = 2 if "respond" in self.call.arguments else 1
-        stop_at, read, ends = self.call.arguments.get("stop_at"), [], set()
+        read, ends = [], set()
         for event in events:
             read.append(event)
-            if event.kind == stop_at or self.surface.is_terminal(event):
+            if self.is_last(event):
                 ends.add(event.key)
                 if len(ends) >= runs:
                     break
         return read
 
     @cached_property
-    def deliveries(self) -> list[tuple[Event, bool]]:
-        """The events that reached the client, each with whether it is sure to have read it."""
-        found = []
+    def _received(self) -> list[Received]:
+        received: list[Received] = []
         for chain in self.chains:
             for stream, following in zip(chain.streams, [*chain.streams[1:], None], strict=True):
-                sure = _surely_read(stream, following)
-                found += [(event, at < sure) for at, event in enumerate(stream.delivered.events)]
-        found.sort(key=lambda delivery: delivery[0].t)
-        return [one for one in found if self._is_for_view(one[0])]
+                read = _surely_read(stream, following)
+                for index, (event, identity) in enumerate(self._identified(stream)):
+                    received.append(Received(event, index < read, identity))
+        return sorted(received, key=lambda delivery: delivery.event.t)
+
+    def _identified(self, stream: Exchange) -> Iterator[tuple[Event, Hashable]]:
+        times_seen: Counter[Hashable] = Counter()
+        for index, event in enumerate(stream.delivered.events):
+            content = (event.kind, meaning(event))
+            if event.key is not None:
+                yield event, (event.key, content)
+            elif self.surface.replays_from_start:
+                # Of equal events, a replay's third is the first connection's third.
+                times_seen[content] += 1
+                yield event, (times_seen[content], content)
+            else:
+                yield event, (stream.request.conn, index)
+
+    @cached_property
+    def deliveries(self) -> list[Received]:
+        """The view's events as they reached the client, repeats included."""
+        return [delivery for delivery in self._received if self._is_for_view(delivery.event)]
+
+    @cached_property
+    def delivered(self) -> list[Event]:
+        return [delivery.event for delivery in self.deliveries]
+
+    @cached_property
+    def once_each(self) -> list[Event]:
+        """The deliveries less their repeats, which look the same to the application."""
+        by_identity = {
+            (event.key or identity, self.sign(event)): event
+            for event, _, identity in self.deliveries
+        }
+        return list(by_identity.values())
 
     def _is_for_view(self, event: Event) -> bool:
         """Only a client that shares one stream among its views filters for itself."""
@@ -137,54 +202,60 @@ class ViewStory:
     @cached_property
     def owed(self) -> list[Event]:
         """What was delivered, once each, up to where the application stops."""
-        seen: set[object] = set()
-        everything = [event for stream in self.streams for event in stream.delivered.events]
-        fresh = []
-        for event in sorted(everything, key=lambda event: event.t):
-            identity = (event.key, event.kind, meaning(event))
-            if event.key is None or identity not in seen:
-                seen.add(identity)
-                fresh.append(event)
-        return list(filter(self._is_for_view, self._until_done(fresh)))
+        first_of_each: dict[Hashable, Event] = {}
+        for event, _, identity in self._received:
+            first_of_each.setdefault(identity, event)
+        return list(filter(self._is_for_view, self._until_done(first_of_each.values())))
 
-    def _wanted(self, events: Iterable[Event]) -> list[Event]:
-        shown = (event for event in events if not self.view.hides(event))
-        return [event for event in shown if self.surface.matches(self.view.filter, event)]
+    @cached_property
+    def read_until(self) -> float:
+        """When the last event that the application is known to have shown had arrived."""
+        if self.view.project:
+            return -1
+        times_shown = Counter(self.shown)
+        times_delivered = Counter(self.sign(event) for event in self.delivered)
+        # Of events that look alike, none is known to have been shown unless all were.
+        not_all_shown = times_delivered - times_shown
+        times = (event.t for event in self.delivered if self.sign(event) not in not_all_shown)
+        return max(times, default=-1)
 
     @cached_property
     def witnessed(self) -> list[Event] | None:
         """The whole stream, from where the call asked to begin."""
-        witness = next(
-            (s.witness for s in self.evidence.sources if s.witness and s.surface is self.surface),
-            None,
-        )
+        sources = (source for source in self.evidence.sources if source.surface is self.surface)
+        witness = next((source.witness for source in sources if source.witness), None)
         if witness is None:
             return None
         events = list(witness.delivered.events)
-        first = self.streams[0].subscription if self.streams else None
-        if first and self.surface.cursor_kind == "id" and not first.starts_run:
-            own = self.call.arguments.get("last_event_id")
-            begin = next((at + 1 for at, event in enumerate(events) if own and event.key == own), 0)
-            if own is None and self.surface.start_cursor:
-                # With no cursor, such a stream begins wherever the run happens to be.
-                sent = {event.key for stream in self.streams for event in stream.sent.events[:1]}
-                begin = next(
-                    (at for at, event in enumerate(events) if event.key in sent), len(events)
-                )
-            events = events[begin:]
-        return self._until_done(events)
+        return self._until_done(events[self._beginning_in(events) :])
+
+    def _beginning_in(self, events: list[Event]) -> int:
+        if self.surface.cursor_kind != "id" or self.streams[0].subscription.starts_run:
+            return 0
+        keys = [event.key for event in events]
+        callers_own = self.call.arguments.get("last_event_id")
+        if callers_own is None and self.surface.start_cursor:
+            # With no cursor, such a stream begins wherever the run happens to be.
+            firsts = {event.key for stream in self.streams for event in stream.sent.events[:1]}
+            return next((index for index, key in enumerate(keys) if key in firsts), len(keys))
+        return keys.index(callers_own) + 1 if callers_own and callers_own in keys else 0
 
     @cached_property
     def truth(self) -> list[Event] | None:
-        return None if self.witnessed is None else self._wanted(self.witnessed)
+        """The view's part of the whole stream. None where there was no witness."""
+        if self.witnessed is None:
+            return None
+        visible = (event for event in self.witnessed if not self.view.hides(event))
+        return [event for event in visible if self.surface.matches(self.view.filter, event)]
 
     def lacking(self, events: Sequence[Event]) -> list[Event]:
         """What the run sent that is not among `events`, whose ids a fault may have changed."""
-        have = Counter((event.kind, event.scope, meaning(event)) for event in events)
+        left = Counter((event.kind, event.scope, meaning(event)) for event in events)
         lacking = []
         for event in self.truth or ():
-            have[identity := (event.kind, event.scope, meaning(event))] -= 1
-            if have[identity] < 0:
+            identity = (event.kind, event.scope, meaning(event))
+            left[identity] -= 1
+            if left[identity] < 0:
                 lacking.append(event)
         return lacking
 
@@ -192,10 +263,10 @@ class ViewStory:
         """The right items and the application's, without the fields that it does not report."""
         assert self.view.project
         right, shown = self.view.essence(self.view.project(events)), self.view.essence(self.items)
-        if not self.view.final and len(right) == len(shown):
-            pairs = [_common_fields(one, other) for one, other in zip(right, shown, strict=True)]
-            return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        return right, shown
+        if self.view.final or len(right) != len(shown):
+            return right, shown
+        pairs = list(map(_common_fields, right, shown))
+        return [right for right, _ in pairs], [shown for _, shown in pairs]
 
 
 def _common_fields(right: Any, shown: Any) -> tuple[Any, Any]:
@@ -206,11 +277,11 @@ def _common_fields(right: Any, shown: Any) -> tuple[Any, Any]:
 
 
 def _surely_read(stream: Exchange, following: Exchange | None) -> int:
-    """A broken connection may take unread bytes with it. The next cursor shows how far it got."""
-    events = stream.delivered.events
-    if stream.end is None or ending(stream).startswith("clean"):
+    """How many of its events the client must have read. A break may take unread bytes with it."""
+    events, how = stream.delivered.events, ending(stream)
+    if stream.end is None or how.startswith("clean") or (not how and following is None):
         return len(events)
-    if not ending(stream) and following is None:
-        return len(events)
+    # The next connection's cursor shows how far it got.
     cursor = following.subscription.cursor if following else None
-    return next((at + 1 for at, event in enumerate(events) if cursor and event.cursor == cursor), 0)
+    cursors = [event.cursor for event in events] if cursor else []
+    return cursors.index(cursor) + 1 if cursor in cursors else 0

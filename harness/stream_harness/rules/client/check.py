@@ -1,21 +1,24 @@
 """Puts the client checks together, and keeps the first divergence from its consequences."""
 
-from collections import Counter
 from collections.abc import Iterator
 from math import inf
 
-from stream_harness.model.trace import Call
+from stream_harness.model.trace import Call, Seen
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
 from stream_harness.protocols.base import Event
-from stream_harness.rules.client.application import ViewStory, views_of
+from stream_harness.rules.client.application import ViewStory, last_word, views_of
 from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
+from stream_harness.rules.client.conduct import check_connections_closed, check_log
 from stream_harness.rules.client.cursors import Harm, check_cursors
-from stream_harness.rules.client.fidelity import check_items, check_projection, read_until
+from stream_harness.rules.client.fidelity import check_items, check_projection, check_restart
+from stream_harness.rules.client.hangs import check_timeout
 from stream_harness.rules.client.outcome import (
     check_error,
+    check_failure_shown,
+    check_hooked_end,
     check_partial_end,
     check_recovery,
-    check_timeout,
+    check_unwitnessed_end,
 )
 from stream_harness.rules.client.retries import check_retries, check_single_run
 from stream_harness.rules.evidence import Evidence
@@ -25,75 +28,112 @@ _CAUSAL_ORDER = (
     *("single-run", "phantom-event", "cursor-reset", "cursor-tracks", "delivery"),
     *("reconnect", "no-silent-end", "dedup", "final-state"),
 )
-_OF_CONTENT = ("delivery", "dedup", "final-state")
+_RULES_OF_CONTENT = ("delivery", "dedup", "final-state")
+# These neither come of another finding nor cause one.
+_INDEPENDENT_SYMPTOMS = ("id-not-inherited", "stale-after-hook")
+# A client that hangs up after this share of its time-out has timed out.
+_NEARLY = 0.8
 
 
 def check_client(evidence: Evidence) -> Iterator[Observation]:
     chains, call = chains_in(evidence), evidence.call
-    if call and not chains:
-        said = next((str(one.value) for one in evidence.seen if one.what == "error"), "")
-        yield Unsure(f"the client opened no stream. {said}".strip())
-        return
     observations = list(check_single_run(evidence, chains))
-    harm = Harm()
+    harm = None
     if call:
-        surface = chains[0].surface
-        stories = [ViewStory(evidence, call, name, surface, chains) for name in views_of(call)]
-        if _was_starved(call, chains):
-            yield Unsure("the machine was too busy to answer within the client's time-out")
+        answering = [chain for chain in chains if not chain.only_listens]
+        if not answering:
+            said = next((str(seen.value) for seen in evidence.seen if seen.what == "error"), "")
+            yield Unsure(f"the client opened no stream. {said}".strip())
             return
-        if any(story.unparsable for story in stories):
+        if any(_was_starved(call, chain) for chain in answering):
+            yield Unsure("the stream was too slow for the client's time-out, with no fault of ours")
             return
-        of_views = list(_views(stories, chains))
-        harm = _harm(stories, of_views)
-        observations += of_views
+        surface = answering[0].surface
+        stories = [ViewStory(evidence, call, name, surface, answering) for name in views_of(call)]
+        of_application = list(_check_application(stories, last_word(evidence)))
+        harm = _harm(stories, of_application)
+        observations += of_application
     for chain in chains:
         readers = chain.readers(evidence)
-        observations += check_cursors(evidence, chain, readers, harm)
+        if not (call and chain.only_listens):
+            observations += check_cursors(evidence, chain, readers, harm)
         observations += check_retries(evidence, readers)
         observations += check_recovery(chain)
-    yield from _first_divergence(observations, call)
+    for observation in _without_consequences(observations):
+        if call and isinstance(observation, Violation):
+            _name_for_the_call(observation, call)
+        yield observation
 
 
-def _was_starved(call: Call, chains: list[Chain]) -> bool:
-    patience = call.arguments.get("timeout") or inf
-    streams = (one for chain in chains for one in chain.streams if not is_stalled(one))
-    waits = (
-        max(one.longest_silence, (one.response or one.request).t - one.request.t)
-        for one in streams
-        if one.end and one.end.by == "client"
-    )
-    return any(wait > 0.8 * patience for wait in waits)
+def _was_starved(call: Call, chain: Chain) -> bool:
+    """Whether the client timed out on a stream that had more to bring and was not stalled."""
+    timeout = call.arguments.get("timeout") or inf
+    for stream in chain.streams if timeout < inf else ():
+        # After its last event, a stream that stays open is silent by nature.
+        if any(map(chain.surface.is_terminal, stream.delivered.events)):
+            return False
+        if stream.end and stream.end.by == "client" and not is_stalled(stream):
+            # The client's own timer runs on while we are paused, so this is wall time.
+            wait_for_head = (stream.response or stream.request).t - stream.request.t
+            if max(stream.longest_silence, wait_for_head) > _NEARLY * timeout:
+                return True
+    return False
 
 
-def _views(stories: list[ViewStory], chains: list[Chain]) -> Iterator[Observation]:
-    evidence = stories[0].evidence
-    last = next((one for one in evidence.seen if one.what in ("end", "error", "timeout")), None)
+def _check_application(stories: list[ViewStory], last: Seen | None) -> Iterator[Observation]:
+    first = stories[0]
     finished = last is not None and last.what == "end"
-    complete = finished
     for story in stories:
+        restart = list(check_restart(story))
+        yield from restart
+        if any(isinstance(observation, Violation) for observation in restart):
+            yield Delivery(None, False)
+            return
         if not story.view.project:
             yield from check_items(story, finished)
-        if finished:
-            yield Held("no-silent-end", story.surface.profile)
-            lacking = _lacking(story)
-            complete &= not lacking
-            if lacking:
-                yield from check_partial_end(story, lacking)
-            elif story.view.project and not story.lossy:
-                yield from check_projection(story)
-    if last and last.what == "error":
-        yield from check_error(stories[0], chains, last)
-    elif last and last.what == "timeout":
-        yield from check_timeout(stories[0], chains, last)
-    whole = stories[0].witnessed
-    succeeded = None if whole is None else not any(map(stories[0].surface.is_failure, whole))
+    lacking = [_lacking(story) for story in stories] if finished else []
+    complete = finished and not any(lacking)
+    if last is None:
+        yield Unsure("the trace stops before the call ends", "no-silent-end")
+    elif last.what == "timeout":
+        yield from check_timeout(first, last)
+    else:
+        if last.what == "error":
+            yield from check_error(first, last)
+        for story, events in zip(stories, lacking, strict=False):
+            yield from _check_end(story, events)
+        if complete:
+            yield from check_log(first)
+        yield from check_connections_closed(first, last)
+    succeeded = None
+    if first.witnessed is not None:
+        succeeded = not any(map(first.surface.is_failure, first.witnessed))
     yield Delivery(succeeded, complete)
-    if succeeded and not complete and stories[0].lossy:
+    if succeeded and not complete and first.lossy:
         yield Remark(
             "Run succeeded, delivery incomplete: a fault lost events in a way that no client "
             "could notice, so what was shown and the stored state may disagree."
         )
+
+
+def _check_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observation]:
+    """For one view of a call that ended normally."""
+    hooks = [seen for seen in story.evidence.seen if (seen.what, seen.view) == ("warning", "hook")]
+    if hooks and (lacking or not story.got_its_end):
+        yield from check_error(story, hooks[0])
+        yield from check_hooked_end(story, hooks[0])
+        return
+    if "fails-run" in story.effects:
+        yield from check_failure_shown(story)
+        return
+    if story.truth is None:
+        yield from check_unwitnessed_end(story)
+    else:
+        yield Held("no-silent-end", story.surface.profile)
+    if lacking:
+        yield from check_partial_end(story, lacking)
+    elif story.view.project and not story.lossy:
+        yield from check_projection(story)
 
 
 def _lacking(story: ViewStory) -> list[Event]:
@@ -102,60 +142,66 @@ def _lacking(story: ViewStory) -> list[Event]:
         return []
     if story.view.project:
         right, shown = story.projection(story.truth)
-        broke = any(not read for _, read in story.deliveries)
-        read = [event for event, sure in story.deliveries if sure]
-        return [] if right == shown else story.lacking(read if broke else story.owed)
-    shown_times = Counter(story.shown)
-    passed_on = []
-    for event, sure in story.deliveries:
-        if sure or shown_times[story.sign(event)] > 0:
-            passed_on.append(event)
-    return story.lacking(passed_on)
-
-
-def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
-    rules = {one.rule for one in observations if isinstance(one, Violation)}
-    lost = any(isinstance(one, Delivery) and not one.delivered for one in observations)
-    # A client that misreads the stream cannot be expected to know its cursor.
-    if "delivery" in rules:
-        return Harm(False, False, max(map(read_until, stories)))
-    finished = any(one.what == "end" for one in stories[0].evidence.seen)
-    # A fault that repeats events itself would repeat them under any cursor.
-    replaying = {"repeating", "replaces-ids", "renumbers", "reorders"}
-    injected = any(stream.effects & replaying for stream in stories[0].streams)
-    return Harm(
-        "dedup" in rules and not injected,
-        lost and finished and not stories[0].lossy,
-        max(map(read_until, stories)),
+        if right == shown:
+            return []
+        read = [event for event, surely_read, _ in story.deliveries if surely_read]
+        return story.lacking(story.owed if len(read) == len(story.deliveries) else read)
+    passed_on = set(story.shown)
+    return story.lacking(
+        [event for event, read, _ in story.deliveries if read or story.sign(event) in passed_on]
     )
 
 
-def _first_divergence(observations: list[Observation], call: Call | None) -> Iterator[Observation]:
-    violations = [one for one in observations if isinstance(one, Violation)]
-    causal = [one for one in violations if one.rule in _CAUSAL_ORDER and one.level != "warning"]
-    first = min(causal, key=lambda one: _CAUSAL_ORDER.index(one.rule), default=None)
+def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
+    story, read_until = stories[0], max(story.read_until for story in stories)
+    violations = [found for found in observations if isinstance(found, Violation)]
+    # A client that misreads the stream cannot be expected to know its cursor.
+    if any(found.rule == "delivery" and _is_causal(found) for found in violations):
+        return Harm(read_until=read_until)
+    # A fault that repeats events itself would repeat them under any cursor.
+    injected = story.effects & {"repeating", "replaces-ids", "renumbers", "reorders"}
+    repeated = any(found.rule == "dedup" for found in violations) and not injected
+    incomplete = any(isinstance(found, Delivery) and not found.delivered for found in observations)
+    finished = any(seen.what == "end" for seen in story.evidence.seen)
+    return Harm(repeated, incomplete and finished and not story.lossy, read_until)
+
+
+def _is_causal(violation: Violation) -> bool:
+    if violation.level == "warning" or violation.symptom in _INDEPENDENT_SYMPTOMS:
+        return False
+    return violation.rule in _CAUSAL_ORDER
+
+
+def _without_consequences(observations: list[Observation]) -> Iterator[Observation]:
+    """Keeps the first link of a chain of causes, and one violation for each id."""
+    violations = [found for found in observations if isinstance(found, Violation)]
+    causal = list(filter(_is_causal, violations))
+    first = min(causal, key=lambda found: _CAUSAL_ORDER.index(found.rule), default=None)
+    # Once the client has gone wrong, what then cannot be judged is a consequence too.
+    dropped = (Violation, Unsure) if first else Violation
+    yield from (found for found in observations if not isinstance(found, dropped))
     told: set[str] = set()
     # Of two with one id, the error is told.
-    for one in sorted(observations, key=lambda one: getattr(one, "level", None) == "warning"):
-        if not isinstance(one, Violation):
-            yield one
-        elif (one is first or one not in causal) and one.id not in told:
-            told.add(one.id)
-            if call:
-                one.profile, one.surface = call.profile, _surface_of(call, one)
-                if "+" in one.surface and one.level != "warning":
-                    # How views that are read together go wrong depends on which gets there first.
-                    one.rule, one.symptom, one.race = "delivery", "views-interfere", True
-            yield one
+    for violation in sorted(violations, key=lambda found: found.level == "warning"):
+        if (violation is first or not _is_causal(violation)) and violation.id not in told:
+            told.add(violation.id)
+            yield violation
 
 
-def _surface_of(call: Call, violation: Violation) -> str:
-    """The part of the client's API that a finding is about."""
+def _name_for_the_call(violation: Violation, call: Call) -> None:
+    violation.profile, violation.surface = call.profile, _part_of_the_api(call, violation)
+    if "+" in violation.surface and violation.level != "warning":
+        # How views that are read together go wrong depends on which gets there first.
+        violation.rule, violation.symptom, violation.race = "delivery", "views-interfere", True
+
+
+def _part_of_the_api(call: Call, violation: Violation) -> str:
     views = call.arguments.get("views")
     if not views:
         return call.call
-    # Projections share their connections, so a defect in handling those is one for all of them.
-    of_content = violation.rule in _OF_CONTENT or violation.symptom.partition("@")[0] == "hang"
-    if of_content or set(views) <= {"events"} or set(views) <= {"subscribe"}:
+    symptom = violation.symptom.partition("@")[0]
+    is_of_one_view = violation.rule in _RULES_OF_CONTENT or symptom in ("hang", "stale-after-hook")
+    if is_of_one_view or set(views) in ({"events"}, {"subscribe"}):
         return f"{call.call}.{'+'.join(views)}"
+    # Projections share their connections, so a defect in handling those is one for all of them.
     return f"{call.call}.projections"

@@ -5,211 +5,260 @@ from heapq import merge
 
 from msgspec import Struct
 
-from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.rules.client.chains import Chain, ending, is_prompt
+from stream_harness.model.verdict import Held, Level, Observation, Violation
+from stream_harness.rules.client.chains import Chain, asks_a_question, ending, is_prompt
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.wording import accuse
 
+_LONGEST_COUNTER = 19
+
 
 class Harm(Struct, frozen=True):
-    """What the application is known to have suffered. None where no application reported."""
+    """What the application is known to have suffered."""
 
-    repeated: bool | None = None
-    lost: bool | None = None
+    repeated: bool = False
+    lost: bool = False
     # The time at which the last event that it showed had arrived.
     read_until: float = -1
 
 
 def check_cursors(
-    evidence: Evidence, chain: Chain, readers: list[Chain], harm: Harm
+    evidence: Evidence, chain: Chain, readers: list[Chain], harm: Harm | None
 ) -> Iterator[Observation]:
+    """`harm` is None where no application reported."""
+    # The check of the trace's gaps says that such a capture cannot show cursors.
     if not all(stream.knows_request for stream in chain.streams):
         return
     for reader in readers:
         if chain.surface.cursor_kind == "id":
-            yield from _ids(evidence, reader, harm)
+            yield from _IdCursor(evidence, reader, harm).check()
         elif chain.surface.cursor_kind == "order":
-            yield from _orders(evidence, chain, reader)
+            yield from _check_order_cursor(evidence, chain, reader)
 
 
-def _wrong(stream: Exchange, symptom: str, message: str, right: object, **more: str) -> Violation:
-    sent = stream.subscription.cursor
-    seen = "no cursor" if sent is None else f"cursor {sent!r}"
-    expected = "no cursor" if right is None else f"cursor {right!r}"
-    rule = more.pop("rule", "cursor-tracks")
-    return accuse(stream, rule, symptom, message, "client", expected=expected, seen=seen, **more)
+def _wrong_cursor(
+    stream: Exchange,
+    symptom: str,
+    message: str,
+    right: str | None,
+    level: Level | None = None,
+    rule: str = "cursor-tracks",
+) -> Violation:
+    def named(cursor: str | None) -> str:
+        return "no cursor" if cursor is None else f"cursor {cursor!r}"
 
-
-def _settings(stream: Exchange) -> Iterator[tuple[int, str]]:
-    """Each id that the connection set, with the number of events before the one that shows it."""
-    reading = stream.delivered
-    of_events = ((at, 1, e.cursor) for at, e in enumerate(reading.events) if e.cursor is not None)
-    alone = ((at, 0, block.id) for at, block in reading.bare if block.id is not None)
-    return ((at, cursor) for at, _, cursor in merge(alone, of_events))
-
-
-def _ids(evidence: Evidence, chain: Chain, harm: Harm) -> Iterator[Observation]:
-    surface, reconnects = chain.surface, {again: lost for lost, again in chain.reconnects}
-    own = right = chain.streams[0].subscription.cursor
-    allowed = {own, surface.start_cursor}
-    cleared_knowingly = False
-    whole = True
-    last_read = chain.streams[0]
-    for stream in chain.streams:
-        sent, lost = stream.subscription.cursor, reconnects.get(stream)
-        if lost and whole and not stream.subscription.starts_run and _judged(evidence, lost):
-            yield Held("cursor-tracks", surface.profile)
-            if evidence.call or (stream.is_resume and ending(lost)):
-                yield from _subscription_kept(chain, stream)
-            if right is None and cleared_knowingly:
-                yield Held("cursor-reset", surface.profile)
-                if sent is not None:
-                    whose = "own" if sent == own else "old"
-                    message = (
-                        f"An empty id cleared the cursor, but the client sent its {whose} one."
-                    )
-                    yield _wrong(stream, f"{whose}-cursor-kept", message, None, rule="cursor-reset")
-            elif sent is None and right is not None and right.isascii():
-                yield from _dropped(stream, lost, last_read, right, harm)
-                if not evidence.call and _may_be_new_reader(stream, lost):
-                    right = None
-            elif sent is not None and sent != right and (right or "").isascii():
-                yield from _other_id(stream, lost, right, sent in allowed, harm)
-            if sent is None and right is None and evidence.call:
-                yield from _cursorless(evidence, chain, stream)
-        whole &= not stream.missing.keys() & {"body", "tail", "framing"}
-        last_read = stream if stream.delivered.fingerprints else last_read
-        events = stream.delivered.events if stream is not chain.streams[-1] else ()
-        for at, cursor in _settings(stream) if stream is not chain.streams[-1] else ():
-            # HTTP drops the spaces around a header's value.
-            right = cursor.strip(" \t") or None
-            allowed.add(right)
-            # A reset can discard bytes that the client has not read yet.
-            shown = at < len(events) and events[at].t <= harm.read_until
-            read = shown or ending(stream).startswith("clean") or not evidence.call
-            # A client may leave a connection at data that it cannot parse.
-            read &= "garbles" not in stream.effects
-            cleared_knowingly = right is None and (read or cleared_knowingly)
-
-
-def _judged(evidence: Evidence, lost: Exchange) -> bool:
-    """With no application to ask, a connection that ran to its end may be followed by any other."""
-    return bool(evidence.call) or ending(lost) not in ("clean-end", "204") or bool(lost.fired)
-
-
-def _dropped(
-    stream: Exchange, lost: Exchange, last_read: Exchange, right: str, harm: Harm
-) -> Iterator[Violation]:
-    if harm.repeated or harm.lost or harm.lost is None:
-        message = "The client had an id to resume from, but reconnected without it."
-        excused = harm.lost is None and (
-            _may_be_new_reader(stream, lost) or _may_be_harmless(stream, last_read, right)
-        )
-        symptom, level = ("cursor-absent", "warning") if excused else ("cursor-dropped", "error")
-        yield _wrong(stream, symptom, message, right, level=level)
-
-
-def _may_be_new_reader(stream: Exchange, lost: Exchange) -> bool:
-    """A reload, or the same question asked again, looks just like a reconnect with no cursor."""
-    assert stream.surface
-    asks = not stream.surface.shared and stream.request.method == "POST"
-    # Its failed attempt shows that the old reader did know to send its cursor.
-    gave_up = lost.is_resume and not lost.accepted
-    return not ending(lost) or (not lost.fired and (asks or gave_up or not is_prompt(lost, stream)))
-
-
-def _may_be_harmless(stream: Exchange, last_read: Exchange, right: str) -> bool:
-    """The wire cannot show dedup, and ids that go straight on show that nothing was missed."""
-    reading = stream.delivered
-    if not reading.fingerprints:
-        return not stream.accepted
-    first, earlier = reading.events[0].cursor or "", last_read.delivered
-    goes_on = right.isdecimal() and len(right) < 20 and first == str(int(right) + 1)
-    return (
-        goes_on
-        or replaces_history(reading)
-        or not set(reading.fingerprints).isdisjoint(earlier.fingerprints)
+    expected, seen = named(right), named(stream.subscription.cursor)
+    return accuse(
+        stream, rule, symptom, message, "client", level=level, expected=expected, seen=seen
     )
 
 
-def _was_unfinished(lost: Exchange, cursor: str) -> bool:
-    assert lost.surface
-    pending = lost.delivered.parser.pending
-    if not lost.surface.cursor_in_id:
-        return cursor.encode() in pending
-    ids = (line[3:].strip() for line in pending.splitlines() if line.startswith(b"id:"))
-    return cursor.encode() in ids
+def ids_set_by(stream: Exchange) -> Iterator[tuple[int, str]]:
+    """Each id that the connection set, with the index of the first event that it holds for."""
+    reading = stream.delivered
+    # A block that only sets the id comes before the event with the same index.
+    alone = ((index, 0, block.id) for index, block in reading.bare if block.id is not None)
+    of_events = (
+        (index, 1, event.cursor)
+        for index, event in enumerate(reading.events)
+        if event.cursor is not None
+    )
+    return ((index, cursor) for index, _, cursor in merge(alone, of_events))
 
 
-def _other_id(
-    stream: Exchange, lost: Exchange, right: str | None, allowed: bool, harm: Harm
-) -> Iterator[Violation]:
-    if allowed:
-        if harm.repeated:
-            message = "The client resumed from an earlier id than the last that it had passed on."
-            yield _wrong(stream, "cursor-behind", message, right)
-    elif _was_unfinished(lost, stream.subscription.cursor or ""):
-        message = "The client resumed from the id of an event that it never got whole."
-        yield _wrong(stream, "cursor-ahead", message, right)
-    elif harm.lost is not None:
-        yield _wrong(
-            stream, "cursor-garbled", "The client sent an id that it was never given.", right
-        )
+class _IdCursor:
+    """Follows one reader's connections as a right client would, and compares at each reconnect."""
 
+    def __init__(self, evidence: Evidence, chain: Chain, harm: Harm | None) -> None:
+        self.evidence, self.chain, self.harm = evidence, chain, harm
+        self.profile = chain.surface.profile
+        self.callers_own = chain.streams[0].subscription.cursor
+        # What a right client would send now, and all that it has ever been given.
+        self.right = self.callers_own
+        self.given = {self.callers_own, chain.surface.start_cursor}
+        # Whether the client has surely read an empty id, and no id since.
+        self.knows_it_is_cleared = False
+        self.last_with_events = chain.streams[0]
 
-def _subscription_kept(chain: Chain, stream: Exchange) -> Iterator[Violation]:
-    first, again = chain.streams[0].subscription, stream.subscription
-    if not first.starts_run and first.filter != again.filter:
+    def check(self) -> Iterator[Observation]:
+        lost_before = {again: lost for lost, again in self.chain.reconnects}
+        for stream in self.chain.streams:
+            lost = lost_before.get(stream)
+            if lost and not stream.subscription.starts_run and self._owed_a_resume(lost):
+                yield from self._check_reconnect(lost, stream)
+            if stream.missing.keys() & {"body", "tail", "framing"}:
+                # The capture may lack an id, so the right cursor is unknown from here on.
+                return
+            if stream is not self.chain.streams[-1]:
+                self._read(stream)
+
+    def _owed_a_resume(self, lost: Exchange) -> bool:
+        """With no application to ask, any request may follow a connection that ran to its end."""
+        ran_to_its_end = ending(lost) in ("clean-end", "204") and not lost.fired
+        return bool(self.evidence.call) or not ran_to_its_end
+
+    def _read(self, stream: Exchange) -> None:
+        if stream.delivered.fingerprints:
+            self.last_with_events = stream
+        for index, cursor in ids_set_by(stream):
+            # HTTP drops the spaces around a header's value.
+            self.right = cursor.strip(" \t") or None
+            self.given.add(self.right)
+            if self.right is not None:
+                self.knows_it_is_cleared = False
+            elif self._surely_read(stream, index):
+                self.knows_it_is_cleared = True
+
+    def _surely_read(self, stream: Exchange, index: int) -> bool:
+        # A client may leave a connection at data that it cannot parse.
+        if "garbles" in stream.effects:
+            return False
+        if self.harm is None or ending(stream).startswith("clean"):
+            return True
+        # A reset can discard bytes that the client has not read yet.
+        events = stream.delivered.events
+        return index < len(events) and events[index].t <= self.harm.read_until
+
+    def _check_reconnect(self, lost: Exchange, again: Exchange) -> Iterator[Observation]:
+        sent = again.subscription.cursor
+        yield Held("cursor-tracks", self.profile)
+        if self.evidence.call or (again.is_resume and ending(lost)):
+            yield from self._check_subscription(again)
+        # No standard says how a header carries an id outside ASCII, so any form of it will do.
+        is_comparable = self.right is None or self.right.isascii()
+        if self.right is None and self.knows_it_is_cleared:
+            yield from self._check_cleared(again)
+        elif sent is None and self.right is not None:
+            yield from self._check_dropped(lost, again, self.right)
+        elif sent is not None and sent != self.right and is_comparable:
+            yield from self._check_other_id(lost, again, sent)
+        if sent is None and self.right is None and self.evidence.call:
+            yield from self._check_warned(again)
+
+    def _check_subscription(self, again: Exchange) -> Iterator[Violation]:
+        first = self.chain.streams[0]
+        if first.subscription.starts_run or first.subscription.filter == again.subscription.filter:
+            return
         yield accuse(
-            stream,
+            again,
             "cursor-tracks",
             "subscription-changed",
             "The reconnect asks for other events than the first request did.",
             "client",
-            expected=chain.streams[0].request.url,
-            seen=stream.request.url,
+            expected=first.request.url,
+            seen=again.request.url,
         )
 
+    def _check_cleared(self, again: Exchange) -> Iterator[Observation]:
+        yield Held("cursor-reset", self.profile)
+        if (sent := again.subscription.cursor) is not None:
+            whose = "own" if sent == self.callers_own else "old"
+            message = f"An empty id cleared the cursor, but the client sent its {whose} one."
+            yield _wrong_cursor(again, f"{whose}-cursor-kept", message, None, rule="cursor-reset")
 
-def _cursorless(evidence: Evidence, chain: Chain, stream: Exchange) -> Iterator[Observation]:
-    # A stream that replays from its start has lost nothing if nothing had arrived.
-    earlier = chain.streams[: chain.streams.index(stream)]
-    at_stake = chain.surface.start_cursor or any(one.delivered.fingerprints for one in earlier)
-    if at_stake and any(one.accepted for one in earlier):
-        yield Held("cursorless-warning", chain.surface.profile)
-        if not any(one.what in ("warning", "error") for one in evidence.seen):
-            message = "The client reconnected with no cursor, and did not tell the application."
-            yield accuse(stream, "cursorless-warning", "silent", message, "client")
+    def _check_dropped(self, lost: Exchange, again: Exchange, right: str) -> Iterator[Violation]:
+        message = "The client had an id to resume from, but reconnected without it."
+        if self.harm is not None:
+            # A client may ask for a replay and drop the repeats, as its application then shows.
+            if self.harm.repeated or self.harm.lost:
+                yield _wrong_cursor(again, "cursor-dropped", message, right, "error")
+            return
+        may_be_new_reader = _may_be_new_reader(lost, again, self.evidence.header.timed)
+        if may_be_new_reader or _may_be_harmless(self.last_with_events, again, right):
+            yield _wrong_cursor(again, "cursor-absent", message, right, "warning")
+        else:
+            yield _wrong_cursor(again, "cursor-dropped", message, right, "error")
+        if may_be_new_reader:
+            self.right = None
+
+    def _check_other_id(self, lost: Exchange, again: Exchange, sent: str) -> Iterator[Violation]:
+        if sent in self.given:
+            # The client may not have read the later events, or may drop the repeats.
+            if self.harm and self.harm.repeated:
+                message = "The client resumed from an earlier id than the last that it passed on."
+                yield _wrong_cursor(again, "cursor-behind", message, self.right)
+        elif _is_in_unfinished_event(lost, sent):
+            message = "The client resumed from the id of an event that it never got whole."
+            yield _wrong_cursor(again, "cursor-ahead", message, self.right)
+        elif self.harm is not None:
+            # In a capture the id may come from a connection that was not recorded.
+            message = "The client sent an id that it was never given."
+            yield _wrong_cursor(again, "cursor-garbled", message, self.right)
+
+    def _check_warned(self, again: Exchange) -> Iterator[Observation]:
+        earlier = self.chain.streams[: self.chain.streams.index(again)]
+        had_events = any(stream.delivered.fingerprints for stream in earlier)
+        # A stream that replays from its start has lost nothing if nothing had arrived.
+        is_at_risk = had_events or self.chain.surface.start_cursor
+        if is_at_risk and any(stream.accepted for stream in earlier):
+            yield Held("cursorless-warning", self.profile)
+            if not any(seen.what in ("warning", "error") for seen in self.evidence.seen):
+                message = "The client reconnected with no cursor, and did not tell the application."
+                yield accuse(again, "cursorless-warning", "silent", message, "client")
 
 
-def _orders(evidence: Evidence, chain: Chain, reader: Chain) -> Iterator[Observation]:
+def _may_be_new_reader(lost: Exchange, again: Exchange, is_timed: bool) -> bool:
+    """A reload, or the same question asked again, looks just like a reconnect with no cursor."""
+    if not ending(lost):
+        return True
+    if lost.fired:
+        return False
+    # Its failed attempt shows that the old reader did know to send its cursor.
+    gave_up = lost.is_resume and not lost.accepted
+    came_at_once = is_timed and "timing" not in again.missing and is_prompt(lost, again)
+    return asks_a_question(again) or gave_up or not came_at_once
+
+
+def _may_be_harmless(earlier: Exchange, again: Exchange, right: str) -> bool:
+    """The wire cannot show dedup, and ids that go straight on show that nothing was missed."""
+    reading = again.delivered
+    if not reading.fingerprints:
+        return not again.accepted
+    is_counter = right.isdecimal() and len(right) <= _LONGEST_COUNTER
+    if is_counter and reading.events[0].cursor == str(int(right) + 1):
+        return True
+    replays = not set(reading.fingerprints).isdisjoint(earlier.delivered.fingerprints)
+    return replays or replaces_history(reading)
+
+
+def _is_in_unfinished_event(lost: Exchange, cursor: str) -> bool:
+    assert lost.surface
+    pending = lost.delivered.parser.pending
+    if not lost.surface.cursor_in_id:
+        return cursor.encode() in pending
+    id_lines = (line for line in pending.splitlines() if line.startswith(b"id:"))
+    return cursor.encode() in (line.removeprefix(b"id:").strip() for line in id_lines)
+
+
+def _check_order_cursor(evidence: Evidence, chain: Chain, reader: Chain) -> Iterator[Observation]:
+    """Finds a number that is ahead. One that is behind only brings repeats, which dedup judges."""
     for lost, again in reader.reconnects:
-        cursor, reading = again.subscription.cursor, lost.delivered
         yield Held("cursor-tracks", chain.surface.profile)
-        last = reading.last_order
+        cursor, last = again.subscription.cursor, lost.delivered.last_order
         if cursor is None or not cursor.isdecimal() or last is None or int(cursor) <= last:
             continue
         if any("renumbers" in stream.effects for stream in chain.streams):
             message = "The server began its numbers again, but the client resumed from an old one."
-            yield _wrong(again, "stale-after-renumber", message, str(last), level="warning")
-        elif not evidence.call and _skips(chain, lost, last, int(cursor)):
+            yield _wrong_cursor(again, "stale-after-renumber", message, str(last), "warning")
+        # Where an application reports, the events that it lacks show the same.
+        elif not evidence.call and _skips_events(chain, lost, last, int(cursor)):
             message = "The client resumed from beyond the last event that it got whole."
             if is_prompt(lost, again):
-                yield _wrong(again, "cursor-ahead", message, str(last))
+                yield _wrong_cursor(again, "cursor-ahead", message, str(last))
             else:
                 # By now it may have been told where a new run begins.
-                yield _wrong(again, "cursor-jumped", message, str(last), level="warning")
+                yield _wrong_cursor(again, "cursor-jumped", message, str(last), "warning")
 
 
-def _skips(chain: Chain, lost: Exchange, last: int, cursor: int) -> bool:
-    """Under a filter the numbers in between may be of events that it never wanted."""
-    if lost.missing or any(
-        (one.delivered.last_order or 0) >= cursor
-        for one in chain.streams[: chain.streams.index(lost)]
-    ):
+def _skips_events(chain: Chain, lost: Exchange, last: int, cursor: int) -> bool:
+    earlier = chain.streams[: chain.streams.index(lost)]
+    if lost.missing or any((stream.delivered.last_order or 0) >= cursor for stream in earlier):
         return False
-    unread = (event.order or 0 for event in lost.sent.events[len(lost.delivered.fingerprints) :])
-    unfiltered = not lost.subscription.filter.channels and not lost.subscription.filter.namespaces
-    return unfiltered or any(last < order <= cursor for order in unread)
+    wanted = lost.subscription.filter
+    if not wanted.channels and not wanted.namespaces:
+        return True
+    # Under a filter the numbers in between may be of events that it never wanted.
+    undelivered = lost.sent.events[len(lost.delivered.fingerprints) :]
+    return any(last < (event.order or 0) <= cursor for event in undelivered)

@@ -1,15 +1,14 @@
-"""How a call ended, and whether what happened on the wire justifies that."""
+"""Whether what happened on the wire justifies a call that raised, or that ended short."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.trace import Seen
-from stream_harness.model.verdict import Held, Observation, Unsure, Violation
+from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import Chain, ending, is_stalled
-from stream_harness.rules.client.fidelity import under_framing
+from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending
+from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe, plural, shorten
 
@@ -21,9 +20,12 @@ _PHRASES = {
     "wrong-type": "a response that is no stream",
     "5xx": "a 5xx response",
 }
+# A client that hangs up on a call sooner than this has cancelled it, and not timed out.
+_SHORTEST_TIMEOUT = 0.8
 
 
-def _phrase(how: str) -> str:
+def phrase(how: str) -> str:
+    """A connection's `ending`, in words."""
     return _PHRASES.get(how, f"a {how} response")
 
 
@@ -31,179 +33,174 @@ def _accuse(chain: Chain, rule: str, symptom: str, message: str, **more: Any) ->
     return accuse(chain.streams[-1], rule, symptom, message, "client", **more)
 
 
-def is_broken(chain: Chain) -> bool:
-    """Whether the subscription's last connection ended before the stream did."""
-    last = chain.streams[-1]
-    how = ending(last)
-    if how == "clean-end" and last.end and last.end.by == "server":
-        # A fault may have moved the terminal event, and a client stops at it wherever it is.
-        read = last.delivered.events[-1 if chain.surface.stays_open else -8 :]
-        terminal = any(map(chain.surface.is_terminal, read))
-        return chain.surface.always_terminal and not terminal
-    return bool(how)
-
-
 def check_recovery(chain: Chain) -> Iterator[Observation]:
     if any(ending(lost) for lost, _ in chain.reconnects):
         yield Held("reconnect", chain.surface.profile)
 
 
-def check_error(story: ViewStory, chains: list[Chain], error: Seen) -> Iterator[Observation]:
+def check_error(story: ViewStory, error: Seen) -> Iterator[Observation]:
     """Raising is right once the run has failed or the stream cannot be had."""
     yield Held("no-silent-end", story.surface.profile)
-    streams = [stream for chain in chains for stream in chain.streams]
-    delivered = (event for stream in streams for event in stream.delivered.events)
-    if story.lossy or any(map(story.surface.is_failure, delivered)):
+    if _had_cause_to_raise(story):
         return
-    if any(one.delivered.refusals for one in streams) or _side_call_failed(story):
-        return
-    seen = shorten(str(error.value))
-    broken = [chain for chain in chains if is_broken(chain)]
-    if not broken and not any(map(_may_have_a_gap, chains)) and not any(map(_nameless, streams)):
+    chains, seen = story.all_chains, shorten(str(error.value))
+    if broken := [chain for chain in chains if chain.is_broken]:
+        if "reconnect" in story.call.abilities and all(chain.owes_a_retry for chain in broken):
+            yield gave_up(broken[0], seen=seen)
+    elif not any(chain.may_have_a_gap or _lost_a_handshake(chain) for chain in chains):
         message = "The client raised on a stream that was legal and whole."
-        yield _accuse(chains[0], "delivery", under_framing(story, "raised"), message, seen=seen)
-    elif broken and "reconnect" in story.call.abilities and all(map(_owes_a_retry, broken)):
-        yield _gave_up(broken[0], seen=seen)
+        yield _accuse(chains[0], "delivery", with_conditions(story, "raised"), message, seen=seen)
 
 
-def _nameless(stream: Exchange) -> bool:
+def _had_cause_to_raise(story: ViewStory) -> bool:
+    """Whether something went wrong that no reconnect would mend."""
+    if story.lossy or story.unparsable:
+        return True
+    for stream in (stream for chain in story.all_chains for stream in chain.streams):
+        if stream.delivered.refusals or any(map(story.surface.is_failure, stream.delivered.events)):
+            return True
+    evidence = story.evidence
+    side_calls = (call for call in evidence.exchanges if not (call.surface or evidence.role(call)))
+    return any(map(_has_failed, side_calls))
+
+
+def _has_failed(call: Exchange) -> bool:
+    if call.fired:
+        return True
+    if call.response:
+        return call.response.status >= 500
+    end = call.end
+    return end is None or end.by != "client" or end.t - call.request.t >= _SHORTEST_TIMEOUT
+
+
+def _lost_a_handshake(chain: Chain) -> bool:
     """A failed handshake names no subscription, so what follows may not be its retry."""
-    on_socket = stream.surface is not None and stream.surface.transport == "websocket"
-    return on_socket and not stream.accepted and bool(ending(stream))
+    failed = (not stream.accepted and ending(stream) for stream in chain.streams)
+    return chain.surface.transport == "websocket" and any(failed)
 
 
-def _may_have_a_gap(chain: Chain) -> bool:
-    """A reconnect with no cursor to give leaves the client unable to vouch for the stream."""
-    cursorless = (again.subscription.cursor is None for _, again in chain.reconnects)
-    return chain.surface.cursor_kind == "id" and any(cursorless)
-
-
-def _side_call_failed(story: ViewStory) -> bool:
-    return any(
-        one.fired or not one.response or one.response.status >= 500
-        for one in story.evidence.exchanges
-        if not one.surface and not story.evidence.role(one)
-    )
-
-
-def _owes_a_retry(chain: Chain) -> bool:
-    surface, last = chain.surface, chain.streams[-1]
-    opened = [stream for stream in chain.streams if stream.accepted]
-    if not surface.resumable or not opened or chain.fruitless >= 2:
-        return False
-    # A command with no answer may have started a run, and must not be sent again.
-    if len(chain.streams) == 1 and last.commands and not last.arrivals:
-        return False
-    if last.response and not last.accepted and last.response.status not in surface.retried_statuses:
-        return False
-    # Where nothing can be resumed from, to raise is as honest as to reconnect.
-    cursors = [event.cursor for stream in opened for event in stream.delivered.events]
-    cleared = any(block.id == "" for stream in opened for _, block in stream.delivered.bare)
-    known = [cursor for cursor in cursors if cursor is not None]
-    by_cursor = surface.cursor_kind == "id" or surface.needs_cursor
-    return not by_cursor or (bool(known and known[-1]) and not cleared)
-
-
-def _gave_up(chain: Chain, **more: Any) -> Violation:
+def gave_up(chain: Chain, **more: Any) -> Violation:
+    """The finding for a client that raised where it owed a retry."""
     how = ending(chain.streams[-1])
-    cursors = [event.cursor for one in chain.streams for event in one.delivered.events[-1:]]
+    cursors = [event.cursor for stream in chain.streams for event in stream.delivered.events[-1:]]
     if cursors and not (cursors[-1] or "").isascii():
         message = "The client cannot resume from an id that is not ASCII."
         return _accuse(chain, "reconnect", "gave-up:odd-id", message, **more)
-    if len(chain.streams) > 2 and {ending(one) for one in chain.streams} == {how}:
+    if len(chain.streams) > FAIR_RETRIES and set(map(ending, chain.streams)) == {how}:
         message = "The client gave up though its connections were still bringing new events."
         return _accuse(chain, "reconnect", "budget-not-renewed", message, **more)
-    message = f"The client gave up after {_phrase(how)}, where it could have resumed."
+    message = f"The client gave up after {phrase(how)}, where it could have resumed."
     return _accuse(chain, "reconnect", f"gave-up:{how}", message, **more)
 
 
 def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observation]:
     """The application finished normally without `lacking`."""
-    more: dict[str, Any] = {
+    details: dict[str, Any] = {
         "expected": "the rest of the stream, or an error",
         "seen": f"a normal end, {plural(len(lacking), 'event')} short",
         "events": describe(lacking),
     }
-    broken = [chain for chain in story.chains if is_broken(chain)]
-    for chain in broken:
-        if _noticeable(story, chain):
-            how = ending(chain.streams[-1])
-            failed = (
-                "clean-end"
-                if how.startswith("clean")
-                else how
-                if how in ("drop", "timeout")
-                else "refusal"
+    last_chain = story.chains[-1]
+    if broken := [chain for chain in story.chains if chain.is_broken]:
+        if noticeable := [chain for chain in broken if _could_notice(story, chain)]:
+            yield _passed_off_as_whole(noticeable[0], **details)
+        else:
+            yield Remark(
+                "Delivery was incomplete where a stream ended early in a way that looks like its "
+                "real end. That is not held against the client."
             )
-            failed = "retries" if chain.fruitless >= 2 and failed != "clean-end" else failed
-            after = {"refusal": "a refused request", "retries": "its retries ran out"}
-            message = (
-                f"After {after.get(failed) or _phrase(how)}, the client ended as if the stream "
-                "were complete."
-            )
-            yield _accuse(chain, "no-silent-end", f"partial-after-{failed}", message, **more)
-            return
-    if broken or story.lossy or any(map(_may_have_a_gap, story.chains)):
+    elif story.lossy or any(chain.may_have_a_gap for chain in story.chains):
+        # The fault lost them, or else the reconnect with no cursor did, which has its own rules.
         return
-    chain = story.chains[-1]
-    if story.truth and lacking[-1] is story.truth[-1] and not _skipped_by_cursor(story, lacking):
-        message = "The client ended while its stream was still open and had more to bring."
-        yield _accuse(chain, "no-silent-end", "quit-early", message, **more)
     elif _skipped_by_cursor(story, lacking):
         message = "The client subscribed from a cursor that is past events which it never got."
-        yield _accuse(chain, "cursor-tracks", "cursor-ahead", message, **more)
+        yield _accuse(last_chain, "cursor-tracks", "cursor-ahead", message, **details)
+    elif story.truth and lacking[-1] is story.truth[-1]:
+        message = "The client ended while its stream was still open and had more to bring."
+        yield _accuse(last_chain, "no-silent-end", "quit-early", message, **details)
+    elif not story.lacking(story.delivered):
+        message = "An event was delivered whole, but never reached the application."
+        symptom = with_conditions(story, "misread")
+        yield story.accuse("delivery", symptom, message, events=details["events"])
+    else:
+        lack = plural(len(lacking), "event")
+        yield Unsure(f"the client was never sent {lack} of the run, and no fault explains it")
+
+
+def check_unwitnessed_end(story: ViewStory) -> Iterator[Observation]:
+    """The application finished normally, and no witness says what the whole stream was."""
+    broken = [chain for chain in story.chains if chain.is_broken and _could_notice(story, chain)]
+    if story.got_its_end or not broken:
+        yield Held("no-silent-end", story.surface.profile)
+    elif story.surface.always_terminal or "stop_at" in story.call.arguments:
+        seen = "a normal end before the stream's last event"
+        yield _passed_off_as_whole(broken[0], expected="that event, or an error", seen=seen)
+    else:
+        reason = "the stream broke, and nothing shows whether more was to come"
+        yield Unsure(reason, "no-silent-end")
+
+
+def _passed_off_as_whole(chain: Chain, **details: Any) -> Violation:
+    how = ending(chain.streams[-1])
+    if how.startswith("clean"):
+        cause, words = "clean-end", phrase(how)
+    elif chain.fruitless >= FAIR_RETRIES:
+        cause, words = "retries", "its retries ran out"
+    elif how in ("drop", "timeout"):
+        cause, words = how, phrase(how)
+    else:
+        cause, words = "refusal", "a refused request"
+    message = f"After {words}, the client ended as if the stream were complete."
+    return _accuse(chain, "no-silent-end", f"partial-after-{cause}", message, **details)
 
 
 def _skipped_by_cursor(story: ViewStory, lacking: list[Event]) -> bool:
-    cursors = [one.subscription.cursor or "" for one in story.streams]
+    cursors = [stream.subscription.cursor or "" for stream in story.streams]
     furthest = max((int(cursor) for cursor in cursors if cursor.isdecimal()), default=-1)
     first = lacking[0].order
     return story.surface.cursor_kind == "order" and first is not None and first <= furthest
 
 
-def _noticeable(story: ViewStory, chain: Chain) -> bool:
-    last, surface = chain.streams[-1], chain.surface
-    how = ending(last)
-    if how == "204" or (how == "wrong-type" and "reconnect" not in story.call.abilities):
+def _could_notice(story: ViewStory, chain: Chain) -> bool:
+    """Whether the client could tell the end of its last connection from the end of the stream."""
+    how, surface = ending(chain.streams[-1]), chain.surface
+    reconnects = "reconnect" in story.call.abilities
+    # A 204 says that there is no more, and a bare parser is not asked to check the content type.
+    if how == "204" or (how == "wrong-type" and not reconnects):
         return False
     if not how.startswith("clean") or surface.always_terminal:
         return True
-    if "reconnect" not in story.call.abilities or not surface.resumable:
+    if not reconnects or not surface.resumable:
         return False
+    if how == "clean-end-mid-event":
+        return True
     # A resume that ends cleanly with nothing new is how a server says that there is no more.
-    if not chain.progress[-1] and how == "clean-end":
-        return False
-    return _owes_a_retry(chain) or how == "clean-end-mid-event"
+    return chain.progress[-1] and chain.owes_a_retry
 
 
-def check_timeout(story: ViewStory, chains: list[Chain], timeout: Seen) -> Iterator[Observation]:
-    """We stopped waiting. That is a hang only if the client had nothing left to wait for."""
-    idle = as_object(timeout.value).get("idle")
-    streams = [stream for chain in chains for stream in chain.streams]
-    stalled = any(is_stalled(one) and not ending(one) for one in streams)
-    broken = [chain for chain in chains if is_broken(chain)]
-    if not idle or any(chain.fruitless >= 2 for chain in broken):
-        if not any(chain.fruitless >= 2 for chain in chains):
-            yield Unsure("the client was still making progress at the deadline", "no-silent-end")
-    elif stalled and "timeout" not in story.call.arguments and idle < 300:
-        yield Unsure("a stalled stream takes longer to notice than the case had", "no-silent-end")
-    elif not story.lossy and not _end_was_missed(story):
-        how = "stall" if stalled else ending(broken[0].streams[-1]) if broken else ""
-        symptom = f"hang-after-{how}" if how else under_framing(story, "hang")
-        when = (
-            "After a stall"
-            if stalled
-            else f"After {_phrase(how)}"
-            if how
-            else "With its stream whole"
+def check_failure_shown(story: ViewStory) -> Iterator[Observation]:
+    """A fault sent the protocol's failure event, and the call ended normally."""
+    yield Held("no-silent-end", story.surface.profile)
+    failures = [event for event in story.delivered if story.surface.is_failure(event)]
+    if story.view.project or not any(story.sign(event) in story.shown for event in failures):
+        message = "The stream said that the run failed, but the client ended as if it had not."
+        expected, events = "an error, or the failure as an item", describe(failures)
+        yield story.accuse(
+            "no-silent-end", "failure-swallowed", message, expected=expected, events=events
         )
-        message = f"{when}, the client neither went on, nor finished, nor raised."
-        seen = f"nothing for {idle:.0f} s, after {plural(len(story.items), 'item')}"
-        yield _accuse((broken or chains)[0], "no-silent-end", symptom, message, seen=seen)
 
 
-def _end_was_missed(story: ViewStory) -> bool:
-    """A stream that stays open, rejoined with no cursor, may never show its last event."""
-    live_only = story.surface.stays_open and story.surface.start_cursor is not None
-    last = story.streams[-1]
-    return live_only and last.subscription.cursor is None and not ending(last)
+def check_hooked_end(story: ViewStory, hook: Seen) -> Iterator[Observation]:
+    """The client told the application's error hook, and then ended normally, short of events."""
+    seen = shorten(str(hook.value))
+    if story.view.final and story.items:
+        message = (
+            "The client called its error hook, and then returned a stale value as the run's result."
+        )
+        yield story.accuse("no-silent-end", "stale-after-hook", message, seen=seen)
+    else:
+        message = (
+            "The client ended as if the stream were complete. Only an application that has "
+            "registered its error hook learns otherwise."
+        )
+        yield story.accuse("no-silent-end", "ended-after-hook", message, level="warning", seen=seen)

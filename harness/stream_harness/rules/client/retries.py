@@ -5,8 +5,9 @@ from itertools import pairwise
 from math import inf
 from typing import Literal
 
-from stream_harness.model.verdict import Held, Observation, Unsure
-from stream_harness.rules.client.chains import Chain, ending, is_prompt
+from stream_harness.model.verdict import Held, Level, Observation, Unsure
+from stream_harness.rules.client.application import last_word
+from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending, is_prompt
 from stream_harness.rules.client.waits import (
     BLURRED,
     Wait,
@@ -142,50 +143,74 @@ def _retry_after(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
 
 
 def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
-    attempts, last = chain.fruitless, chain.streams[-1]
-    stopped = any(one.what in ("end", "error") for one in evidence.seen)
-    cut_short = any(one.what == "timeout" for one in evidence.seen)
-    if attempts > FLOOD_ATTEMPTS or (cut_short and attempts >= ENDLESS_ATTEMPTS):
-        # The last attempt may have been cut short by us.
-        typical = chain.streams[-2]
-        symptom, what = "endless-when-refused", "is refused"
-        if typical.delivered.fingerprints:
-            symptom, what = "endless-on-repeats", "brings only a repeat"
-        elif typical.accepted:
-            symptom, what = "endless-when-accepted", "is accepted and then dropped"
+    attempts, last, outcome = chain.fruitless, chain.streams[-1], last_word(evidence)
+    # A side stream is retried until its call ends, whatever the client's budget.
+    was_cut_short = outcome is not None and (outcome.what == "timeout" or chain.only_listens)
+    if attempts > FLOOD_ATTEMPTS:
+        yield _endless(chain, "never gives up", None)
+    elif was_cut_short and attempts >= ENDLESS_ATTEMPTS:
         # Short of a flood, it may only have a larger budget than we had time for.
-        level = None if attempts > FLOOD_ATTEMPTS else "warning"
-        message = (
-            f"While every attempt {what}, the client {'keeps on' if level else 'never gives up'}."
-        )
-        seen = f"{attempts} attempts with nothing new, and no end"
-        yield accuse(last, "retry-limit", symptom, message, "client", level=level, seen=seen)
-    elif stopped and attempts >= 2 and ending(last):
+        yield _endless(chain, "keeps on", "warning")
+    elif outcome is None or attempts < FAIR_RETRIES:
+        return
+    elif was_cut_short:
+        yield from _undecided(evidence, chain)
+    elif ending(last):
         yield Held("retry-limit", chain.surface.profile)
+
+
+def _undecided(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
+    """The client was retrying too slowly to show whether it ever stops."""
+    profile = evidence.profiles.get(chain.surface.profile)
+    # Where a client may retry for ever, it is right either way.
+    may_go_on = profile is not None and profile.levels.get("retry-limit") in ("warning", "off")
+    if not (may_go_on or chain.only_listens):
+        yield Unsure(
+            f"the client was still retrying after {chain.fruitless} attempts", "retry-limit"
+        )
+
+
+def _endless(chain: Chain, conduct: str, level: Level | None) -> Observation:
+    # The last attempt may have been cut short by us.
+    typical = chain.streams[-2]
+    if typical.delivered.fingerprints:
+        symptom, fate = "endless-on-repeats", "brings only a repeat"
+    elif ending(typical) == "clean-end":
+        symptom, fate = "endless-when-empty", "gets an empty stream"
+    elif typical.accepted:
+        symptom, fate = "endless-when-accepted", "is accepted and then dropped"
+    else:
+        symptom, fate = "endless-when-refused", "is refused"
+    message = f"While every attempt {fate}, the client {conduct}."
+    seen = f"{chain.fruitless} attempts with nothing new, and no end"
+    last = chain.streams[-1]
+    return accuse(last, "retry-limit", symptom, message, "client", level=level, seen=seen)
 
 
 def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observation]:
     """A request that the proxy or the server turned down started nothing."""
-    joins = (one for one in evidence.streams if one.accepted and not one.subscription.starts_run)
-    rejoined = {one.subscription.source: one.request.t for one in reversed(list(joins))}
+    joins = [s for s in evidence.streams if s.accepted and not s.subscription.starts_run]
+    rejoined = {join.subscription.source: join.request.t for join in reversed(joins)}
     for surface, example in {chain.surface: chain.streams[0] for chain in chains}.items():
         unanswered: dict[tuple[str, str | None], Exchange] = {}
-        for one in evidence.exchanges:
-            if evidence.role(one) or not surface.starts_run(one.request):
+        for exchange in evidence.exchanges:
+            if evidence.role(exchange) or not surface.starts_run(exchange.request):
                 continue
-            asked = one.request.url, one.request.body
+            asked = exchange.request.url, exchange.request.body
             earlier = unanswered.pop(asked, None)
             if (
                 earlier
-                and not _refused(one)
-                and (evidence.call or _is_retry(earlier, one, rejoined))
+                and not _refused(exchange)
+                and (evidence.call or _is_retry(earlier, exchange, rejoined))
             ):
-                yield _restart(example, one, bool(evidence.call) or is_prompt(earlier, one))
-            cut = ending(one) == "drop" or "cuts" in one.effects
-            if cut and not _refused(one):
+                yield _restart(
+                    example, exchange, bool(evidence.call) or is_prompt(earlier, exchange)
+                )
+            cut = ending(exchange) == "drop" or "cuts" in exchange.effects
+            if cut and not _refused(exchange):
                 yield Held("single-run", surface.profile)
-                unanswered[asked] = one
-            elif earlier and _refused(one):
+                unanswered[asked] = exchange
+            elif earlier and _refused(exchange):
                 unanswered[asked] = earlier
 
 

@@ -1,0 +1,93 @@
+"""We stopped waiting for the call. That is a hang only if it had nothing left to wait for."""
+
+from collections.abc import Iterator
+
+from stream_harness.model.jsonvalue import as_object
+from stream_harness.model.trace import Seen
+from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
+from stream_harness.rules.client.application import ViewStory
+from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending, is_stalled
+from stream_harness.rules.client.naming import with_conditions
+from stream_harness.rules.client.outcome import phrase
+from stream_harness.rules.wording import accuse, plural
+from stream_harness.wire.retry_after import retry_after
+
+# The longest default read time-out among the clients that we know.
+_LONGEST_READ_TIMEOUT = 300
+# A wait may be this many times the longest before it: doubled, with room for jitter.
+_USUAL_GROWTH = 3
+# The first waits may be too short to show a client's pace.
+_SHORT_WAIT = 0.1
+
+
+def check_timeout(story: ViewStory, timeout: Seen) -> Iterator[Observation]:
+    idle = as_object(timeout.value).get("idle")
+    chains = story.all_chains
+    streams = (stream for chain in chains for stream in chain.streams)
+    if not idle:
+        yield _still_at_work(story)
+    elif any(is_stalled(stream) and not ending(stream) for stream in streams):
+        yield _after_a_stall(story, idle)
+    elif broken := [chain for chain in chains if chain.is_broken]:
+        yield _after_a_break(story, broken[0], idle)
+    else:
+        yield _with_nothing_broken(story, idle)
+
+
+def _hang(story: ViewStory, chain: Chain, symptom: str, cause: str, idle: float) -> Violation:
+    message = f"The client hangs. {cause}, and it showed nothing more for {idle:.0f} s."
+    seen = f"{plural(len(story.items), 'item')}, then no end and no error"
+    return accuse(chain.streams[-1], "no-silent-end", symptom, message, "client", seen=seen)
+
+
+def _still_at_work(story: ViewStory) -> Observation:
+    if any(chain.fruitless >= FAIR_RETRIES for chain in story.all_chains):
+        # It was retrying to the last, which is no hang. Whether it ever stops is `retry-limit`.
+        return Held("reconnect", story.surface.profile)
+    return Unsure("the client was still making progress at the deadline")
+
+
+def _after_a_stall(story: ViewStory, idle: float) -> Observation:
+    if "timeout" not in story.call.arguments and idle < _LONGEST_READ_TIMEOUT:
+        return Unsure("a stalled stream takes longer to notice than the case had", "no-silent-end")
+    return _hang(story, story.all_chains[0], "hang-after-stall", "Its stream went silent", idle)
+
+
+def _after_a_break(story: ViewStory, chain: Chain, idle: float) -> Observation:
+    if idle < _longest_next_wait(story, chain):
+        return Unsure(f"after {idle:.0f} s the client may still have been waiting to retry")
+    how = ending(chain.streams[-1])
+    cause = f"Its last attempt met {phrase(how)}"
+    return _hang(story, chain, f"hang-after-{how}", cause, idle)
+
+
+def _longest_next_wait(story: ViewStory, chain: Chain) -> float:
+    """By how the client's waits have grown so far, and by what the server asked for."""
+    waits = [
+        story.evidence.running_time(lost.end.t, again.request.t)
+        for lost, again in chain.reconnects
+        if lost.end
+    ]
+    growth = waits[-1] / max(waits[-2], _SHORT_WAIT) if len(waits) > 1 else 0
+    own = max(waits, default=0) * max(growth, _USUAL_GROWTH)
+    # A sleep that the driver reports has been waited out already.
+    if "waits" in story.call.abilities:
+        return own
+    response = chain.streams[-1].response
+    asked = retry_after(response.headers) if response else None
+    told = max(stream.delivered.retry or 0 for stream in chain.streams) / 1000
+    return max(own, max(asked or 0, told) / float(story.call.arguments.get("speed", 1)))
+
+
+def _with_nothing_broken(story: ViewStory, idle: float) -> Observation:
+    last = story.streams[-1]
+    is_waiting = not ending(last) and not story.got_its_end
+    # A stream that stays open, rejoined with no cursor, may never show its last event.
+    is_live_only = story.surface.stays_open and story.surface.start_cursor is not None
+    rejoined_late = is_live_only and last.subscription.cursor is None
+    if is_waiting and (story.lossy or rejoined_late):
+        return Remark("A client was left waiting on an open stream whose last event it never got.")
+    if story.lossy and not ending(last):
+        return Unsure("the client may be waiting for an event that a fault changed or lost")
+    symptom = with_conditions(story, "hang")
+    return _hang(story, story.all_chains[0], symptom, "The whole stream arrived", idle)

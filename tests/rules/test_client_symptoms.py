@@ -1,0 +1,436 @@
+"""Every symptom of the client's rules on a small trace, beside a sound twin.
+
+Each function writes one trace in two ways: as the flawed client leaves it, and as a sound one does.
+"""
+
+import pytest
+
+from rules.client_kit import (
+    ClientTrace,
+    as_stream,
+    capture,
+    chat,
+    chunk,
+    envelope,
+    event,
+    event_source,
+    events,
+    run_stream,
+    thread,
+)
+from stream_harness.model.trace import Call, Header, Message, Paused, Response
+
+TWINS = []
+WHOLE = events(1, 2, 3)
+VALUES = [envelope(1), envelope(2), envelope(3)]
+DONE = envelope(4, "lifecycle", event="completed")
+THREAD = as_stream(*VALUES, DONE)
+CHUNKS = [chunk("a"), chunk("b", "stop")]
+ANSWER = as_stream(*CHUNKS) + "data: [DONE]\n\n"
+PART = "event: values\ndata: {}\nid: 1\n\n"
+
+
+def twin(*findings, **variant):
+    def register(write):
+        TWINS.append(pytest.param(write, variant, list(findings), id="+".join(findings)))
+        return write
+
+    return register
+
+
+def parsed(*values):
+    return [{"json": value} for value in values]
+
+
+def since(seq):
+    return thread().body | {"since": seq}
+
+
+def cut_after_one(**arguments):
+    return event_source(**arguments).opens(event(1)).shows(1).cut()
+
+
+@twin("delivery/misread", shown=(1, 3))
+@twin("delivery/doubled", shown=(1, 2, 2, 3))
+@twin("delivery/out-of-order", shown=(2, 1, 3))
+@twin("phantom-event/made-up", shown=(1, 2, 3, 9))
+def unbroken_stream(flawed, shown):
+    return event_source().opens(WHOLE).ends().shows(*(shown if flawed else (1, 2, 3))).finishes()
+
+
+@twin("delivery/misread@bom", fault="bom")
+@twin("delivery/misread@split", fault="fragment")
+def legal_framing(flawed, fault):
+    trace = event_source().opens(WHOLE, fault=fault).ends()
+    return trace.shows(9 if flawed else 1, 2, 3).finishes()
+
+
+@twin("delivery/misread@spaces", text=" a ")
+@twin("delivery/misread@empty-data", text="")
+@twin("delivery/misread@multiline", text="a\nb")
+@twin("delivery/misread@line-separator", text="a\u2028b")
+@twin("delivery/misread@colon", text="a: b")
+def awkward_text(flawed, text):
+    stream = "".join(f"data: {line}\n" for line in text.split("\n")) + "\n"
+    shown = [] if flawed else [{"data": text}]
+    return event_source().opens(event(1) + stream).ends().shows(1).items(*shown).finishes()
+
+
+@twin("delivery/misread")
+def hole_before_a_drop(flawed):
+    trace = event_source(reconnects=False).opens(WHOLE).cut()
+    return trace.shows(*((1, 3) if flawed else (1, 2))).raises()
+
+
+@twin("delivery/invalid-json-accepted")
+def json_over_two_lines(flawed):
+    trace = event_source().opens("data: 0\n\ndata: [1\ndata: 2]\n\n").ends().items(*parsed(0))
+    return trace.items(*parsed([12])).finishes() if flawed else trace.raises()
+
+
+@twin("delivery/raised")
+def raising(flawed):
+    trace = event_source().opens(WHOLE).ends().shows(1, 2, 3)
+    return trace.raises() if flawed else trace.finishes()
+
+
+@twin("delivery/held-back?")
+def holding_back(flawed):
+    trace = event_source().opens(event(1)).shows(1).gets(event(2)).wait(2)
+    if not flawed:
+        trace.add(Paused(0.5, 2))
+    return trace.gets(event(3)).shows(2, 3).ends().finishes()
+
+
+@twin("delivery/id-altered?")
+def id_after_a_resume(flawed):
+    trace = cut_after_one().opens(event(2), "1").ends()
+    return trace.shows(2, id="1" if flawed else "2").finishes()
+
+
+@twin("delivery/id-not-inherited", reconnects=True)
+@twin("delivery/id-not-inherited?", reconnects=False)
+def inherited_id(flawed, reconnects):
+    trace = event_source(reconnects).opens(event(1) + "event: token\ndata: word 2\n\n").ends()
+    return trace.shows(1, id="1").shows(2, id="" if flawed else "1").finishes()
+
+
+@twin("delivery/name-altered")
+def name_beside_the_data(flawed):
+    trace = chat().opens("event: part\n" + ANSWER).ends()
+    first, second = parsed(*CHUNKS)
+    return trace.items(first | {"event": "other" if flawed else "part"}, second).finishes()
+
+
+@twin("delivery/error-logged?")
+def logging(flawed):
+    trace = event_source().logs().opens(WHOLE).ends().shows(1, 2, 3)
+    return (trace.logs() if flawed else trace).finishes()
+
+
+@twin("delivery/dedup-by-number?")
+def renumbered(flawed):
+    again = VALUES[1] | {"seq": 1}
+    trace = thread().opens(as_stream(VALUES[0], again, DONE), fault="renumber")
+    shown = [VALUES[0], DONE] if flawed else [VALUES[0], again, DONE]
+    return trace.items(*shown, view="subscribe").finishes()
+
+
+@twin("delivery/view-differs")
+def accumulated_text(flawed):
+    trace = chat("text").opens(ANSWER).ends()
+    return trace.items("a" if flawed else "ab", view="text").finishes(ANSWER)
+
+
+@twin("delivery/views-interfere")
+def two_views(flawed):
+    trace = thread()
+    trace.records[0].arguments["views"] = ["values", "output"]
+    trace.opens(THREAD).items({"n": 3}, view="values")
+    return trace.items({"n": 1 if flawed else 3}, view="output").finishes(THREAD)
+
+
+@twin("final-state/stale-result")
+def final_value(flawed):
+    trace = thread("output").opens(THREAD)
+    return trace.items({"n": 2 if flawed else 3}, view="output").finishes(THREAD)
+
+
+@twin("phantom-event/empty-event", block=": hello\n\n")
+@twin("phantom-event/id-only-item?", block="id: 7\n\n")
+def block_with_no_data(flawed, block):
+    shown = [{"data": ""}] if flawed else []
+    return event_source().opens(event(1) + block).ends().shows(1).items(*shown).finishes()
+
+
+@twin("phantom-event/unfinished-event", pending="event: token\ndata: wo", data="wo")
+@twin("phantom-event/unfinished-event-empty", pending="event: token\n", data="")
+def unfinished_event(flawed, pending, data):
+    shown = [{"event": "token", "data": data}] if flawed else []
+    trace = event_source().opens(event(1) + pending).shows(1).cut().items(*shown)
+    return trace.opens(event(2), "1").ends().shows(2).finishes()
+
+
+@twin("phantom-event/reply-as-event?")
+def reply_on_a_socket(flawed):
+    call = Call("mini", "threads.stream", "langgraph-ws", arguments={"views": ["events"]})
+    trace = ClientTrace(call, url="/threads/t/stream/events")
+    trace.request(headers={"upgrade": "websocket"}).add(Response(1, trace.now, 101))
+    trace.add(Message(1, trace.now, '{"type": "success", "id": 1, "result": {}}'))
+    shown = [{"type": "success", "id": 1, "result": {}}] if flawed else []
+    return trace.items(*shown).finishes()
+
+
+@twin("dedup/shown-twice?")
+def duplicate(flawed):
+    trace = event_source().opens(events(1, 1, 2), fault="duplicate").ends()
+    return trace.shows(*((1, 1, 2) if flawed else (1, 2))).finishes()
+
+
+@twin("dedup/counted-twice")
+def duplicate_in_a_projection(flawed):
+    step = envelope(1, "custom", name="step", payload=1)
+    trace = thread("extensions:step")
+    trace.body = {"channels": ["custom", "lifecycle"]}
+    trace.opens(as_stream(step, step, DONE), fault="duplicate")
+    shown = [1, 1] if flawed else [1]
+    return trace.items(*shown, view="extensions:step").finishes(as_stream(step, DONE))
+
+
+@twin("dedup/answer-restarted", view="events", shown=parsed(CHUNKS[0], *CHUNKS))
+@twin("dedup/answer-restarted", view="text", shown=["aab"])
+def asking_again(flawed, view, shown):
+    right = ["ab"] if view == "text" else parsed(*CHUNKS)
+    trace = chat(view).opens(as_stream(CHUNKS[0])).cut().opens(ANSWER).ends()
+    return trace.items(*(shown if flawed else right), view=view).finishes(ANSWER)
+
+
+@twin("cursor-tracks/cursor-dropped", cursor=None, resent=(1, 2, 3))
+@twin("cursor-tracks/cursor-behind", cursor="1", resent=(2, 3))
+@twin("cursor-tracks/cursor-garbled", cursor="x2", resent=(3,))
+@twin("cursor-tracks/cursor-ahead", cursor="3", resent=())
+def resuming(flawed, cursor, resent):
+    if not flawed:
+        cursor, resent = "2", (3,)
+    trace = event_source().opens(events(1, 2) + "id: 3\n").shows(1, 2).cut()
+    trace.opens(events(*resent, 4), cursor).ends().shows(*resent, 4)
+    return trace.finishes(events(1, 2, 3, 4))
+
+
+@twin("cursor-tracks/cursor-absent?")
+def replay_in_a_capture(flawed):
+    trace = capture().opens(event(1)).cut()
+    return (trace.opens(WHOLE) if flawed else trace.opens(events(2, 3), "1")).ends()
+
+
+@twin("cursor-tracks/cursor-ahead", wait=0)
+@twin("cursor-tracks/cursor-jumped?", wait=60)
+def number_in_a_capture(flawed, wait):
+    trace = capture(method="POST", url=thread().url, body=thread().body)
+    trace.opens(as_stream(VALUES[0])).cut().gets(as_stream(VALUES[1]), "sent").wait(wait)
+    return trace.opens(body=since(2 if flawed else 1))
+
+
+@twin("cursor-tracks/cursor-ahead")
+def number_past_an_event(flawed):
+    rest = [*VALUES[2 if flawed else 1 :], DONE]
+    trace = thread().opens(as_stream(VALUES[0])).cut()
+    trace.opens(as_stream(*rest), body=since(rest[0]["seq"] - 1))
+    return trace.items(VALUES[0], *rest, view="subscribe").finishes(THREAD)
+
+
+@twin("cursor-tracks/stale-after-renumber?")
+def old_number(flawed):
+    sent = [VALUES[2], VALUES[0]]
+    trace = thread().opens(as_stream(*sent), fault="renumber").cut()
+    trace.opens(as_stream(DONE), body=since(3 if flawed else 1))
+    return trace.items(*sent, DONE, view="subscribe").finishes()
+
+
+@twin("cursor-tracks/subscription-changed")
+def filter_on_a_resume(flawed):
+    trace = run_stream()
+    filtered = f"{trace.url}?stream_mode=values"
+    trace.opens(PART, url=filtered).cut().items({"event": "values", "json": {}}, view="parts")
+    return trace.opens(cursor="1", url=None if flawed else filtered).ends().finishes(PART)
+
+
+@twin("cursor-reset/old-cursor-kept", kept="1")
+@twin("cursor-reset/own-cursor-kept", kept="0")
+def empty_id(flawed, kept):
+    trace = event_source().opens(event(1) + "id:\n\n", "0").shows(1).cut("eof").logs()
+    return trace.opens(event(2), kept if flawed else None).ends().shows(2).finishes()
+
+
+@twin("cursorless-warning/silent?")
+def no_cursor(flawed):
+    trace = event_source().opens("event: token\ndata: word 1\n\n").shows(1).cut()
+    return (trace if flawed else trace.logs()).opens(event(2)).ends().shows(2).finishes()
+
+
+@twin("reconnect/gave-up:drop", how="fin")
+@twin("reconnect/gave-up:clean-end", how="eof")
+def giving_up(flawed, how):
+    trace = event_source(reconnects=flawed).opens(event(1)).shows(1)
+    return trace.cut(how).raises()
+
+
+@twin("reconnect/gave-up:5xx")
+def giving_up_at_a_refusal(flawed):
+    return run_stream().opens(PART).cut().refused(503 if flawed else 404, "1").raises()
+
+
+@twin("reconnect/gave-up:odd-id")
+def id_outside_ascii(flawed):
+    return event_source(reconnects=flawed).opens("id: é\ndata: a\n\n").cut().raises()
+
+
+@twin("reconnect/budget-not-renewed")
+def many_cuts(flawed):
+    trace = cut_after_one().opens(event(2), "1").cut().opens(event(3), "2").cut().shows(2, 3)
+    return trace.raises() if flawed else trace.opens(cursor="3").ends().finishes()
+
+
+@twin("no-silent-end/partial-after-drop", how="fin", refusals=0)
+@twin("no-silent-end/partial-after-clean-end", how="eof", refusals=0)
+@twin("no-silent-end/partial-after-refusal", how="fin", refusals=1)
+@twin("no-silent-end/partial-after-retries", how="fin", refusals=2)
+def ending_short(flawed, how, refusals):
+    trace = event_source(reconnects=flawed).opens(event(1)).shows(1).cut(how)
+    trace.refused(404, "1", refusals)
+    return trace.finishes(WHOLE) if flawed else trace.raises()
+
+
+@twin("no-silent-end/partial-after-timeout")
+def ending_at_a_timeout(flawed):
+    trace = event_source(False, timeout=1).opens(event(1)).shows(1).fault("stall").wait(1)
+    return trace.ends("client", "fin").finishes(WHOLE) if flawed else trace.ends("client").raises()
+
+
+@twin("no-silent-end/partial-after-drop")
+def ending_short_with_no_witness(flawed):
+    trace = chat().opens(as_stream(CHUNKS[0])).items(*parsed(CHUNKS[0])).cut()
+    return trace.finishes() if flawed else trace.raises()
+
+
+@twin("no-silent-end/quit-early")
+def quitting(flawed):
+    shown = (1,) if flawed else (1, 2, 3)
+    return event_source().opens(events(*shown)).shows(*shown).ends("client").finishes(WHOLE)
+
+
+@twin("no-silent-end/stale-after-hook", view="output", shown={"n": 1})
+@twin("no-silent-end/ended-after-hook?", view="subscribe", shown=VALUES[0])
+def error_hook(flawed, view, shown):
+    trace = thread(view).opens(as_stream(VALUES[0])).cut().refused(401).logs("hook")
+    return trace.items(shown, view=view).finishes(THREAD) if flawed else trace.raises()
+
+
+@twin("no-silent-end/hang")
+def hanging(flawed):
+    trace = event_source().opens(WHOLE).ends().shows(1, 2, 3)
+    return trace.hangs() if flawed else trace.finishes()
+
+
+@twin("no-silent-end/hang-after-drop", refusals=0)
+@twin("no-silent-end/hang-after-404", refusals=2)
+def hanging_after_a_break(flawed, refusals):
+    trace = cut_after_one().refused(404, "1", refusals, waits=1)
+    return trace.hangs(20) if flawed else trace.refused(404, "1").raises()
+
+
+@twin("no-silent-end/hang-after-stall")
+def hanging_at_a_stall(flawed):
+    trace = event_source(False, timeout=1).opens(event(1)).shows(1).fault("stall")
+    return trace.hangs() if flawed else trace.wait(1).ends("client", "fin").raises()
+
+
+@twin("backoff/absent-when-refused", wait=0, headers={})
+@twin("backoff/absent-when-refused", wait=0, headers={"retry-after": "Sun, 06 Nov 2044 08:49 GMT"})
+@twin("backoff/flat-when-refused?", wait=1, headers={})
+def waits_under_refusals(flawed, wait, headers):
+    trace = capture().opens(event(1)).cut()
+    for attempt in range(6):
+        trace.refused(503, "1", waits=wait if flawed else 0.2 * 2**attempt, headers=headers)
+    return trace
+
+
+@twin("backoff/absent-when-accepted", wait=0)
+@twin("backoff/flat-when-accepted?", wait=1)
+def waits_under_drops(flawed, wait):
+    trace = capture().opens(event(1)).cut()
+    for attempt in range(6):
+        trace.wait(wait if flawed else 0.2 * 2**attempt).opens(cursor="1").cut()
+    return trace
+
+
+@twin("backoff/absent-when-refused")
+def same_question_under_refusals(flawed):
+    trace = capture(method="POST", url=chat().url, body=chat().body)
+    for attempt in range(6):
+        trace.refused(429, waits=0 if flawed else 0.2 * 2**attempt)
+    return trace
+
+
+@twin("retry-after/ignored?", headers={"retry-after": "5"})
+def retry_after(flawed, headers):
+    trace = capture().refused(429, headers=headers).wait(1 if flawed else 5)
+    return trace.opens(WHOLE).ends()
+
+
+@twin("retry-limit/endless-when-refused?", sent=None)
+@twin("retry-limit/endless-when-accepted?", sent="")
+@twin("retry-limit/endless-when-empty?", sent="", how="eof")
+@twin("retry-limit/endless-on-repeats?", sent=event(1))
+def retrying(flawed, sent, how="fin"):
+    trace = event_source().opens("retry: 1\n" + event(1)).shows(1).cut()
+    for _ in range(20 if flawed else 5):
+        if sent is None:
+            trace.refused(503, "1")
+        else:
+            trace.opens(sent, "1").cut(how)
+    return trace.hangs(None) if flawed else trace.raises()
+
+
+@twin("single-run/run-restarted", wait=0)
+@twin("single-run/run-repeated?", wait=60)
+def posting_again(flawed, wait):
+    trace = capture(method="POST", url="/threads/t/runs/stream", body={"assistant_id": "a"})
+    trace.opens().cut().wait(wait)
+    return trace.opens(body=None if flawed else {"assistant_id": "b"})
+
+
+@pytest.mark.parametrize(("write", "variant", "findings"), TWINS)
+def test_the_flawed_client_is_accused_and_its_twin_is_not(write, variant, findings):
+    assert write(True, **variant).findings() == findings
+    sound = write(False, **variant)
+    assert sound.findings() == []
+    assert sound.judgement().held
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        pytest.param(cut_after_one().refused(503, "1", 2, waits=9).hangs(20), id="long-waits"),
+        pytest.param(
+            cut_after_one().refused(503, "1", headers={"retry-after": "30"}).hangs(20), id="asked"
+        ),
+        pytest.param(event_source().opens(event(1)).shows(1).hangs(None), id="in-progress"),
+        pytest.param(event_source().opens(event(1)).fault("stall").hangs(), id="stalled"),
+        pytest.param(event_source().opens(event(1)).shows(1), id="no-last-word"),
+        pytest.param(cut_after_one().finishes(), id="no-witness-and-no-known-end"),
+        pytest.param(
+            event_source().opens(events(1, 3)).ends().shows(1, 3).finishes(WHOLE), id="never-sent"
+        ),
+        pytest.param(
+            event_source(timeout=1).opens().wait(1).ends("client", "fin").raises(), id="starved"
+        ),
+    ],
+)
+def test_what_cannot_be_judged_is_a_doubt(trace):
+    assert trace.findings() == ["doubt"]
+
+
+def test_a_second_capture_with_no_times_may_be_of_a_new_reader():
+    trace = capture().add(Header(1, timed=False)).opens(events(1, 2)).ends("unknown", "fin")
+    assert trace.opens(events(8, 9)).findings() == ["cursor-tracks/cursor-absent?"]
