@@ -26,8 +26,9 @@ with atheris.instrument_imports(["stream_harness"]) if __name__ == "__main__" el
     from stream_harness.model.errors import HarnessError, LimitError, UsageError
     from stream_harness.model.settings import Settings
     from stream_harness.traces.redaction import Redactor
-    from stream_harness.wire.http import RequestParser, ResponseParser
+    from stream_harness.wire.http import RequestParser
     from stream_harness.wire.inflate import Inflater
+    from stream_harness.wire.responses import ResponseParser
     from stream_harness.wire.sse import SseParser
     from stream_harness.wire.websocket import FrameError, PacketParser
 

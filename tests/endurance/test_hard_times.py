@@ -47,8 +47,8 @@ async def test_bad_upstreams_harm_only_their_own_connections(faults):
         assert [by for by, _ in it.ends] == ["server"] * 4
 
 
-@pytest.mark.parametrize("descriptors", [40, 41])
-def test_running_out_of_descriptors_is_said_and_blames_nobody(tmp_path, descriptors):
+@pytest.mark.parametrize(("descriptors", "accept"), [(40, "text/event-stream"), (41, "*/*")])
+def test_running_out_of_descriptors_is_said_and_blames_nobody(tmp_path, descriptors, accept):
     """A stream takes two, so one limit runs out at a client's socket and one at an upstream's."""
 
     def limit():
@@ -61,7 +61,7 @@ def test_running_out_of_descriptors_is_said_and_blames_nobody(tmp_path, descript
         for number in range(25):
             client = held.enter_context(socket.create_connection(("127.0.0.1", port), 10))
             with suppress(ConnectionError):
-                client.sendall(get(f"/idle/{number}"))
+                client.sendall(get(f"/idle/{number}", accept=accept))
                 client.recv(1)
         assert proxy.stop() == 3
     assert "ulimit -n" in proxy.out

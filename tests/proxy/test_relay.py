@@ -113,7 +113,7 @@ async def test_gzip_is_relayed_as_it_is_and_recorded_decompressed():
 
 
 async def test_an_encoding_that_cannot_be_read_is_marked_missing():
-    async with rig(sized(b"\x01\x02", "Content-Encoding: br")) as it:
+    async with rig(sized(b"\x01\x02", "Content-Encoding: compress")) as it:
         assert (await it.fetch()).wire == b"\x01\x02"
     assert [missing.what for missing in it.all(Missing)] == ["body"]
 

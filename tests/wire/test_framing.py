@@ -11,9 +11,9 @@ from stream_harness.wire.http import (
     RequestEnd,
     RequestHead,
     RequestParser,
-    ResponseParser,
 )
 from stream_harness.wire.inflate import PIECE_BYTES, InflateError, Inflater
+from stream_harness.wire.responses import ResponseParser
 from stream_harness.wire.websocket import (
     BINARY,
     PING,

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_harness.faults.actions import Action, Fire, Send, Wait
-from stream_harness.wire.http import encode_chunk
+from stream_harness.wire.chunks import encode_chunk
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_header
 

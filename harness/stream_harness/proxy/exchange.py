@@ -1,79 +1,43 @@
 """One request and its response, from the client's first byte to the End record."""
 
 import asyncio
-import errno
 import json
-import os
-import ssl
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal
-
-from msgspec import Struct
 
 from stream_harness.faults.actions import Answer, Close
-from stream_harness.faults.aiming import RequestFaults, Schedule
+from stream_harness.faults.aiming import RequestFaults
+from stream_harness.faults.base import Trigger
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.pipeline import Pipeline
-from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import LimitError
-from stream_harness.model.trace import Ending, FaultSpec, Missing, Recorder, Request, Response
-from stream_harness.protocols.registry import Profiles
+from stream_harness.model.trace import Ending, Missing, Request, Response
 from stream_harness.proxy import heads
-from stream_harness.proxy.delivery import ResponseSender
-from stream_harness.proxy.links import UpstreamLink
-from stream_harness.proxy.relays import EncodedRelay, FaultedRelay, HeldRelay, Relay, SocketRelay
-from stream_harness.proxy.upstream import Upstream
+from stream_harness.proxy.dialing import dial, ending_for
+from stream_harness.proxy.faulted_relays import FaultedRelay, SocketRelay
+from stream_harness.proxy.links import DownstreamLink, UpstreamLink
+from stream_harness.proxy.relays import EncodedRelay, HeldRelay, PlainRelay, is_readable
+from stream_harness.proxy.sender import Relay, ResponseSender
+from stream_harness.proxy.site import Site
+from stream_harness.wire.chunks import LAST_CHUNK, encode_chunk
+from stream_harness.wire.formats import SSE_FORMAT, format_of
 from stream_harness.wire.http import (
-    LAST_CHUNK,
     RequestHead,
     ResponseHead,
-    ResponseParser,
-    encode_chunk,
+    content_codings,
     is_chunked,
+    transfer_codings,
 )
-
-if TYPE_CHECKING:
-    from stream_harness.proxy.client import ClientLink
+from stream_harness.wire.responses import ResponseParser
 
 # A request up to this size is read whole, so that faults can be aimed by its body.
 MAX_HELD_REQUEST_BYTES = 4 << 20
 # Well under any server's keep-alive, so that a request never meets a closing socket.
 _MAX_SPARE_SECONDS = 1
-_OUR_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL)
-
-
-ExtraFaults = Callable[[Request], Sequence[FaultSpec]]
-
-
-class Site(Struct):
-    """What the exchanges of one proxy share."""
-
-    upstream: Upstream
-    recorder: Recorder
-    schedule: Schedule
-    profiles: Profiles
-    reader: str
-    clients: "set[ClientLink]"
-    extra_faults: ExtraFaults | None = None
-    breaks_sockets: bool = True
-    closed: bool = False
-
-    def schedule_for(self, request: Request, websocket: bool) -> Schedule:
-        if websocket and not self.breaks_sockets:
-            return Schedule()
-        if not (self.extra_faults and (specs := self.extra_faults(request))):
-            return self.schedule
-        # These last only as long as their request, so hours of them take no memory.
-        schedule = Schedule()
-        extra = [self.schedule.number(spec, build_fault(spec)) for spec in specs]
-        schedule.armed = self.schedule.armed + extra
-        return schedule
 
 
 class ProxiedExchange(ResponseSender):
     """The half that talks to the upstream, and chooses the relay for its response."""
 
-    def __init__(self, site: Site, client: "ClientLink", head: RequestHead, url: str) -> None:
+    def __init__(self, site: Site, client: DownstreamLink, head: RequestHead, url: str) -> None:
         super().__init__(client, head)
         self.request_complete = False
         self._site = site
@@ -95,7 +59,7 @@ class ProxiedExchange(ResponseSender):
             if len(self._unsent) > MAX_HELD_REQUEST_BYTES:
                 self._begin()
         elif not self.request_complete:
-            self._send(encode_chunk(data) if is_chunked(self.head.fields) else data)
+            self._send_body(data)
         elif isinstance(self.relay, SocketRelay):
             if self._link:
                 self._link.write(data)
@@ -111,40 +75,55 @@ class ProxiedExchange(ResponseSender):
             self._send(LAST_CHUNK)
 
     def _begin(self) -> None:
-        site, head, whole = self._site, self.head, self.request_complete
-        journal = self.begin(site.recorder)
+        """Records the request, and sends it on as its faults leave it, unless one answers it."""
+        site, head, journal = self._site, self.head, self.begin(self._site.recorder)
         body = bytes(self._unsent)
         self._unsent.clear()
-        text = body.decode(errors="replace") if whole else None
-        request = Request(
-            journal.conn, journal.now(), head.method, self._url, head.fields, text, site.reader
-        )
-        journal.add(request)
-        if not whole:
-            cause = f"the request's body is over {MAX_HELD_REQUEST_BYTES >> 20} MiB"
-            journal.add(Missing(journal.conn, "request", cause))
-            body = encode_chunk(body) if is_chunked(head.fields) else body
+        asked = request = self._record_request(body)
         schedule = site.schedule_for(request, head.websocket)
         if schedule.armed:
             self._plan = RequestFaults(schedule, request, site.profiles)
             if answered := self._plan.answer():
-                journal.fired(answered[0])
-                self.answer(answered[1], Close("eof"))
+                fire, answer = answered
+                journal.fired(fire)
+                self.answer(answer, Close("eof"))
                 return
             fires, request = self._plan.rewrite()
             for fire in fires:
                 journal.fired(fire)
-            if request.body is not None and request.body != text:
-                body = request.body.encode()
-        self._send(heads.request_head(head, request, site.upstream, len(body) if whole else None))
-        self._send(body)
-        spare, self.client.spare = self.client.spare, None
-        if spare and not spare.transport.is_closing():
-            if self.loop.time() - spare.idle_since < _MAX_SPARE_SECONDS:
-                self.connected(spare)
-                return
-            spare.transport.abort()
-        self._connecting = self.loop.create_task(self._connect())
+        if request.body is not None and request.body != asked.body:
+            body = request.body.encode()
+        # A body with a transfer coding of its own can only go in chunks.
+        if self.request_complete and not transfer_codings(head.fields):
+            self._send(heads.request_head(head, request, site.upstream, len(body)) + body)
+        else:
+            self._send(heads.request_head(head, request, site.upstream, None))
+            self._send_body(body)
+            if self.request_complete:
+                self._send(LAST_CHUNK)
+        self._find_link()
+
+    def _record_request(self, body: bytes) -> Request:
+        journal, head = self.journal, self.head
+        text = body.decode(errors="replace") if self.request_complete else None
+        request = Request(
+            journal.conn,
+            journal.now(),
+            head.method,
+            self._url,
+            head.fields,
+            text,
+            self._site.reader,
+        )
+        journal.add(request)
+        if text is None:
+            cause = f"the request's body is over {MAX_HELD_REQUEST_BYTES >> 20} MiB"
+            journal.add(Missing(journal.conn, "request", cause))
+        return request
+
+    def _send_body(self, data: bytes) -> None:
+        if data:
+            self._send(encode_chunk(data) if is_chunked(self.head.fields) else data)
 
     def _send(self, data: bytes) -> None:
         if self._link:
@@ -152,36 +131,24 @@ class ProxiedExchange(ResponseSender):
         elif not self._parser.stopped:
             self._unsent += data
 
+    def _find_link(self) -> None:
+        spare, self.client.spare = self.client.spare, None
+        if spare and not spare.transport.is_closing():
+            is_fresh = self.loop.time() - spare.idle_since < _MAX_SPARE_SECONDS
+            needs_tunnel = self.head.websocket and self._site.upstream.via
+            if is_fresh and not needs_tunnel:
+                self.connected(spare)
+                return
+            spare.transport.abort()
+        self._connecting = self.loop.create_task(self._connect())
+
     async def _connect(self) -> None:
         upstream = self._site.upstream
         try:
-            # With no descriptor to spare after this one, the loop would drop new clients unsaid.
-            for spare in os.pipe():
-                os.close(spare)
-            transport, _ = await self.loop.create_connection(
-                lambda: UpstreamLink(self),
-                upstream.address,
-                upstream.port,
-                ssl=upstream.ssl,
-                server_hostname=upstream.host if upstream.ssl else None,
-            )
+            await dial(upstream, lambda: UpstreamLink(self), self.head.websocket)
         except OSError as error:
-            upstream.address = upstream.host
             self._connecting = None
-            self.guard(self._unreachable, error)
-        else:
-            if upstream.address == upstream.host and (peer := transport.get_extra_info("peername")):
-                upstream.address = peer[0]
-
-    def _unreachable(self, error: OSError) -> None:
-        name = self._site.upstream.name
-        if isinstance(error, ssl.SSLCertVerificationError):
-            self._fail("server", f"the certificate of {name} is refused: {error.verify_message}")
-        elif error.errno in _OUR_ERRORS and not isinstance(error, ssl.SSLError):
-            advice = "; raise `ulimit -n`" if error.errno == errno.EMFILE else ""
-            self._fail("proxy", f"the proxy cannot open a socket: {error.strerror}{advice}")
-        else:
-            self._fail("server", f"cannot connect to {name}: {str(error) or type(error).__name__}")
+            self.guard(self._fail, ending_for(error, upstream))
 
     def connected(self, link: UpstreamLink) -> None:
         self._connecting = None
@@ -196,8 +163,10 @@ class ProxiedExchange(ResponseSender):
     def from_upstream(self, data: bytes) -> None:
         parser = self._parser
         body = parser.feed(data)
-        if self.relay is None and parser.head:
-            self._on_head(parser.head)
+        if self.relay is None:
+            self._pass_on_interim()
+            if parser.head:
+                self._on_head(parser.head)
         if body and self.relay and not self.closing:
             self.relay.feed(body)
         if parser.stopped and not self.closing:
@@ -209,9 +178,17 @@ class ProxiedExchange(ResponseSender):
                 self._keep_link()
                 self._upstream_ended(Close("eof", "server"))
 
+    def _pass_on_interim(self) -> None:
+        for head in self._parser.interim:
+            # We have sent our own 100, and HTTP/1.0 has no interim responses.
+            if head.status != 100 and self.head.reads_chunks:
+                headers = heads.response_headers(head, self._url, self._site.upstream)
+                self.client.write(heads.encode_response_head(head, headers))
+        self._parser.interim.clear()
+
     def upstream_lost(self, error: Exception | None) -> None:
-        how: Ending = "rst" if error else "eof" if self._parser.ends_at_close else "fin"
-        self._upstream_ended(Close(how, "server"))
+        closed: Ending = "eof" if self._parser.ends_at_close else "fin"
+        self._upstream_ended(Close("rst" if error else closed, "server"))
 
     def _upstream_ended(self, close: Close) -> None:
         self._parser.stopped = True
@@ -221,7 +198,8 @@ class ProxiedExchange(ResponseSender):
         if self.relay:
             self.relay.finish(close)
         else:
-            self._fail("server", close.detail or "the upstream closed the connection unanswered")
+            detail = close.detail or "the upstream closed the connection unanswered"
+            self._fail(Close("error", "server", detail=detail))
 
     def _keep_link(self) -> None:
         link = self._link
@@ -245,7 +223,8 @@ class ProxiedExchange(ResponseSender):
 
     def _on_head(self, head: ResponseHead) -> None:
         if head.status == 101 and not self.head.websocket:
-            self._fail("server", "malformed HTTP: an upgrade that was not asked for")
+            detail = "malformed HTTP: an upgrade that was not asked for"
+            self._fail(Close("error", "server", detail=detail))
             return
         if self._plan:
             response = Response(self.journal.conn, self.journal.now(), head.status, head.fields)
@@ -257,61 +236,70 @@ class ProxiedExchange(ResponseSender):
 
     def _open(self, head: ResponseHead) -> Relay:
         """Delivers the head, and starts the relay that the body needs."""
-        plan, has_body = self._plan, self._parser.has_body
-        encoding = head.fields.get("content-encoding", "identity").lower()
-        media_type = head.fields.get("content-type", "").partition(";")[0].strip().lower()
-        surface = plan.surface if plan else None
-        transport: Transport = "bytes"
-        if media_type == "text/event-stream":
-            transport = "sse"
-        elif surface and surface.transport == "ndjson":
-            transport = "ndjson"
-        readable = has_body and 200 <= head.status < 300 and encoding in ("identity", "gzip")
-        triggers = plan.body_triggers(transport) if plan and readable else []
-        without = (b"content-length", b"content-encoding") if triggers else ()
-        headers = heads.response_headers(head, self._url, self._site.upstream, without)
-        sized = not has_body or ("content-length" in head.fields and not triggers)
-        self.respond(head, headers, sized=sized)
-        relay: Relay
-        if head.status == 101:
-            relay = SocketRelay(self, Pipeline(surface, "websocket", "frames"), plan)
-        elif triggers:
-            pipeline = Pipeline(surface, transport, "chunks" if self.chunked else "none")
-            relay = FaultedRelay(self, pipeline, gzip=encoding == "gzip")
-            relay.attach(triggers)
-        elif has_body and encoding != "identity":
-            relay = EncodedRelay(self, encoding)
-        else:
-            self.relay = Relay(self)
-            return self.relay
-        self.relay = relay
+        if head.status != 101:
+            self.relay = relay = self._open_body(head)
+            self.resume()
+            return relay
+        self.respond(head, heads.response_headers(head, self._url, self._site.upstream), sized=True)
+        surface = self._plan.surface if self._plan else None
+        self.relay = relay = SocketRelay(self, Pipeline(surface, "websocket", "frames"), self._plan)
         self.resume()
-        if self._early and head.status == 101:
+        if self._early:
             early, self._early = self._early, b""
             self.from_client(early)
             self.regulate()
         return relay
 
+    def _open_body(self, head: ResponseHead) -> Relay:
+        has_body, plan = self._parser.has_body, self._plan
+        of_content = content_codings(head.fields) if has_body else []
+        of_transfer = transfer_codings(head.fields) if has_body else []
+        codings = of_content + of_transfer
+        readable = has_body and is_readable(codings)
+        transport = self._transport_of(head)
+        triggers: list[Trigger] = []
+        if plan and readable and 200 <= head.status < 300:
+            triggers = plan.body_triggers(transport)
+        # A client of HTTP/1.0 knows no transfer codings.
+        if triggers or (readable and of_transfer and not self.head.reads_chunks):
+            stale = (b"content-length", b"content-encoding") if codings else (b"content-length",)
+            headers = heads.response_headers(head, self._url, self._site.upstream, stale)
+            self.respond(head, headers, sized=False)
+            surface = plan.surface if plan else None
+            pipeline = Pipeline(surface, transport, "chunks" if self.chunked else "none")
+            relay = FaultedRelay(self, pipeline, codings)
+            relay.attach(triggers)
+            return relay
+        headers = heads.response_headers(head, self._url, self._site.upstream)
+        sized = not has_body or "content-length" in head.fields
+        self.respond(head, headers, sized=sized, codings=of_transfer)
+        return EncodedRelay(self, codings) if codings else PlainRelay(self)
+
+    def _transport_of(self, head: ResponseHead) -> Transport:
+        if format_of(head.fields.get("content-type", "")) is SSE_FORMAT:
+            return "sse"
+        surface = self._plan.surface if self._plan else None
+        return "ndjson" if surface and surface.transport == "ndjson" else "bytes"
+
     def regulate(self) -> None:
         """Reads from each side only while the other keeps up."""
-        if self.client.exchange is not self:
+        if not self.is_current:
             return
         link = self._link
         if link:
             link.read(not (self.client.blocked or (self.relay and self.relay.full)))
-        backlog = (
-            link.blocked if link else self.begun and len(self._unsent) > MAX_HELD_REQUEST_BYTES
-        )
+            backlog = link.blocked
+        else:
+            backlog = self.begun and len(self._unsent) > MAX_HELD_REQUEST_BYTES
         self.client.read(not (backlog or self.client.waiting or self._early))
 
     def release(self) -> None:
         if self._plan:
             self._plan.release()
 
-    def _fail(self, by: Literal["server", "proxy"], detail: str) -> None:
-        close = Close("error", by, detail=detail)
+    def _fail(self, close: Close) -> None:
         if not self.closing:
-            body = json.dumps({"detail": f"stream-harness: {detail}"}).encode()
+            body = json.dumps({"detail": f"stream-harness: {close.detail}"}).encode()
             self.answer(Answer(502, {"content-type": "application/json"}, body), close)
 
     def crash(self, error: Exception) -> None:

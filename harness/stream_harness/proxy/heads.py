@@ -1,5 +1,6 @@
 """The heads that the proxy writes."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from stream_harness.faults.actions import Answer
@@ -12,6 +13,8 @@ from stream_harness.wire.http import (
     encode_head,
     fields_of,
     is_chunked,
+    tokens_of,
+    transfer_codings,
 )
 
 _HOP_BY_HOP = frozenset(
@@ -22,8 +25,16 @@ _NOT_FORWARDED = _HOP_BY_HOP | frozenset(
     b"host content-length expect proxy-authorization sec-websocket-extensions".split()
 )
 _UPGRADE = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
-CHUNKED = (b"Transfer-Encoding", b"chunked")
 CLOSING = (b"Connection", b"close")
+
+
+def chunked(codings: Sequence[str] = ()) -> tuple[bytes, bytes]:
+    return b"Transfer-Encoding", ", ".join([*codings, "chunked"]).encode()
+
+
+def _named_in_connection(fields: dict[str, str]) -> set[bytes]:
+    """These headers are for one hop only. The length stays, since it frames the body."""
+    return {name.encode() for name in tokens_of(fields, "connection")} - {b"content-length"}
 
 
 def request_head(
@@ -31,23 +42,30 @@ def request_head(
 ) -> bytes:
     """The client's head, with what faults changed in `request`. No size: the body is to come."""
     headers: Headers = [(b"Host", upstream.authority)]
+    left_out = _NOT_FORWARDED | _named_in_connection(head.fields)
     for name, value in _changed(head, request.headers):
-        lower = name.lower()
-        if lower == b"accept-encoding":
-            # Only gzip can be recorded.
-            offers = [offer for offer in value.split(b",") if b"gzip" in offer.lower()]
-            headers.append((name, offers[0].strip() if offers else b"identity"))
-        elif lower not in _NOT_FORWARDED:
-            headers.append((name, value))
+        if name.lower() not in left_out:
+            is_offer = name.lower() == b"accept-encoding"
+            headers.append((name, _gzip_or_nothing(value) if is_offer else value))
+    length = head.fields.get("content-length")
     if head.websocket:
         headers += _UPGRADE
     elif body_size is None:
-        length = head.fields.get("content-length")
-        headers.append((b"Content-Length", length.encode()) if length else CHUNKED)
-    elif body_size or "content-length" in head.fields or is_chunked(head.fields):
+        codings = transfer_codings(head.fields)
+        headers.append((b"Content-Length", length.encode()) if length else chunked(codings))
+    elif body_size or length or is_chunked(head.fields):
         headers.append((b"Content-Length", b"%d" % body_size))
-    line = f"{head.method} {upstream.target(request.url)} HTTP/1.1"
-    return encode_head(line.encode("latin-1"), headers)
+    target = upstream.target(request.url).encode("latin-1")
+    if forwarder := upstream.forwarder(head.websocket):
+        target = b"http://" + upstream.authority + target
+        headers += forwarder.headers
+    return encode_head(b"%b %b HTTP/1.1" % (head.method.encode(), target), headers)
+
+
+def _gzip_or_nothing(offers: bytes) -> bytes:
+    """Every server that compresses has gzip, so a trace need not depend on the client's choice."""
+    gzip = [offer.strip() for offer in offers.split(b",") if b"gzip" in offer.lower()]
+    return gzip[0] if gzip else b"identity"
 
 
 def _changed(head: RequestHead, fields: dict[str, str]) -> Headers:
@@ -62,13 +80,14 @@ def response_headers(
     head: ResponseHead, url: str, upstream: Upstream, without: tuple[bytes, ...] = ()
 ) -> Headers:
     headers: Headers = []
+    left_out = _HOP_BY_HOP.union(without, _named_in_connection(head.fields))
     for name, value in head.headers:
         lower = name.lower()
         if lower in (b"location", b"content-location"):
             redirect = 300 <= head.status < 400
             moved = upstream.relocate(value.decode("latin-1"), url, redirect=redirect)
             headers.append((name, moved.encode("latin-1", "replace")))
-        elif lower not in _HOP_BY_HOP and lower not in without:
+        elif lower not in left_out:
             headers.append((name, value))
     return headers + _UPGRADE if head.status == 101 else headers
 

@@ -3,17 +3,50 @@
 import asyncio
 import socket
 import struct
-from typing import TYPE_CHECKING, cast
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol, cast
 
-if TYPE_CHECKING:
-    from stream_harness.proxy.exchange import ProxiedExchange
+from stream_harness.model.trace import Ending
+from stream_harness.proxy.journal import Party
+from stream_harness.wire.http import RequestPart
 
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 
+class LinkUser(Protocol):
+    """What a socket tells the exchange that is using it."""
+
+    request_complete: bool
+    responded: bool
+
+    def from_client(self, data: bytes) -> None: ...
+
+    def request_end(self) -> None: ...
+
+    def connected(self, link: "UpstreamLink") -> None: ...
+
+    def from_upstream(self, data: bytes) -> None: ...
+
+    def upstream_lost(self, error: Exception | None) -> None: ...
+
+    def regulate(self) -> None: ...
+
+    def resume(self) -> None: ...
+
+    def later(self, seconds: float, step: Callable[[], object]) -> None: ...
+
+    def guard(self, step: Callable[..., object], *arguments: Any) -> None: ...
+
+    def abandon(self, by: Party, how: Ending, detail: str = "") -> None: ...
+
+    def crash(self, error: Exception) -> None: ...
+
+
 class Link(asyncio.Protocol):
     transport: asyncio.Transport
-    exchange: "ProxiedExchange | None" = None
+    exchange: LinkUser | None = None
     # Whether the peer is behind with its reading.
     blocked = False
     _reading = True
@@ -54,7 +87,7 @@ class Link(asyncio.Protocol):
 class UpstreamLink(Link):
     idle_since = 0.0
 
-    def __init__(self, exchange: "ProxiedExchange") -> None:
+    def __init__(self, exchange: LinkUser) -> None:
         self._first = exchange
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -75,3 +108,17 @@ class UpstreamLink(Link):
     def connection_lost(self, exc: Exception | None) -> None:
         if exchange := self.exchange:
             exchange.guard(exchange.upstream_lost, exc)
+
+
+class DownstreamLink(Link, ABC):
+    """The client's socket, which outlasts each of its exchanges."""
+
+    def __init__(self) -> None:
+        # Parts of requests that were sent before their turn.
+        self.waiting: deque[RequestPart] = deque()
+        # The last exchange's connection to the upstream, if it can carry another.
+        self.spare: UpstreamLink | None = None
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Hands on the parts that have come, as far as the exchange under way allows."""

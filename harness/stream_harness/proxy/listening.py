@@ -6,11 +6,14 @@ from contextlib import suppress
 from ipaddress import ip_address
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from stream_harness.model.errors import InputError
 
 _LISTENERS_ON_AN_ADDRESS = 1000
 _listeners = count()
+# Nobody can register a name under these.
+_RESERVED_DOMAINS = (".localhost", ".localdomain", ".internal", ".test", ".example", ".invalid")
 
 
 def roomy_loopback() -> str:
@@ -24,6 +27,19 @@ def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host.lower() == "localhost"
+
+
+def could_be_rebound(host_header: str, upstream_host: str) -> bool:
+    """Whether a stranger's page could have got here, by pointing its own name at loopback."""
+    try:
+        name = urlsplit(f"//{host_header}").hostname or ""
+    except ValueError:
+        return True
+    with suppress(ValueError):
+        ip_address(name)
+        return False
+    name = name.removesuffix(".")
+    return "." in name and not name.endswith(_RESERVED_DOMAINS) and name != upstream_host
 
 
 def server_context(certificate: Path, key: Path | None) -> ssl.SSLContext:

@@ -6,7 +6,7 @@ from math import inf
 from time import monotonic
 
 from stream_harness.faults.actions import Action, Close, Fire, Send, Wait
-from stream_harness.proxy.delivery import ResponseSender
+from stream_harness.proxy.sender import ResponseSender
 from stream_harness.wire.websocket import Packet
 
 _MAX_QUEUED_BYTES = 256 << 10
@@ -19,8 +19,8 @@ _TICK = 0.001
 
 
 class Outbox:
-    def __init__(self, delivery: ResponseSender) -> None:
-        self._delivery = delivery
+    def __init__(self, sender: ResponseSender) -> None:
+        self._sender = sender
         self._queue: deque[tuple[Iterator[Action], float, int]] = deque()
         self._size = 0
         self._waiting = False
@@ -48,14 +48,14 @@ class Outbox:
         self._queue.clear()
 
     def pump(self) -> None:
-        queue, client = self._queue, self._delivery.client
+        queue, client = self._queue, self._sender.client
         while queue and not (self._waiting or client.blocked):
             actions, arrived, size = queue[0]
             if self._perform(actions, arrived):
                 queue.popleft()
                 self._size -= size
         self._flush()
-        self._delivery.journal.settle()
+        self._sender.journal.settle()
 
     def _perform(self, actions: Iterator[Action], arrived: float) -> bool:
         """Whether the actions are used up."""
@@ -81,9 +81,9 @@ class Outbox:
             else:
                 self._flush()
                 if isinstance(action, Fire):
-                    self._delivery.journal.fired(action)
+                    self._sender.journal.fired(action)
                 elif isinstance(action, Close):
-                    self._delivery.close(action)
+                    self._sender.close(action)
                     return False
         return True
 
@@ -101,20 +101,20 @@ class Outbox:
     def _sleep(self, seconds: float) -> None:
         self._waiting = True
         if seconds != inf:
-            self._delivery.later(seconds, self._wake)
+            self._sender.later(seconds, self._wake)
 
     def _wake(self) -> None:
         self._waiting = False
-        self._delivery.resume()
+        self._sender.resume()
 
     def _write(self) -> None:
         if self._wire:
-            self._delivery.client.write(b"".join(self._wire))
+            self._sender.client.write(b"".join(self._wire))
             self._wire.clear()
 
     def _flush(self) -> None:
         self._write()
-        journal = self._delivery.journal
+        journal = self._sender.journal
         body = b"".join(self._body)
         self._body.clear()
         if body:

@@ -1,70 +1,55 @@
 """The ways in which a response's body gets from the upstream to the client."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
-from stream_harness.faults.actions import Action, Close, Send
-from stream_harness.faults.aiming import RequestFaults
-from stream_harness.faults.base import Trigger
-from stream_harness.faults.pipeline import Pipeline
+from stream_harness.faults.actions import Action, Close
 from stream_harness.model.errors import LimitError
 from stream_harness.model.trace import Data, Missing
-from stream_harness.proxy.delivery import ResponseSender
 from stream_harness.proxy.outbox import Outbox
-from stream_harness.wire.http import encode_chunk
-from stream_harness.wire.inflate import InflateError, Inflater
-from stream_harness.wire.websocket import CLOSE, FrameError, Packet, PacketParser, encode_frame
+from stream_harness.proxy.sender import Relay, ResponseSender
+from stream_harness.wire.chunks import encode_chunk
+from stream_harness.wire.inflate import ENCODINGS, InflateError, Inflater
 
 
-class Relay:
+def is_readable(codings: list[str]) -> bool:
+    return not codings or (len(codings) == 1 and codings[0] in ENCODINGS)
+
+
+class PlainRelay(Relay):
     """Passes a body on as it is, with no work for each event."""
 
-    def __init__(self, delivery: ResponseSender) -> None:
-        self._delivery = delivery
-        self._journal = delivery.journal
-
-    @property
-    def full(self) -> bool:
-        """Whether the upstream should be left unread."""
-        return False
-
-    @property
-    def partial(self) -> bool:
-        """Whether the client is inside a chunk or a frame, so that no clean end can follow."""
-        return False
+    def __init__(self, sender: ResponseSender) -> None:
+        self._sender = sender
+        self._journal = sender.journal
 
     def feed(self, data: bytes) -> None:
-        delivery, journal = self._delivery, self._journal
-        delivery.client.write(encode_chunk(data) if delivery.chunked else data)
+        sender, journal = self._sender, self._journal
+        sender.client.write(encode_chunk(data) if sender.chunked else data)
         journal.add(Data.of(journal.conn, journal.now(), data))
 
-    def from_client(self, data: bytes) -> None:
-        """Takes what a WebSocket's client sends."""
-
     def finish(self, close: Close) -> None:
-        """The upstream has ended its response."""
-        self._delivery.close(close)
+        self._sender.close(close)
 
     def resume(self) -> None:
-        """The client has caught up, or a wait is over."""
+        """It holds nothing back."""
 
     def stop(self) -> None:
-        """Nothing more is to be sent."""
+        """It holds nothing back."""
 
 
-class EncodedRelay(Relay):
+class EncodedRelay(PlainRelay):
     """Passes a compressed body on as it is, and records it decompressed."""
 
-    def __init__(self, delivery: ResponseSender, encoding: str) -> None:
-        super().__init__(delivery)
-        self._inflater = Inflater() if encoding == "gzip" else None
+    def __init__(self, sender: ResponseSender, codings: list[str]) -> None:
+        super().__init__(sender)
+        self._inflater = Inflater(codings[0]) if is_readable(codings) else None
         if not self._inflater:
-            cause = f"the body is encoded as {encoding!r}, which was not asked for"
+            cause = f"the body is encoded as {', '.join(codings)!r}, which cannot be read"
             self._journal.add(Missing(self._journal.conn, "body", cause))
 
     def feed(self, data: bytes) -> None:
-        delivery, journal = self._delivery, self._journal
-        delivery.client.write(encode_chunk(data) if delivery.chunked else data)
+        sender, journal = self._sender, self._journal
+        sender.client.write(encode_chunk(data) if sender.chunked else data)
         if not self._inflater:
             return
         self._inflater.feed(data)
@@ -77,9 +62,12 @@ class EncodedRelay(Relay):
 
 
 class QueuedRelay(Relay):
-    def __init__(self, delivery: ResponseSender) -> None:
-        super().__init__(delivery)
-        self._outbox = Outbox(delivery)
+    """Sends by way of an outbox, so that faults can wait."""
+
+    def __init__(self, sender: ResponseSender) -> None:
+        self._sender = sender
+        self._journal = sender.journal
+        self._outbox = Outbox(sender)
         self._stopped = False
 
     @property
@@ -102,9 +90,9 @@ class HeldRelay(QueuedRelay):
     """Keeps the response back while faults act before its head."""
 
     def __init__(
-        self, delivery: ResponseSender, actions: Iterable[Action], release: Callable[[], Relay]
+        self, sender: ResponseSender, actions: Iterable[Action], release: Callable[[], Relay]
     ) -> None:
-        super().__init__(delivery)
+        super().__init__(sender)
         self._release = release
         self._body = b""
         self._close: Close | None = None
@@ -129,164 +117,3 @@ class HeldRelay(QueuedRelay):
             relay.feed(self._body)
         if self._close:
             relay.finish(self._close)
-
-
-class _PipelineRelay(QueuedRelay):
-    def __init__(self, delivery: ResponseSender, pipeline: Pipeline) -> None:
-        super().__init__(delivery)
-        self._pipeline = pipeline
-        self._finished = False
-        self._heard = delivery.loop.time()
-        self._watched: set[Trigger] = set()
-        self._idlers: list[tuple[Trigger, float]] = []
-
-    def attach(self, triggers: list[Trigger]) -> None:
-        self._outbox.put(self._pipeline.attach(triggers))
-        self._idlers = [
-            (trigger, seconds)
-            for trigger in self._pipeline.triggers
-            if (seconds := trigger.fault.idle_seconds)
-        ]
-        self._hear()
-
-    def _hear(self) -> None:
-        """The upstream is not idle now."""
-        self._heard = self._delivery.loop.time()
-        self._watch()
-
-    def _watch(self) -> None:
-        for trigger, seconds in self._idlers:
-            if trigger not in self._watched:
-                self._watched.add(trigger)
-                self._delivery.later(seconds, partial(self._check_idle, trigger, seconds))
-
-    def _check_idle(self, trigger: Trigger, seconds: float) -> None:
-        if self._finished or self._stopped:
-            return
-        wait = seconds if self._outbox.busy else self._heard + seconds - self._delivery.loop.time()
-        if wait > 0:
-            self._delivery.later(wait, partial(self._check_idle, trigger, seconds))
-            return
-        self._watched.discard(trigger)
-        if frames := trigger.fault.on_idle(trigger):
-            self._outbox.put(self._pipeline.insert(frames, trigger))
-            self._watch()
-            self._delivery.resume()
-
-    def _finish(self, *last: Action, complete: bool) -> None:
-        self._finished = True
-        self._outbox.put(self._pipeline.finish(complete=complete))
-        self._outbox.put(last)
-
-
-class FaultedRelay(_PipelineRelay):
-    """Sends an HTTP body through its faults, decompressed."""
-
-    def __init__(self, delivery: ResponseSender, pipeline: Pipeline, *, gzip: bool) -> None:
-        super().__init__(delivery, pipeline)
-        self._inflater = Inflater() if gzip else None
-        self._close: Close | None = None
-
-    def feed(self, data: bytes) -> None:
-        if self._stopped:
-            return
-        if self._inflater:
-            self._inflater.feed(data)
-        else:
-            self._take(data)
-        self._delivery.resume()
-
-    def finish(self, close: Close) -> None:
-        self._close = close
-        self._delivery.resume()
-
-    def resume(self) -> None:
-        self._outbox.pump()
-        while not (self._finished or self._stopped or self._outbox.full):
-            try:
-                piece = self._inflater.read() if self._inflater else b""
-            except InflateError as error:
-                piece, self._close = b"", Close("fin", "server", detail=f"bad gzip: {error}")
-            if piece:
-                self._take(piece)
-            elif self._close:
-                self._finish(self._close, complete=self._close.how == "eof")
-            else:
-                return
-            self._outbox.pump()
-
-    def _take(self, data: bytes) -> None:
-        if self._idlers:
-            self._hear()
-        self._journal.sent(data)
-        self._outbox.put(self._pipeline.feed(data), len(data))
-
-
-class SocketRelay(_PipelineRelay):
-    """Relays a WebSocket. With no fault its frames pass as they are."""
-
-    def __init__(
-        self, delivery: ResponseSender, pipeline: Pipeline, plan: RequestFaults | None
-    ) -> None:
-        super().__init__(delivery, pipeline)
-        self._plan = plan
-        self._from_server = PacketParser(from_client=False)
-        self._from_client = PacketParser(from_client=True)
-        triggers = plan.body_triggers("websocket") if plan else []
-        self._faulted = bool(triggers or (plan and plan.awaits_command))
-        self.attach(triggers)
-
-    @property
-    def partial(self) -> bool:
-        return super().partial if self._faulted else self._from_server.inside_frame
-
-    def feed(self, data: bytes) -> None:
-        if self._finished or self._stopped:
-            return
-        self._hear()
-        if not self._faulted:
-            self._delivery.client.write(data)
-        try:
-            for packet in self._from_server.feed(data):
-                self._take(packet)
-                if self._finished:
-                    break
-        except FrameError as error:
-            self.finish(Close("error", "server", detail=f"malformed WebSocket frame: {error}"))
-        self._delivery.resume()
-
-    def _take(self, packet: Packet) -> None:
-        if packet.opcode >= CLOSE:
-            frame = [Send(encode_frame(packet.opcode, packet.payload))] if self._faulted else []
-            if packet.opcode == CLOSE:
-                self._finish(*frame, Close("close", "server", packet.close_code), complete=True)
-            else:
-                self._outbox.put(frame)
-        elif self._faulted:
-            self._journal.sent_packet(packet)
-            self._outbox.put(self._pipeline.feed_packet(packet), len(packet.payload))
-        else:
-            self._journal.message(packet, "both")
-
-    def finish(self, close: Close) -> None:
-        if not (self._finished or self._stopped):
-            self._finish(close, complete=False)
-            self._delivery.resume()
-
-    def from_client(self, data: bytes) -> None:
-        try:
-            for packet in self._from_client.feed(data):
-                if packet.opcode == CLOSE:
-                    self._journal.end("client", "close", packet.close_code)
-                    self._delivery.said_goodbye()
-                elif packet.opcode < CLOSE:
-                    self._journal.message(packet, "client")
-                    self._command(packet.payload)
-        except FrameError as error:
-            self._delivery.abandon("client", "error", f"malformed WebSocket frame: {error}")
-
-    def _command(self, payload: bytes) -> None:
-        if self._plan and self._plan.awaits_command and not (self._finished or self._stopped):
-            self._plan.on_command(payload.decode(errors="replace"))
-            self.attach(self._plan.body_triggers("websocket"))
-            self._delivery.resume()

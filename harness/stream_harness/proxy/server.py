@@ -14,7 +14,9 @@ from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Recorder
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.client import ClientLink
-from stream_harness.proxy.exchange import ExtraFaults, Site
+from stream_harness.proxy.exchange import ProxiedExchange
+from stream_harness.proxy.listening import is_loopback
+from stream_harness.proxy.site import ExtraFaults, Site
 from stream_harness.proxy.upstream import Upstream
 
 _BACKLOG = 4096
@@ -41,22 +43,28 @@ class Proxy:
         self._schedule = Schedule()
         self._schedule.arm(faults)
         self._site = Site(
-            upstream,
-            recorder,
-            self._schedule,
-            profiles or Profiles(),
-            reader,
-            set(),
-            extra_faults,
-            breaks_sockets,
+            upstream=upstream,
+            recorder=recorder,
+            schedule=self._schedule,
+            profiles=profiles or Profiles(),
+            reader=reader,
+            extra_faults=extra_faults,
+            breaks_sockets=breaks_sockets,
         )
+        self._clients: set[ClientLink] = set()
         self._server: asyncio.Server | None = None
         # Stands for the upstream's whole URL, its path included. Set by `start`.
         self.url = ""
 
     async def start(
-        self, host: str = "127.0.0.1", port: int = 0, ssl: SSLContext | None = None
+        self,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        ssl: SSLContext | None = None,
+        *,
+        any_host: bool = False,
     ) -> None:
+        """`any_host` is for a port behind another proxy, which passes on its public name."""
         site = self._site
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -65,8 +73,10 @@ class Proxy:
         except (OSError, OverflowError) as error:
             raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
         address, port = listener.getsockname()[:2]
+        # A stranger's page cannot make our certificate good for its name.
+        site.checks_host = is_loopback(address) and not (ssl or any_host)
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: ClientLink(site), sock=listener, ssl=ssl, backlog=_BACKLOG
+            lambda: ClientLink(site, self._clients), sock=listener, ssl=ssl, backlog=_BACKLOG
         )
         # A certificate is for the name.
         name = _LOOPBACK.get(address, host if ssl else address)
@@ -96,18 +106,25 @@ class Proxy:
         cut = build_fault(spec)
         assert isinstance(cut, Cut)
         armed = self._schedule.number(spec, cut)
-        exchanges = [client.exchange for client in self._site.clients if client.exchange]
-        live = [each for each in exchanges if each.begun and not each.closing]
-        live = [each for each in live if self._site.breaks_sockets or not each.head.websocket]
+        live = [
+            exchange
+            for exchange in (client.exchange for client in self._clients)
+            if isinstance(exchange, ProxiedExchange) and self._can_cut(exchange)
+        ]
         for exchange in live:
             exchange.guard(exchange.cut_now, armed, cut)
         return len(live)
+
+    def _can_cut(self, exchange: ProxiedExchange) -> bool:
+        if exchange.head.websocket and not self._site.breaks_sockets:
+            return False
+        return exchange.begun and not exchange.closing
 
     async def close(self) -> None:
         self._site.closed = True
         if self._server:
             self._server.close()
-        clients = list(self._site.clients)
+        clients = list(self._clients)
         for client in clients:
             client.shut()
         if clients:

@@ -5,6 +5,7 @@ from os import PathLike
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 from stream_harness.model.errors import InputError, UsageError
+from stream_harness.proxy.egress import ForwardProxy, forward_proxy_for
 
 _PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _URL_PUNCTUATION = "%/:?@!$&'()*+,;=[]"
@@ -29,10 +30,16 @@ class Upstream:
         # Where the host was last reached, which saves a look-up for each connection.
         self.address = self.host
         self.ssl = _context(ca_file) if _PORTS[parts.scheme] == 443 else None
-        self._base = f"{'https' if self.ssl else 'http'}://{parts.netloc}"
+        scheme = "https" if self.ssl else "http"
+        self.via = forward_proxy_for(scheme, self.host, self.port)
+        self._base = f"{scheme}://{parts.netloc}"
         self._path = quote(parts.path, _URL_PUNCTUATION) or "/"
         self._prefix = self._path.rstrip("/")
         self._query = quote(parts.query, _URL_PUNCTUATION)
+
+    def forwarder(self, websocket: bool) -> ForwardProxy | None:
+        """The forward proxy, if it takes the request itself. TLS and WebSockets need a tunnel."""
+        return None if self.ssl or websocket else self.via
 
     def target(self, url: str) -> str:
         """What to ask the upstream for, when a client asks the proxy for this path and query."""

@@ -17,6 +17,8 @@ def check_gaps(evidence: Evidence) -> Iterator[Observation]:
                 yield Unsure(text, reader=stream.reader, fatal=True)
             else:
                 yield Remark(text)
-        if stream.end and (stream.end.by, stream.end.how) == ("proxy", "error"):
-            reason = f"the proxy itself failed: {stream.end.detail}"
-            yield Unsure(reason, reader=stream.reader, fatal=True)
+    # A request that the proxy could not pass on may have been for a stream, whatever it accepts.
+    for exchange in evidence.exchanges:
+        if (end := exchange.end) and (end.by, end.how) == ("proxy", "error"):
+            reason = f"the proxy itself failed: {end.detail}"
+            yield Unsure(reason, reader=exchange.reader, fatal=True)

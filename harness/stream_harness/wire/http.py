@@ -1,13 +1,29 @@
-"""HTTP/1.1 messages."""
+"""HTTP/1.1 heads, and the parser of requests."""
 
 from collections.abc import Iterable
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec import Struct
 
 MAX_HEAD_BYTES = 256 << 10
-LAST_CHUNK = b"0\r\n\r\n"
-_HEAD_TOO_LONG = f"the head is over the limit of {MAX_HEAD_BYTES >> 10} KiB"
+HEAD_TOO_LONG = f"the head is over the limit of {MAX_HEAD_BYTES >> 10} KiB"
+# All in IANA's registry.
+_CODINGS = frozenset(
+    [
+        "aes128gcm",
+        "br",
+        "compress",
+        "dcb",
+        "dcz",
+        "deflate",
+        "exi",
+        "gzip",
+        "pack200-gzip",
+        "x-compress",
+        "x-gzip",
+        "zstd",
+    ]
+)
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -50,16 +66,30 @@ def fields_of(headers: Headers) -> dict[str, str]:
     return fields
 
 
+def tokens_of(fields: dict[str, str], name: str) -> list[str]:
+    """The items of a header that is a list, in lower case. A list may have empty ones."""
+    if name not in fields:
+        return []
+    return [item.strip() for item in fields[name].lower().split(",") if item.strip()]
+
+
 def is_chunked(fields: dict[str, str]) -> bool:
-    return fields.get("transfer-encoding", "").lower().endswith("chunked")
+    return tokens_of(fields, "transfer-encoding")[-1:] == ["chunked"]
+
+
+def transfer_codings(fields: dict[str, str]) -> list[str]:
+    """Those other than chunked, in the order in which they were applied."""
+    codings = tokens_of(fields, "transfer-encoding")
+    return [coding for coding in codings if coding not in ("chunked", "identity")]
+
+
+def content_codings(fields: dict[str, str]) -> list[str]:
+    """Clients pass over a word that names no coding, and servers send `none` for that reason."""
+    return [coding for coding in tokens_of(fields, "content-encoding") if coding in _CODINGS]
 
 
 def encode_head(first_line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\r\n".join([first_line, *map(b": ".join, headers), b"\r\n"])
-
-
-def encode_chunk(data: bytes) -> bytes:
-    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 class RequestParser:
@@ -81,7 +111,7 @@ class RequestParser:
         self._parse(data)
         self._unyielding = 0 if self._parts else self._unyielding + len(data)
         if self._unyielding > MAX_HEAD_BYTES:
-            return [Malformed(_HEAD_TOO_LONG)]
+            return [Malformed(HEAD_TOO_LONG)]
         parts = self._parts.copy()
         self._parts.clear()
         return parts
@@ -140,81 +170,3 @@ class RequestParser:
     def on_message_complete(self) -> None:
         if not self._declined:
             self._parts.append(RequestEnd())
-
-
-class ResponseParser:
-    """One response, less any interim ones. After a 101, all that follows is its body."""
-
-    def __init__(self, method: str) -> None:
-        self.head: ResponseHead | None = None
-        self.has_body = method != "HEAD"
-        # The response is complete, or else malformed for the reason in `error`.
-        self.stopped = False
-        self.error = ""
-        self.keep_alive = False
-        self._body: list[bytes] = []
-        self.on_body = self._body.append
-        self._parser = HttpResponseParser(self)
-        self._reason = b""
-        self._headers: Headers = []
-        self._unyielding = 0
-        self._upgraded = False
-
-    @property
-    def ends_at_close(self) -> bool:
-        """Whether the body has no framing, so that a FIN is its proper end."""
-        if self.head is None or self._upgraded:
-            return False
-        return "content-length" not in self.head.fields and not is_chunked(self.head.fields)
-
-    def feed(self, data: bytes) -> bytes:
-        """The body bytes in `data`."""
-        if self._upgraded:
-            return data
-        try:
-            self._parser.feed_data(data)
-        except HttpParserUpgrade as upgrade:
-            self._upgraded = True
-            return data[upgrade.args[0] :]
-        except HttpParserError as error:
-            self._fail(str(error))
-        if not self._body:
-            self._unyielding += len(data)
-            if self._unyielding > MAX_HEAD_BYTES:
-                self._fail(_HEAD_TOO_LONG)
-            return b""
-        self._unyielding = 0
-        body = b"".join(self._body)
-        self._body.clear()
-        return body if self.has_body else b""
-
-    def _fail(self, cause: str) -> None:
-        self.keep_alive = False
-        if not self.stopped:
-            self.stopped, self.error = True, cause
-
-    def on_message_begin(self) -> None:
-        if self.stopped:
-            raise ValueError("a response that nobody asked for")
-        self._reason = b""
-        self._headers = []
-
-    def on_status(self, part: bytes) -> None:
-        self._reason += part
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers.append((name, value))
-
-    def on_headers_complete(self) -> None:
-        status = self._parser.get_status_code()
-        if status < 200 and status != 101:
-            return
-        headers, self._headers = self._headers, []
-        self.head = ResponseHead(status, self._reason, headers, fields_of(headers))
-        self.keep_alive = self._parser.should_keep_alive()
-        if not self.has_body or status in (204, 304):
-            self.has_body, self.stopped = False, True
-
-    def on_message_complete(self) -> None:
-        if self.head is not None and not self._parser.should_upgrade():
-            self.stopped = True

@@ -2,8 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from stream_harness.faults.actions import Answer, Close, Send
 from stream_harness.faults.base import Armed, Trigger
@@ -11,27 +11,58 @@ from stream_harness.faults.breaks import Cut
 from stream_harness.model.trace import Data, Ending, Recorder, Response
 from stream_harness.proxy import heads
 from stream_harness.proxy.journal import Journal, Party
-from stream_harness.wire.http import LAST_CHUNK, Headers, RequestHead, ResponseHead, fields_of
-
-if TYPE_CHECKING:
-    from stream_harness.proxy.client import ClientLink
-    from stream_harness.proxy.relays import Relay
+from stream_harness.proxy.links import DownstreamLink
+from stream_harness.wire.chunks import LAST_CHUNK
+from stream_harness.wire.http import Headers, RequestHead, ResponseHead, fields_of
 
 _DRAIN_POLL_SECONDS = 0.05
 # How long a WebSocket's client has to answer a close frame.
 _GOODBYE_SECONDS = 1
 
 
+class Relay(ABC):
+    """Takes a response's body from the upstream to the client."""
+
+    @property
+    def full(self) -> bool:
+        """Whether the upstream should be left unread."""
+        return False
+
+    @property
+    def partial(self) -> bool:
+        """Whether the client is inside a chunk or a frame, so that no clean end can follow."""
+        return False
+
+    @abstractmethod
+    def feed(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def finish(self, close: Close) -> None:
+        """The upstream has ended its response."""
+
+    @abstractmethod
+    def resume(self) -> None:
+        """The client has caught up, or a wait is over."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Nothing more is to be sent."""
+
+
 class ResponseSender(ABC):
     journal: Journal
 
-    def __init__(self, client: "ClientLink", head: RequestHead) -> None:
+    def __init__(self, client: DownstreamLink, head: RequestHead) -> None:
         self.loop = asyncio.get_running_loop()
         self.client = client
         self.head = head
         self.relay: Relay | None = None
-        # Whether the request is recorded, the response's head is sent, and its end is decided.
-        self.begun = self.responded = self.closing = False
+        # Whether the request is recorded.
+        self.begun = False
+        # Whether the response's head is sent.
+        self.responded = False
+        # Whether its end is decided.
+        self.closing = False
         self.chunked = False
         self._ends_at_close = False
         self._upgraded = False
@@ -51,6 +82,12 @@ class ResponseSender(ABC):
     @abstractmethod
     def crash(self, error: Exception) -> None: ...
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the client's socket is still this exchange's."""
+        current: object = self.client.exchange
+        return current is self
+
     def guard(self, step: Callable[..., object], *arguments: Any) -> None:
         try:
             step(*arguments)
@@ -64,7 +101,7 @@ class ResponseSender(ABC):
             self._timers.discard(timer)
             self.guard(step)
 
-        if self.client.exchange is self:
+        if self.is_current:
             timer = self.loop.call_later(seconds, run)
             self._timers.add(timer)
 
@@ -78,15 +115,22 @@ class ResponseSender(ABC):
         return self.journal
 
     def respond(
-        self, head: ResponseHead, headers: Headers, *, sized: bool, injected: bool = False
+        self,
+        head: ResponseHead,
+        headers: Headers,
+        *,
+        sized: bool,
+        injected: bool = False,
+        codings: Sequence[str] = (),
     ) -> None:
+        """`codings` are the transfer codings that the body still has."""
         self.responded, self._upgraded = True, head.status == 101
         if not self._upgraded:
             self.chunked = not sized and self.head.reads_chunks
             self._ends_at_close = not (sized or self.chunked)
             if self.chunked:
                 # Never with Connection: close, which makes Node take a FIN for the body's end.
-                headers.append(heads.CHUNKED)
+                headers.append(heads.chunked(codings))
             elif not self.head.keep_alive:
                 headers.append(heads.CLOSING)
         self.client.write(heads.encode_response_head(head, headers))
@@ -174,7 +218,7 @@ class ResponseSender(ABC):
         self.release()
 
     def _detach(self, *, keep_alive: bool) -> None:
-        if self.client.exchange is not self:
+        if not self.is_current:
             return
         self.client.exchange = self.relay = None
         self.drop_upstream()
