@@ -67,7 +67,8 @@ def test_a_join_that_quits_early_is_caught_however_its_modes_are_written(modes):
 
 def test_an_application_that_reports_only_its_error_has_lost_no_text():
     report = Seen(2, "error", "shown", {"error": "dropped", "expected": "word 1 word 2"})
-    assert not symptoms([*connection(1, event(1), how="fin", rest=event(2)), report])
+    records = [*connection(1, event(1), how="fin", rest=event(2)), report]
+    assert symptoms(records) == ["gave-up:drop"]
 
 
 def test_an_application_in_javascript_may_show_a_whole_float_as_an_integer():
