@@ -1,18 +1,24 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from stream_harness.captures.scrub import scrub
 from stream_harness.model.trace import Data, Message, Request, Response, Seen
 from stream_harness.rules.judge import Judge
+from stream_harness.traces.files import read_trace
+from stream_harness.traces.redaction import Redactor
 from stream_harness.wire.sse import SseParser
 
+RECORDINGS = sorted((Path(__file__).parents[2] / "fixtures").glob("[dg]*/**/*.jsonl"))
 TEXT = ["Private ", "안녕 é", '😀 "quoted"\n', " words"]
 ARGUMENTS = {"name": "Private é", "id": ['Private "x"\\'], "on": True, "n": 2.5}
 
 
 def event(seq, ensure_ascii=False, **data):
-    envelope = {"event_id": f"e{seq}", "seq": seq, "params": {"namespace": ["a:1"], "data": data}}
+    params = {"namespace": ["a:1"], "data": data}
+    envelope = {"type": "event", "event_id": f"e{seq}", "seq": seq, "params": params}
     return f"data: {json.dumps(envelope, ensure_ascii=ensure_ascii)}\r\nid: {seq}\r\n\r\n".encode()
 
 
@@ -55,8 +61,8 @@ def test_argument_fragments_add_up_across_a_resume(size, with_reference):
     *deltas, finish = first + second[1:]
     arguments = json.loads("".join(one["delta"]["args"] for one in deltas))
     assert arguments == finish["content"]["args"]
-    assert arguments == {"name": "xxxxxxxxé", "id": ['xxxxxxxx"x"\\'], "on": True, "n": 2.5}
-    assert finish["content"]["name"] == "find"
+    assert arguments == {"name": "xxxxxxxxé", "id": ['xxxxxxxx"x"\\'], "xx": True, "x": 2.1}
+    assert finish["content"]["name"] == "xxxx"
 
 
 def test_text_does_not_show_when_a_fragment_is_lost():
@@ -80,10 +86,10 @@ def test_a_corrupted_text_still_differs_from_its_deltas():
 
 
 def test_text_is_scrubbed_wherever_it_is():
-    said = '{"messages":[{"role":"user","content":"Private","id":"u1"}],"name":"Private"}'
+    said = '{"messages":[{"role":"user","content":"Private"}],"name":"Private"}'
     stream = f": Private\n\n: heartbeat\n\ndata: {said}\n\ndata: Private\n\ndata: [DONE]\n\n"
     records = [
-        Request(1, 0, "POST", "/s?q=Private&since=3&stream_mode=values", body=said),
+        Request(1, 0, "POST", "/s", body=said),
         Data(1, 0, stream + 'data: {"content":"Private'),
         Data(2, 0, said),
         Message(3, 0, said),
@@ -103,12 +109,12 @@ def test_text_is_scrubbed_wherever_it_is():
     [
         Seen(0, "item", "events", {"data": '{"a":"Private"}', "json": {"a": "Private"}}),
         Seen(0, "end", "shown", {"events": ["Private"], "expected": ["Private"]}),
-        Response(1, 0, 307, {"location": "/chat?q=Private"}),
-        Request(1, 0, "GET", "/chat?code=Private%20words"),
+        Request(1, 0, "POST", "/chat", body='{"Private":{"type":"Private"}}'),
+        Data(1, 0, '{"Private":1}\n{"id":"Private","status":"Private"}\n'),
         Data(1, 0, '{"events":["Private"],"next":"Private words","looked_at":"Private words"}'),
         Data(1, 0, '{"assistant":"Private안녕"}'),
     ],
-    ids=["parsed", "shown", "location", "query", "free-text", "no-spaces"],
+    ids=["parsed", "shown", "request", "json-lines", "free-text", "no-spaces"],
 )
 def test_text_does_not_pass_for_structure(record):
     assert "Private" not in repr(list(scrub([record])))
@@ -137,3 +143,42 @@ def test_what_an_application_showed_still_matches_its_stream(form):
     judgement = Judge().judge(Judge().read(scrubbed))
     assert "Private" not in repr(scrubbed)
     assert not judgement.violations and not judgement.unsure
+
+
+PERSONAL = {
+    "accounts": {"Ada Private": {"number": 987654321, "balance": 7654.25}},
+    "user_id": "private@example.com",
+    "path": "/home/private.pdf",
+    "name": "Ada Private",
+    "source": "private.pdf",
+    "id": "private@example.com",
+}
+
+
+@pytest.mark.parametrize(
+    "body", [f"id: 1\ndata: {json.dumps(PERSONAL)}\n\n".encode(), event(1, **PERSONAL)]
+)
+def test_no_name_address_file_name_or_number_is_left(body):
+    [scrubbed] = scrub([Data.of(1, 0, body)])
+    assert not re.search("(?i)ada|private|example|pdf|accounts|7654", scrubbed.text)
+    assert len(scrubbed.data) == len(body)
+    assert json.loads(SseParser().feed(scrubbed.data)[0].data)
+
+
+def test_different_keys_ids_and_numbers_stay_different():
+    document = {f"k{n}": {"user_id": f"u{n}", "value": n} for n in range(10, 100)}
+    [scrubbed] = scrub([Data(1, 0, json.dumps(document))])
+    inner = json.loads(scrubbed.text).values()
+    assert [len(set(column)) for column in zip(*map(dict.values, inner), strict=True)] == [90, 90]
+
+
+def outcome(records):
+    judgement = Judge().judge(Judge().read(records))
+    held = {held.rule for held in judgement.held}
+    return sorted(violation.id for violation in judgement.violations), held, len(judgement.unsure)
+
+
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_real_recording_keeps_its_verdict(path):
+    records = list(read_trace(path))
+    assert outcome(Redactor().records(scrub(records))) == outcome(records)

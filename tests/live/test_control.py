@@ -53,8 +53,6 @@ def test_a_suite_steers_one_proxy_through_several_cases(tmp_path, origin):
         {"Origin": "http://localhost:3000"},
         {"Origin": "null"},
         {"Sec_Fetch_Site": "cross-site"},
-        {"Host": "rebound.test:80"},
-        {"Host": "127.0.0.1.rebound.test"},
     ],
 )
 def test_a_web_page_can_neither_steer_nor_read(control, headers):
@@ -79,11 +77,20 @@ def test_a_bad_request_is_named_and_changes_nothing(control, path, body, message
     assert call(control + "/faults")[1] == {"faults": []}
 
 
-def test_a_token_is_required_once_it_is_set(tmp_path, origin):
+def test_another_local_user_needs_the_token(control):
+    address, _, token = control.rpartition("/")
+    for url in (address, f"{address}/{'0' * len(token)}"):
+        assert call(url + "/trace")[0] == 401
+        assert call(url + "/faults", "POST", {"faults": ["cut"]})[0] == 401
+    assert call(address + "/faults", Authorization=f"Bearer {token}") == (200, {"faults": []})
+
+
+def test_a_token_of_the_users_own_is_required_and_never_printed(tmp_path, origin):
     environment = os.environ | {"STREAM_HARNESS_CONTROL_TOKEN": KEY}
     with RunningProxy(tmp_path, "--upstream", origin, *CONTROL, env=environment) as proxy:
         proxy.next_word()
         url = proxy.next_word() + "/faults"
+        assert KEY not in url
         assert call(url)[0] == call(url, Authorization="Bearer wrong")[0] == 401
         assert call(url, Authorization=f"Bearer {KEY}", Host="proxy:9000")[0] == 200
         proxy.stop()

@@ -1,12 +1,23 @@
-"""Finds and rewrites the strings of JSON text in place, even if it is cut short or corrupt."""
+"""Takes JSON text apart and spells it again, even if it is cut short or corrupt.
+
+A stream has few layouts and many values. So a text is split in one step into its values and the
+stretches between them, and only a new layout is looked at closely.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-_TOKEN = re.compile(r'"(?P<string>(?:[^"\\]|\\.?)*+)"?|[{}\[\],:]|(?P<bare>[^\s"{}\[\],:]+)', re.S)
-_LITERAL = re.compile(r"-?(?:\d[\d.eE+-]*)?|t(?:r(?:ue?)?)?|f(?:a(?:l(?:se?)?)?)?|n(?:u(?:ll?)?)?")
+_STRING = r'"[^"\\]*+(?:\\.?[^"\\]*+)*+'
+_PUNCTUATION = r"\s{}\[\],:"
+# Punctuation and keys, then a string, a number or a bare word.
+_STRETCH_AND_VALUE = re.compile(
+    rf'((?:[{_PUNCTUATION}]++|{_STRING}"(?=\s*:))*+)({_STRING}"?|[^"{_PUNCTUATION}]++|\Z)', re.S
+)
+KEY = re.compile(rf'{_STRING}"', re.S)
+_KEY_OR_BRACKET = re.compile(rf'{_STRING}"|[{{}}\[\]]', re.S)
+_QUOTED = re.compile(rf'({_STRING})("?)', re.S)
 _ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
 _CHARACTER = re.compile(_ESCAPE + r'|\\["\\/bfnrt]|.', re.S)
 _CUT_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+(\\u[0-9a-fA-F]{0,3})\Z")
@@ -18,8 +29,8 @@ class Container:
 
     parent: "Container | None"
     key: str
-    is_object: bool
-    members: dict[str, str] = field(default_factory=dict)
+    # Each key, with the place among the text's values at which its own begins.
+    members: dict[str, int] = field(default_factory=dict)
 
     def ancestry(self) -> Iterator["Container"]:
         container: Container | None = self
@@ -28,44 +39,33 @@ class Container:
             container = container.parent
 
 
-@dataclass(slots=True)
-class Leaf:
-    """A string value without its quotes, or a bare word that is not JSON."""
-
-    start: int
-    raw: str
-    key: str
-    container: Container
+def split(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The stretches, and the value after each. The last value is empty."""
+    stretches, values = zip(*_STRETCH_AND_VALUE.findall(text), strict=True)
+    return stretches, values
 
 
-def leaves(text: str) -> tuple[Container, list[Leaf]]:
-    """The outermost container, and every leaf. Containers know their scalar members."""
-    root = container = Container(None, "", is_object=False)
-    found: list[Leaf] = []
-    key, wants_key = "", False
-    for token in _TOKEN.finditer(text):
-        kind, mark = token.lastgroup, token[0]
-        if kind == "string" and wants_key and _is_key(token, text):
-            key, wants_key = token[kind], False
-            container.members[key] = ""
-        elif kind:
-            if container.is_object:
-                container.members[key] = token[kind]
-            if kind == "string" or not _LITERAL.fullmatch(mark):
-                found.append(Leaf(token.start(kind), token[kind], key, container))
-        elif mark in "{[":
-            wants_key = mark == "{"
-            container = Container(container, key, wants_key)
-            root = root if root.parent else container
-        elif mark in "}]":
-            key, container, wants_key = container.key, container.parent or container, False
-        elif mark == ",":
-            wants_key = container.is_object
-    return root, found
+def places(stretches: Sequence[str]) -> list[tuple[str, Container]]:
+    """For the value after each stretch, the key that it stands under and what holds it."""
+    container, key, found = Container(None, ""), "", []
+    for at, stretch in enumerate(stretches):
+        for token in _KEY_OR_BRACKET.findall(stretch):
+            if token in "{[":
+                container = Container(container, key)
+            elif token in "}]":
+                key, container = container.key, container.parent or container
+            else:
+                key = token[1:-1]
+                container.members[key] = at
+        found.append((key, container))
+    return found
 
 
-def _is_key(token: re.Match[str], text: str) -> bool:
-    return text[token.end() : token.end() + 16].lstrip()[:1] in (":", "")
+def unquoted(value: str) -> tuple[str, str, str]:
+    """The opening quote, the text as it is spelled, and the closing quote. Any may be empty."""
+    if quoted := _QUOTED.fullmatch(value):
+        return '"', quoted[1][1:], quoted[2]
+    return "", value, ""
 
 
 def unescaped(raw: str) -> str:
@@ -93,15 +93,3 @@ def respelled(raw: str, text: str) -> str:
     if cut := _CUT_ESCAPE.search(raw, max(0, len(raw) - 16)):
         return "".join(spelled)[: cut.start(1)] + "\\u000"[: len(cut[1])]
     return "".join(spelled)
-
-
-def rewritten(text: str, found: list[Leaf], change: Callable[[Leaf, str], str]) -> str:
-    """`change` is given each leaf with its unescaped text."""
-    parts: list[str] = []
-    position = 0
-    for leaf in found:
-        old = unescaped(leaf.raw)
-        if (new := change(leaf, old)) != old:
-            parts += text[position : leaf.start], respelled(leaf.raw, new)
-            position = leaf.start + len(leaf.raw)
-    return "".join([*parts, text[position:]])

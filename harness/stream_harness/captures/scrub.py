@@ -1,18 +1,24 @@
-"""Replaces the message text of an incident with filler, and keeps what verdicts rest on."""
+"""Replaces the content of an incident, and keeps only what its profiles need.
+
+Headers and queries are left to redaction, which follows.
+"""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
-from stream_harness.captures.scrub_text import TextScrubber, is_structure
+from stream_harness.captures.scrub_names import StandIns
+from stream_harness.captures.scrub_requests import RequestScrubber
+from stream_harness.captures.scrub_text import TextScrubber
 from stream_harness.model.jsonvalue import UNREADABLE, parse
-from stream_harness.model.trace import Call, Data, Message, Record, Request, Response, Seen
-from stream_harness.wire.sse import SseParser
+from stream_harness.model.needs import Needs, together
+from stream_harness.model.trace import Data, Message, Record, Request, Response, Seen
+from stream_harness.protocols.registry import Profiles
+from stream_harness.wire.sse import Block, SseParser
 
 _IS_JSON = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"\d-]|\Z))')
 _SIGNAL = re.compile(r"\s*(?:\[DONE\]|null|true|false)?\s*")
@@ -20,33 +26,63 @@ _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*(?:data|event|id|retry)?:")
 _SSE_LINE = re.compile(r"([^:\r\n]*)(: ?)?([^\r\n]*)(\r\n?|\n|\Z)")
 _FIELDS = ("data", "event", "id", "retry")
 _HEARTBEAT = re.compile(r"heartbeat|ping.*|keep-?alive|ok|connected", re.IGNORECASE)
-_PARAMETER = re.compile(r"(?<=[?&])([^=&]+)=([^&]*)")
-_SETTING = re.compile(r"true|false|[\d.-]*", re.IGNORECASE)
+# The commonest event: fields of the standard, of which one is `data`.
+_OTHER_FIELDS = r"(?:(?:event|id|retry):[^\r\n]*\r?\n)*"
+_PLAIN_BLOCK = re.compile(rf"({_OTHER_FIELDS}data: ?)([^\r\n]*)(\r?\n{_OTHER_FIELDS}\r?\n)")
+_JSON_LINES = re.compile(r"\{[^\n]*\}\r?\n")
+_START_BYTES = 64 << 10
 
 
-def scrub(records: Iterable[Record]) -> Iterator[Record]:
+def scrub(records: Iterable[Record], profiles: Profiles | None = None) -> Iterator[Record]:
     """Holds the incident in memory: the filler is chosen only once all text has been seen."""
     incident = list(records)
-    scrubber = TextScrubber()
-    _Pass(scrubber.study, lambda text: text).over(incident)
+    needs = _needs_of(incident, profiles or Profiles())
+    scrubber = TextScrubber(needs)
+    requests = RequestScrubber(needs, scrubber.stand_ins)
+    for record in incident:
+        requests.study(record)
+    contents = _Contents(incident, scrubber.stand_ins)
+    contents.visit(scrubber.study, lambda text: text)
     scrubber.settle()
-    yield from _Pass(scrubber.scrubbed, scrubber.filler).over(incident)
+    return map(requests.scrubbed, contents.visit(scrubber.scrubbed, scrubber.filler))
 
 
-class _Pass:
-    """Visits every text of an incident, always in the same order."""
+def _needs_of(incident: list[Record], profiles: Profiles) -> Needs:
+    """Those of the surfaces that its streams are of."""
+    requests = {record.conn: record for record in incident if type(record) is Request}
+    responses = {record.conn: record for record in incident if type(record) is Response}
+    starts: defaultdict[int, bytearray] = defaultdict(bytearray)
+    firsts: dict[int, Block] = {}
+    for record in incident:
+        if type(record) is Data and len(starts[record.conn]) < _START_BYTES:
+            starts[record.conn] += record.data if record.side != "delivered" else b""
+        elif type(record) is Message and record.side != "client":
+            firsts.setdefault(record.conn, Block(b"", record.binary or record.text.encode()))
+    for conn, start in starts.items():
+        line = bytes(start.partition(b"\n")[0])
+        blocks = (block for block in SseParser().feed(bytes(start)) if block.data)
+        firsts[conn] = next(blocks, Block(line, line))
+    surfaces = {
+        profiles.surface_for(
+            requests.get(conn, Request(conn, 0, "", "")), responses.get(conn), firsts.get(conn)
+        )
+        for conn in requests.keys() | firsts.keys()
+    }
+    return together(surface.needs for surface in surfaces if surface)
 
-    def __init__(
-        self,
-        on_json: Callable[[str, Hashable, str | None, int], str],
-        on_text: Callable[[str], str],
-    ) -> None:
-        self._on_json = on_json
-        self._on_text = on_text
-        self._serial = count().__next__
 
-    def over(self, incident: list[Record]) -> list[Record]:
-        records = [self._record(record) for record in incident]
+class _Contents:
+    """Visits every text that a server sent or an application saw, always in the same order."""
+
+    def __init__(self, incident: list[Record], stand_ins: StandIns) -> None:
+        self._incident, self._stand_ins = incident, stand_ins
+        self._blocks: dict[Hashable, list[tuple[str, str | None]]] = {}
+
+    def visit(
+        self, on_json: Callable[[str, Hashable, str | None], str], on_text: Callable[[str], str]
+    ) -> list[Record]:
+        self._on_json, self._on_text, incident = on_json, on_text, self._incident
+        records = [r if type(r) is Data else self._record(r) for r in incident]
         bodies: defaultdict[int, list[tuple[int, Data]]] = defaultdict(list)
         streams = set()
         for place, record in enumerate(incident):
@@ -72,34 +108,20 @@ class _Pass:
         return records
 
     def _record(self, record: Record) -> Record:
-        if isinstance(record, Request | Response):
-            headers = {name: self._url(value) for name, value in record.headers.items()}
-            if isinstance(record, Response):
-                return replace(record, headers=headers)
-            body = record.body and self._document(record.body, "requests")
-            return replace(record, url=self._url(record.url), headers=headers, body=body)
-        if isinstance(record, Message):
-            reader = record.conn, record.side == "client"
-            text, binary = self._document(record.text, reader), self._bytes(record.binary, reader)
-            return replace(record, text=text, binary=binary)
-        if isinstance(record, Call):
-            said = {
-                key: record.arguments[key] for key in ("input", "respond") & record.arguments.keys()
-            }
-            return replace(
-                record, arguments=record.arguments | self._value(dict(sorted(said.items())), "call")
-            )
+        if isinstance(record, Message) and record.side != "client":
+            text = self._document(record.text, record.conn)
+            return replace(record, text=text, binary=self._bytes(record.binary, record.conn))
         if isinstance(record, Seen) and record.view == "shown" and isinstance(record.value, dict):
             report = {key: self._shown(part, key) for key, part in record.value.items()}
             return replace(record, value=report)
-        if isinstance(record, Seen):
+        if isinstance(record, Seen) and record.what != "timeout":
             return replace(record, value=self._item(record.value, record.view))
         return record
 
     def _shown(self, value: Any, part: str, is_event: bool = False) -> Any:
         """An application may list events as their data's text, parsed, or paired with a name."""
         if isinstance(value, list):
-            return [self._shown(one, part, is_event=True) for one in value]
+            return [self._shown(item, part, is_event=True) for item in value]
         # A number in quotes is more likely a piece of the answer than an event's whole data.
         if is_event and isinstance(value, str) and not isinstance(parse(value), int | float):
             return self._document(value, part)
@@ -118,40 +140,40 @@ class _Pass:
         return item
 
     def _value(self, value: Any, reader: Hashable, id: str | None = None) -> Any:
-        return json.loads(self._on_json(json.dumps(value, default=str), reader, id, self._serial()))
-
-    def _url(self, url: str) -> str:
-        def change(found: re.Match[str]) -> str:
-            name, value = found.groups()
-            kept = is_structure(name, value) or _SETTING.fullmatch(value)
-            return found[0] if kept else f"{name}={self._on_text(value)}"
-
-        return _PARAMETER.sub(change, url)
+        return json.loads(self._on_json(json.dumps(value, default=str), reader, id))
 
     def _document(self, text: str, reader: Hashable, id: str | None = None) -> str:
+        if text.startswith("{"):
+            return self._on_json(text, reader, id)
         if _SIGNAL.fullmatch(text):
             return text
         if _IS_JSON.match(text) or parse(text) is not UNREADABLE:
-            return self._on_json(text, reader, id, self._serial())
+            return self._on_json(text, reader, id)
         # As one JSON string, plain text is compared with the other texts under its id.
         return str(self._value(text, reader, id))
 
     def _bytes(self, data: bytes, reader: Hashable) -> bytes:
         if b"\0" in data:
             return b"x" * len(data)
-        text = self._document(data.decode(errors="surrogateescape"), reader)
+        text = data.decode(errors="surrogateescape")
+        documents = text.split("\n") if _JSON_LINES.match(text) else [text]
+        text = "\n".join(self._document(document, reader) for document in documents)
         return text.encode(errors="surrogateescape")
 
     def _stream(self, body: bytes, reader: Hashable) -> bytes:
-        parser = SseParser()
-        blocks = [(block.raw, block.id) for block in parser.feed(body)]
-        texts = (
-            self._block(raw.decode(errors="surrogateescape"), reader, id)
-            for raw, id in [*blocks, (parser.pending, None)]
-        )
+        if reader not in self._blocks:
+            parser = SseParser()
+            blocks = [*parser.feed(body), Block(parser.pending, None)]
+            # Events repeat their names and ids in their data.
+            for label in {block.name for block in blocks} | {block.id for block in blocks}:
+                self._stand_ins.keep(label or "")
+            self._blocks[reader] = [(b.raw.decode(errors="surrogateescape"), b.id) for b in blocks]
+        texts = [self._block(block, reader, id) for block, id in self._blocks[reader]]
         return "".join(texts).encode(errors="surrogateescape")
 
     def _block(self, block: str, reader: Hashable, id: str | None) -> str:
+        if plain := _PLAIN_BLOCK.fullmatch(block):
+            return plain[1] + self._document(plain[2], reader, id) + plain[3]
         if block == "\ufeff":
             return block
         lines = [list(line) for line in _SSE_LINE.findall(block)]

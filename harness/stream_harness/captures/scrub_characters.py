@@ -42,7 +42,7 @@ class ScrubCharacters(dict[int, str]):
                 if character := self._mark(rarest, [*parted, (twin, text)]):
                     marked.add(character)
                     parted.append((twin, text))
-                    by_filler = {one.translate(self): one for one in (*by_filler.values(), text)}
+                    by_filler = {t.translate(self): t for t in (*by_filler.values(), text)}
 
     def _mark(self, characters: list[str], pairs: list[tuple[str, str]]) -> str | None:
         for character in characters:
@@ -50,13 +50,15 @@ class ScrubCharacters(dict[int, str]):
             # The least used mark first, which leaves later texts the best chance to differ.
             for mark in sorted(choices[1:], key=list(self.values()).count):
                 self[ord(character)] = mark
-                if all(one.translate(self) != other.translate(self) for one, other in pairs):
+                if all(a.translate(self) != b.translate(self) for a, b in pairs):
                     return character
             self[ord(character)] = choices[0]
         return None
 
 
+def is_kept(character: str) -> bool:
+    return character < " " or character in _KEPT or "\ud800" <= character <= "\udfff"
+
+
 def _choices(character: str) -> str:
-    if character < " " or character in _KEPT or "\ud800" <= character <= "\udfff":
-        return character
-    return _FILLERS[len(character.encode())]
+    return character if is_kept(character) else _FILLERS[len(character.encode())]

@@ -1,48 +1,27 @@
-"""Decides which strings of a JSON document are message text, and replaces them."""
+"""Replaces the keys, strings and numbers of JSON documents, except those that a profile needs."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cache
+from operator import call
 
-from stream_harness.captures.json_text import Container, Leaf, leaves, rewritten, unescaped
+from stream_harness.captures.json_text import KEY, respelled, split, unescaped, unquoted
 from stream_harness.captures.scrub_characters import ScrubCharacters
+from stream_harness.captures.scrub_layout import COMMON_KEYS, Layout, Role
+from stream_harness.captures.scrub_names import StandIns
 from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.needs import Needs
 
-# Under these keys any string is kept, since other places repeat it as a key or an SSE field.
-_ADDRESS = re.compile(
-    r"(.*_)?(ids?|ns)|.*[a-z]Ids?|namespaces?|path|nodes?|triggers|channels"
-    r"|(graph|tool|node)_name|langgraph_\w+|stream_modes?|cursor|since|starting_after"
-)
-# Under these, only a word is. Outside ASCII, a whole sentence may have no space.
-_KEYWORD = re.compile(
-    r"(.*_)?(type|version|mode|strategy|timestamp|at)|event|method|role|status|object|jsonrpc|model"
-    r"|\w+_reason|code|source|chunk_position|ts|on_\w+|if_\w+|thread|run|assistant|next"
-)
-_WORD = re.compile(r"[\w.:/|+-]{0,80}", re.ASCII)
-# With one of these beside it, a `name` names a tool, a task or a channel, not a person.
-_NAMED_THING = frozenset({"type", "args", "arguments", "payload", "triggers", "result", "path"})
-_ARGUMENTS = ("args", "arguments", "partial_json")
-_TOOL_USE = frozenset({"tool_name", "tool_call_id", "name"})
+_LITERALS = ("true", "false", "null")
+_KIND = re.compile(r"[a-z_.-]{1,48}|[A-Z_]{1,48}")
+# A field of a needed name may be the application's own, but no protocol puts these in one.
+_PERSONAL = re.compile(r"[@\s]")
 _HEX_ID = re.compile(r"\b([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\b")
 _SHORTEST_COMPARED = 4
 
-
-def is_structure(key: str, text: str) -> bool:
-    return bool(_ADDRESS.fullmatch(key) or (_KEYWORD.fullmatch(key) and _WORD.fullmatch(text)))
-
-
-def _role(leaf: Leaf) -> Literal["structure", "text", "fragment"]:
-    for container in leaf.container.ancestry():
-        beside = container.parent.members if container.parent else {}
-        if container.key in _ARGUMENTS or (container.key == "input" and _TOOL_USE & beside.keys()):
-            return "text"
-    if leaf.key in _ARGUMENTS:
-        return "fragment"
-    if leaf.key == "name":
-        return "structure" if _NAMED_THING & leaf.container.members.keys() else "text"
-    return "structure" if is_structure(leaf.key, leaf.raw) else "text"
+_Change = Callable[[str], str]
 
 
 @dataclass
@@ -74,13 +53,27 @@ class _Chain:
 class TextScrubber:
     """Is shown every document with `study`, then `settle`s, then gives each back `scrubbed`.
 
-    A document's `identity` is the same for every copy of one event. Its `reader` is the
-    connection that carried it.
+    A document's identity is the same for every copy of one event. Its `reader` is the connection
+    that carried it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, needs: Needs) -> None:
+        self.stand_ins = StandIns(COMMON_KEYS | needs.words | needs.values | needs.texts)
         self._characters = ScrubCharacters()
-        self._counts: Counter[str] = Counter()
+        self._layout = cache(lambda stretches, in_pieces: Layout(stretches, needs, in_pieces))
+        self._in_pieces = [(key, kind and f'"{kind}"') for key, kind in sorted(needs.fragments)]
+        self._text = cache(lambda value: unescaped(unquoted(value)[1]))
+        self._plan = cache(self._plan_for)
+        self._changes: dict[Role, _Change] = {
+            "needed": self._needed,
+            "kind": self._for_values(self._kind),
+            "name": self._for_values(self.stand_ins.name),
+            "text": self._for_values(self.filler),
+            "error": self._for_values(self._error),
+            "fragment": self._for_values(self.filler),
+        }
+        self._documents: deque[tuple[Layout, tuple[str, ...], Hashable]] = deque()
+        self._needed_values: set[str] = set()
         self._by_id: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
         self._finished_texts: dict[str, None] = {}
         self._deltas: defaultdict[Hashable, list[str]] = defaultdict(list)
@@ -88,33 +81,42 @@ class TextScrubber:
         self._chains: list[_Chain] = []
         self._fragments: dict[Hashable, str] = {}
 
-    def study(self, document: str, reader: Hashable, id: str | None, serial: int) -> str:
-        root, found = leaves(document)
-        texts, is_delta = [], False
-        for place, leaf in enumerate(found):
-            role, text = _role(leaf), unescaped(leaf.raw)
-            if role == "fragment":
-                slot = _slot(leaf, found)
-                identity = _identity(root, id, serial), place, text
+    def study(self, document: str, reader: Hashable, id: str | None) -> str:
+        stretches, values = split(document)
+        # The last value is empty, so it matches where any kind of event will do.
+        in_pieces = tuple([key for key, kind in self._in_pieces if kind in values])
+        layout = self._layout(stretches, in_pieces)
+        if layout.event_id is not None:
+            id = values[layout.event_id]
+        identity = id or len(self._documents)
+        self._documents.append((layout, values, identity))
+        self._needed_values.update([values[at] for at in layout.needed])
+        texts = {at: self._text(values[at]) for at in layout.texts if values[at][:1] == '"'}
+        for at, text in texts.items():
+            if at in layout.deltas:
+                self._deltas[reader].append(text)
+            elif len(text) >= _SHORTEST_COMPARED:
+                self._finished_texts[text] = None
+            if at in layout.fragments:
+                key, parts = layout.fragments[at]
+                slot = key, *(values[part] for part in parts)
                 # A call that is resumed midway is whole only across its connections.
-                for owner in (reader, None) if identity[0] != serial else (reader,):
-                    self._chain((owner, slot), text).add(identity, text)
-            if role != "structure":
-                texts.append(text)
-                self._counts.update(text)
-                if "delta" in (leaf.key, leaf.container.key):
-                    is_delta = True
-                    self._deltas[reader].append(text)
-                elif len(text) >= _SHORTEST_COMPARED:
-                    self._finished_texts[text] = None
-        if not is_delta and (deltas := self._deltas.pop(reader, None)):
+                for owner in (reader, None) if id else (reader,):
+                    self._chain((owner, slot), text).add((identity, at, text), text)
+        if not layout.deltas and (deltas := self._deltas.pop(reader, None)):
             self._finished_texts["".join(deltas)] = None
-        if (event := _identity(root, id, serial)) != serial:
-            self._by_id[event]["\0".join(texts)] = None
+        if id:
+            self._by_id[id]["\0".join(texts.values())] = None
         return document
 
     def settle(self) -> None:
-        self._characters.tell_apart([*self._by_id.values(), self._finished_texts], self._counts)
+        for value in self._needed_values:
+            if value[:1] == '"' and not _PERSONAL.search(value):
+                self.stand_ins.keep(unescaped(value.strip('"')))
+        groups = [texts for texts in self._by_id.values() if len(texts) > 1]
+        groups.append(self._finished_texts)
+        counts = Counter("".join(text for texts in groups for text in texts))
+        self._characters.tell_apart(groups, counts)
         # What a whole chain says of a fragment overrules what a broken one does.
         for chain in sorted(self._chains, key=lambda c: (c.is_whole(), c.first.startswith("{"))):
             whole, start = self._arguments("".join(chain.fragments.values())), 0
@@ -122,25 +124,56 @@ class TextScrubber:
                 self._fragments[identity] = whole[start : start + len(fragment)]
                 start += len(fragment)
 
-    def scrubbed(self, document: str, reader: Hashable, id: str | None, serial: int) -> str:
-        root, found = leaves(document)
-        places = {leaf.start: place for place, leaf in enumerate(found)}
-
-        def change(leaf: Leaf, text: str) -> str:
-            role = _role(leaf)
-            if role == "fragment":
-                return self._fragments[_identity(root, id, serial), places[leaf.start], text]
-            if role == "text" and leaf.key in ("error", "message"):
-                # An error can name the interrupt or the run that it is about.
-                parts = _HEX_ID.split(text)
-                parts[::2] = map(self.filler, parts[::2])
-                return "".join(parts)
-            return text if role == "structure" else self.filler(text)
-
-        return rewritten(document, found, change)
+    def scrubbed(self, document: str, reader: Hashable, id: str | None) -> str:
+        """Documents must come in the order in which they were studied."""
+        layout, values, identity = self._documents.popleft()
+        template, changes = self._plan(layout)
+        changed = list(map(call, changes, values))
+        for at in layout.fragments:
+            opening, spelled, closing = unquoted(values[at])
+            if opening:
+                fragment = self._fragments[identity, at, unescaped(spelled)]
+                changed[at] = opening + respelled(spelled, fragment) + closing
+        return template % tuple(changed)
 
     def filler(self, text: str) -> str:
         return text.translate(self._characters)
+
+    def _plan_for(self, layout: Layout) -> tuple[str, list[_Change]]:
+        """The layout with its keys scrubbed and `%s` for each value, and what changes each."""
+        stretches = (self._keys(stretch).replace("%", "%%") for stretch in layout.stretches)
+        return "%s".join(stretches) + "%s", [self._changes[role] for role in layout.roles]
+
+    def _keys(self, stretch: str) -> str:
+        return KEY.sub(lambda key: self._changes["name"](key[0]), stretch)
+
+    def _for_values(self, change: _Change) -> _Change:
+        """Makes a change of plain text into one of a value as JSON spells it."""
+
+        @cache
+        def changed(value: str) -> str:
+            opening, spelled, closing = unquoted(value)
+            if opening:
+                return opening + respelled(spelled, change(unescaped(spelled))) + closing
+            if any(literal.startswith(value) for literal in _LITERALS):
+                return value
+            return self.stand_ins.number(value) or self.filler(value)
+
+        return changed
+
+    def _needed(self, value: str) -> str:
+        return self._changes["name"](value) if _PERSONAL.search(value) else value
+
+    def _kind(self, text: str) -> str:
+        return text if _KIND.fullmatch(text) else self.stand_ins.name(text)
+
+    def _error(self, text: str) -> str:
+        """An error can be a word of the protocol, or name the run that it is about."""
+        if "_" in text and self.stand_ins.is_kept(text):
+            return text
+        parts = _HEX_ID.split(text)
+        parts[::2] = map(self.filler, parts[::2])
+        return "".join(parts)
 
     def _chain(self, slot: Hashable, fragment: str) -> _Chain:
         chain = self._open_chains.get(slot)
@@ -152,15 +185,6 @@ class TextScrubber:
     def _arguments(self, text: str) -> str:
         if not text.lstrip().startswith("{"):
             return self.filler(text)
-        return rewritten(text, leaves(text)[1], lambda leaf, old: self.filler(old))
-
-
-def _identity(root: Container, id: str | None, serial: int) -> Hashable:
-    return root.members.get("event_id") or id or serial
-
-
-def _slot(leaf: Leaf, found: list[Leaf]) -> Hashable:
-    """Where a fragment belongs: calls are streamed side by side, each under an index."""
-    indexes = (container.members.get("index") for container in leaf.container.ancestry())
-    namespace = tuple(other.raw for other in found[:16] if other.key == "namespace")
-    return namespace, leaf.key, next(filter(None, indexes), None)
+        stretches, values = split(text)
+        pairs = zip(map(self._keys, stretches), map(self._changes["text"], values), strict=True)
+        return "".join(stretch + value for stretch, value in pairs)

@@ -20,6 +20,8 @@ class Needs(Struct, frozen=True):
     words: frozenset[str] = frozenset()
     # Fields that hold a finished text, which its deltas must add up to.
     texts: frozenset[str] = frozenset()
+    # Fields whose pieces must add up to JSON, each with the kind of event in which, or "" for all.
+    fragments: frozenset[tuple[str, str]] = frozenset()
 
 
 def together(several: Iterable[Needs]) -> Needs:

@@ -13,7 +13,9 @@ from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.needs import Needs, names, together
 from stream_harness.protocols.registry import Profiles
 
-PLACEHOLDER = re.compile(r"hidden-\d+")
+# The arguments of a driver's call that become the body of a request.
+SENT_ARGUMENTS = ("input", "respond", "body")
+_PLACEHOLDER = re.compile(r"hidden-\d+")
 SCHEME = re.compile(r"(?:(?:bearer|basic|token|digest|apikey) +)?", re.IGNORECASE)
 _HARMLESS_HEADERS = names(
     """
@@ -45,6 +47,11 @@ _LARGE_NUMBER = 100_000
 
 # Is told the dotted name and the value of all that is hidden.
 OnHidden = Callable[[str, str], object]
+
+
+def is_kind(path: str, value: Any) -> bool:
+    is_word = isinstance(value, str) and bool(_KIND.fullmatch(value))
+    return is_word and path.rpartition(".")[2] in _KINDS
 
 
 class Placeholders:
@@ -87,8 +94,7 @@ class Placeholders:
         if isinstance(value, list | tuple):
             return [self.value(item, path) for item in value]
         if isinstance(value, str):
-            is_kind = path.rpartition(".")[2] in _KINDS and _KIND.fullmatch(value)
-            return value if is_kind else self._hidden(path, value)
+            return value if is_kind(path, value) else self._hidden(path, value)
         if isinstance(value, int | float) and abs(value) >= _LARGE_NUMBER:
             return _LARGE_NUMBER + self._number(str(value))
         return value
@@ -134,7 +140,7 @@ class Placeholders:
         """`told` is the value as it was written, where that differs."""
         if not value or _UNNUMBERED.fullmatch(value):
             return value
-        if not PLACEHOLDER.fullmatch(value):
+        if not _PLACEHOLDER.fullmatch(value):
             self._on_hidden(name, told or value)
         return f"hidden-{self._number(value)}"
 

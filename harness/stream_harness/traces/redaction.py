@@ -28,7 +28,7 @@ from stream_harness.protocols.registry import Profiles
 from stream_harness.traces.batches import BatchRedactor, weight
 from stream_harness.traces.echoes import KnownSecrets, KnownWords, is_distinctive, looks_random
 from stream_harness.traces.filler import Fillers, fill
-from stream_harness.traces.placeholders import SCHEME, Placeholders
+from stream_harness.traces.placeholders import SCHEME, SENT_ARGUMENTS, Placeholders
 from stream_harness.traces.secrets import (
     SESSION_COOKIE,
     Span,
@@ -47,8 +47,6 @@ _NAMES_ID = re.compile(r"(?:\b|_)ids?$|[a-z]Ids?$")
 _MEDIA_TYPES = re.compile(r"(?:(?:application|text|\*)/[a-z*+-]+(?:[,;] ?|$)(?:charset=\S+)?)+")
 _NESTED_PARAMETER = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
 _FORM_PART = re.compile(r'name="([^"]{1,100})"\r?\n\r?\n([^\r\n]+)')
-# The arguments of a driver's call that become the body of a request.
-_SENT_ARGUMENTS = ("input", "respond", "body")
 # The fields that can hold a user's or a peer's text, other than headers, URLs and payloads.
 _FREE_FIELDS: dict[type, tuple[str, ...]] = {
     Header: ("about",),
@@ -205,7 +203,7 @@ class Redactor:
     def _arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         hidden = dict(arguments)
         for name, value in arguments.items():
-            if name in _SENT_ARGUMENTS:
+            if name in SENT_ARGUMENTS:
                 hidden[name] = self._placeholders.value(value)
             elif name == "headers" and value:
                 hidden[name] = self._placeholders.headers(value)

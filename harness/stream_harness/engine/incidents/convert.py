@@ -33,7 +33,7 @@ def convert(settings: Settings, files: Sequence[str], output: Path, scrubs: bool
         selection = Selection(_set_aside(incident.records, waiting, redactor), redactor.profiles)
         waiting.seek(0)
         records = selection.keeps(map(msgspec.json.Decoder(Record).decode, waiting))
-        write_trace(output, scrub(records) if scrubs else records, redactor)
+        write_trace(output, scrub(records, redactor.profiles) if scrubs else records, redactor)
     if not selection.left_out:
         return incident.notes
     return [*incident.notes, f"Left out {plural(selection.left_out, 'request')} that no rule uses."]

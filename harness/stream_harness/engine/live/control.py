@@ -1,16 +1,19 @@
 """The control API, through which tests in any language steer a session."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from hmac import compare_digest
 from itertools import chain
+from secrets import token_hex
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
 
 from stream_harness.engine.conclusion import Conclusion
+from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE
 from stream_harness.engine.live.session import ProxySession, Shown, Stretch
 from stream_harness.engine.live.spool import HEADER
 from stream_harness.faults.schedule import format_fault
@@ -22,6 +25,7 @@ T = TypeVar("T")
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 TOKEN_VARIABLE = "STREAM_HARNESS_CONTROL_TOKEN"
+_TOKEN_BYTES = 16
 
 
 class _Faults(msgspec.Struct, forbid_unknown_fields=True):
@@ -65,7 +69,11 @@ class _Control:
             ("GET", "/verdict", self._verdict),
             ("GET", "/trace", self._trace),
         ]
-        return [web.route(method, path, self._guarded(one)) for method, path, one in table]
+        return [
+            web.route(method, prefix + path, self._guarded(handler))
+            for method, path, handler in table
+            for prefix in ("", "/{token}")
+        ]
 
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: web.Request) -> web.StreamResponse:
@@ -82,18 +90,18 @@ class _Control:
         # A browser adds one of these to whatever a page asks for, and the page cannot remove it.
         if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none":
             return _json({"error": "a web page may not use the control API"}, 403)
-        if self._token:
-            given = headers.get("Authorization", "").encode(errors="replace")
-            if not compare_digest(given, f"Bearer {self._token}".encode(errors="replace")):
-                return _json({"error": "send the token as 'Authorization: Bearer ...'"}, 401)
-        # A page can point its own name at loopback, but it still sends that name.
-        elif not is_loopback(_without_port(headers.get("Host", ""))):
-            return _json({"error": "the Host must be localhost or a loopback address"}, 403)
+        in_header = headers.get("Authorization", "").removeprefix("Bearer ")
+        if not (self._is_token(in_header) or self._is_token(request.match_info.get("token", ""))):
+            advice = f"add the path to the end of the URL in {CONTROL_VARIABLE}, or send the token"
+            return _json({"error": f"{advice} as 'Authorization: Bearer ...'"}, 401)
         return None
+
+    def _is_token(self, given: str) -> bool:
+        return compare_digest(given.encode(errors="replace"), self._token.encode(errors="replace"))
 
     async def _faults(self, request: web.Request) -> web.Response:
         armed = self._session.proxy.armed
-        faults = [{"fault": format_fault(one.spec), "fired": one.fired} for one in armed]
+        faults = [{"fault": format_fault(fault.spec), "fired": fault.fired} for fault in armed]
         return _json({"faults": faults})
 
     async def _arm(self, request: web.Request) -> web.Response:
@@ -129,21 +137,21 @@ class _Control:
         return response
 
 
-def _without_port(authority: str) -> str:
-    host, colon, port = authority.rpartition(":")
-    return (host if colon and port.isdecimal() else authority).strip("[]")
-
-
 @asynccontextmanager
 async def control_api(
     session: ProxySession,
     conclude: Callable[[Stretch], Conclusion],
     host: str,
     port: int,
-    token: str,
-) -> AsyncIterator[str]:
-    """Yields the URL. The session's store must be one that redacts."""
-    if not token and not is_loopback(host):
+) -> AsyncIterator[dict[str, str]]:
+    """Yields the variables that a client needs. The session's store must be one that redacts.
+
+    Even on loopback there is a token, since any local user can connect. One that we make up is
+    put in the URL. The user's own is not, since that URL is printed.
+    """
+    own_token = os.environ.get(TOKEN_VARIABLE, "")
+    if not own_token and not is_loopback(host):
         raise UsageError(f"off loopback, the control API needs a token in {TOKEN_VARIABLE}")
+    token = own_token or token_hex(_TOKEN_BYTES)
     async with listening(_Control(session, conclude, token).routes(), host, port) as url:
-        yield url
+        yield {CONTROL_VARIABLE: url if own_token else f"{url}/{token}", TOKEN_VARIABLE: token}

@@ -6,7 +6,6 @@ Whatever only the verdict or an option needs is imported late, so that listening
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -121,13 +120,12 @@ class ProxyCommand:
             front = mitm_front(self._upstream, proxy.url, *self.listen)
             environment |= await exits.enter_async_context(front)
         if self.control:
-            from stream_harness.engine.live.control import TOKEN_VARIABLE, control_api
+            from stream_harness.engine.live.control import control_api
 
-            token = os.environ.get(TOKEN_VARIABLE, "")
             api = control_api(
-                session, lambda one: self._conclude(session, [one]), *self.control, token
+                session, lambda stretch: self._conclude(session, [stretch]), *self.control
             )
-            environment[CONTROL_VARIABLE] = await exits.enter_async_context(api)
+            environment |= await exits.enter_async_context(api)
         return environment
 
     def _conclude(

@@ -17,17 +17,18 @@ NEEDS = Needs(
         """
         event_id seq timestamp namespace method index run_id thread_id
         langgraph_node langgraph_step chunk_position applied_through_seq
+        input_tokens total_tokens
         """
     ),
     words=names(
         """
         __error__ __interrupt__ additional_kwargs args attempt cause channels checkpoint
         checkpoint_id checkpoint_ns checkpoints config configurable created_at custom debug
-        fields graph_name input_tokens interrupt_id interrupts invalid_tool_calls lifecycle
+        fields graph_name interrupt_id interrupts invalid_tool_calls lifecycle
         langgraph_checkpoint_ns langgraph_path langgraph_triggers meta metadata next node
         no_such_run ns output_tokens parent_checkpoint parent_id path payload reason reasoning
         response_metadata source state step subscription_id tags tasks tool_call_chunks
-        tool_call_id tool_calls tool_name tools total_tokens triggers trigger_call_id updates
+        tool_call_id tool_calls tool_name tools triggers trigger_call_id updates
         usage_metadata values AIMessage AIMessageChunk HumanMessage ToolMessage
         """
     ),
