@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from stream_harness.model.needs import Needs
+from stream_harness.protocols.yaml.fields import alternatives
 from stream_harness.protocols.yaml.naming import opening_slot, resuming_request, slot_of
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.templates import STREAM, strings_in
@@ -15,13 +16,14 @@ from stream_harness.protocols.yaml.templates import STREAM, strings_in
 _FIELD = re.compile(r"(?<![\w./-])(?:header|query|body|data)\.[^\s{}:]+")
 # The condition that a field is there, whatever it holds.
 _PRESENT = "*"
+# The settings that name a part of an event's structure. The others name its content.
+_STRUCTURE = ("kind", "order", "key", "cursor", "stream", "by", "reason")
 
 
 def needs_of(description: Description) -> Needs:
     document = msgspec.to_builtins(description)
-    texts = {field for text in description.text for field in (text.delta, text.whole)}
     read: defaultdict[str, set[str]] = defaultdict(set)
-    for field in {*_fields_in(document), *_resume_fields(description)} - texts:
+    for field in {*_fields_in(document), *_resume_fields(description)}:
         root, _, path = field.partition(".")
         read[root].add(path)
     return Needs(
@@ -30,7 +32,8 @@ def needs_of(description: Description) -> Needs:
         body=frozenset(".".join(_keys(path)) for path in read["body"]),
         values=frozenset(key for path in read["data"] for key in _keys(path)[-1:]),
         words=frozenset(_words_in(document)),
-        texts=frozenset(key for text in description.text for key in _keys(text.whole)[-1:]),
+        texts=frozenset(key for text in description.text for key in _last_keys(text.whole)),
+        fragments=frozenset(_fragments(description)),
     )
 
 
@@ -38,18 +41,31 @@ def _keys(path: str) -> list[str]:
     return [step for step in path.split(".") if step != "*" and not step.isdecimal()]
 
 
-def _fields_in(value: Any) -> Iterator[str]:
+def _last_keys(fields: str) -> list[str]:
+    return [key for field in _FIELD.findall(fields) for key in _keys(field)[-1:]]
+
+
+def _fragments(description: Description) -> Iterator[tuple[str, str]]:
+    for tools in description.tools:
+        for fields, when in ((tools.delta, tools.delta_in), (tools.whole, tools.whole_in)):
+            kinds = {str(choice.get("kind", "")) for choice in alternatives(when)} or {""}
+            yield from ((key, kind) for key in _last_keys(fields) for kind in kinds)
+
+
+def _fields_in(value: Any, setting: str = "") -> Iterator[str]:
     """The fields whose values are read: the keys of conditions, and those named in settings."""
     if isinstance(value, dict):
         for key, item in value.items():
             if item not in (_PRESENT, None):
                 yield from _FIELD.findall(str(key))
-            yield from _fields_in(item)
+            yield from _fields_in(item, key)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _fields_in(item)
+            yield from _fields_in(item, setting)
     elif isinstance(value, str):
-        yield from _FIELD.findall(value)
+        for field in _FIELD.findall(value):
+            if setting in _STRUCTURE or not field.startswith("data."):
+                yield field
 
 
 def _resume_fields(description: Description) -> Iterator[str]:
@@ -66,4 +82,4 @@ def _resume_fields(description: Description) -> Iterator[str]:
 
 def _words_in(document: dict[str, Any]) -> Iterator[str]:
     for path, text in strings_in(document, ""):
-        yield from (text, *text.split("."), *path.split("."))
+        yield from (text, *re.split(r"[.| ]+", f"{path}.{text}"))
