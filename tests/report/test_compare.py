@@ -125,7 +125,7 @@ def test_the_command_writes_each_format_and_exits_1_on_a_regression(tmp_path, mo
         (b"[" * 100_000, "it is not the JSON"),
         (b"[]", "it is not a result"),
         (b'{"format": 2}', "format 2 is newer than 1"),
-        (b'{"format": 1, "verdict": "fine"}', "verdict: Invalid"),
+        (b'{"format": 1, "verdict": "fine"}', "verdict: unknown value"),
         (None, "No such file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
