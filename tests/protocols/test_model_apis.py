@@ -5,6 +5,7 @@ import json
 import pytest
 
 from protocols.describing import ROOT, findings
+from stream_harness.engine.incidents.story import tell
 from stream_harness.model.trace import Data, End, Request, Response
 from stream_harness.rules.judge import Judge
 from stream_harness.traces.files import read_trace
@@ -91,6 +92,11 @@ def test_calls_that_share_a_chunk_or_an_index_stay_apart():
             [TWO_CHOICES[0], chunk(usage={"completion_tokens": 2}), DONE],
             "warning grammar/finish-left-out",
         ),
+        ([chunk(choice(0, "stop", tool_calls=[call(None, "{}", name="f")] * 2)), DONE], None),
+        (
+            [chunk(choice(0, content="a"), usage={"completion_tokens": 1}), DONE],
+            "error grammar/never-finished",
+        ),
         ([HALF_A_CALL, chunk(choice(0, "length")), DONE], None),
         (
             [HALF_A_CALL, chunk(choice(0, "tool_calls")), DONE],
@@ -160,3 +166,9 @@ def test_damage_is_named(profile, name, change, expected):
 def test_half_an_answer_fails_at_any_providers_url(profile, url):
     assert not findings(trace(profile, sample(profile), url))
     assert findings(trace(profile, sample(profile)[:6], url)) == {"error grammar/no-terminal"}
+
+
+def test_the_story_of_a_failed_run_says_why():
+    story = tell(Judge().read(trace("anthropic", sample("anthropic", "failure"))))
+    assert "the run failed" in story[-1]
+    assert "overloaded_error" in story[-1]

@@ -105,7 +105,7 @@ def _guess_order(draft: Draft, events: list[Fields]) -> None:
             return
 
 
-def guess_text(draft: Draft, events: list[Fields], is_complete: bool) -> None:
+def guess_text(draft: Draft, events: list[Fields], is_complete: bool, snapshot: Fields) -> None:
     """The text is the string that changes most often within one kind of event."""
     field = kind_field(events)
     values: dict[tuple[str, str], list[str]] = {}
@@ -129,4 +129,8 @@ def guess_text(draft: Draft, events: list[Fields], is_complete: bool) -> None:
     wholes = [place for place, texts in values.items() if texts == [added] and place[0] != kind]
     if wholes and is_complete:
         text |= {"whole": wholes[0][1], "whole_in": wholes[0][0]}
+    first_piece = next(filter(None, values[kind, name]), "")
+    for place, value in snapshot.items():
+        if place.startswith("data") and str(value).startswith(first_piece):
+            text.setdefault("snapshot", place)
     draft.guess("text", [text], "these pieces make up the answer")

@@ -55,8 +55,9 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
     is_feed = opening.request.method == "GET" and not draft.value_of("resume.stream")
     guess_events(draft, events, last.ended_cleanly or not last.request.method, is_feed)
     is_long = len(blocks) > 2 * _KEPT_EVENTS
-    is_complete = not is_long and not draft.value_of("resume.snapshot")
-    guess_text(draft, [event for event in events if not is_ping(event)], is_complete)
+    snapshot = last.events[0] if draft.value_of("resume.snapshot") else {}
+    is_complete = not is_long and not snapshot
+    guess_text(draft, [event for event in events if not is_ping(event)], is_complete, snapshot)
     if is_long:
         blocks = blocks[:_KEPT_EVENTS] + blocks[-_KEPT_EVENTS:]
     example = b"".join(opening.format.encode(b.data, b.name, b.id, b"\n") for b in blocks)

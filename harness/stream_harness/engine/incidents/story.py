@@ -9,6 +9,8 @@ from stream_harness.rules.wording import plural, shorten
 
 _SOURCES = 6
 _CONNECTIONS = 12
+# A failure event may be followed by a last one or two.
+_CLOSING_EVENTS = 3
 _HOW = {"fin": "FIN", "rst": "RST"}
 
 
@@ -44,6 +46,9 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
         ):
             parts.append(f"{again} of them again")
         yield f"  {number}. {', '.join(parts)}; {_ended(stream)}"
+        last = stream.delivered.events[-_CLOSING_EVENTS:]
+        if failure := next(filter(surface.is_failure, last), None):
+            yield f"     the run failed: {shorten(failure.data.decode(errors='replace'), 200)}"
         yield from (f"     {line}" for line in islice(_without_ids(stream), 3))
         if len(streams) > 1:
             known.update(fingerprints[-100_000:])

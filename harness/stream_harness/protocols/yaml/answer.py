@@ -71,6 +71,8 @@ class AnswerBuilder:
         self.choices = Choices(description.finish)
         self._usage = {"input": description.usage.input, "output": description.usage.output}
         self.tokens: dict[str, int] = {}
+        # Some servers count as they go. A count that comes with no text is the last one.
+        self.has_final_usage = False
 
     def step(self, facts: Facts, index: int) -> Iterator[Flaw | str]:
         for text in self.sums:
@@ -81,6 +83,10 @@ class AnswerBuilder:
         for name, field in self._usage.items():
             if field and isinstance(count := value_at(facts, field), int):
                 self.tokens[name] = count
+                self.has_final_usage = not self._adds_text(facts)
+
+    def _adds_text(self, facts: Facts) -> bool:
+        return any(any(pieces) for text in self.sums for pieces in text.deltas(facts).values())
 
     def _joined(self, role: str) -> str:
         return "".join(

@@ -142,7 +142,7 @@ def _unfinished_choices(builder: AnswerBuilder, last: int) -> Iterator[Flaw]:
     choices = builder.choices
     if not choices.unfinished:
         return
-    if choices.unfinished == len(choices.reasons) and choices.finish.by and builder.tokens:
+    if choices.unfinished == len(choices.reasons) and choices.finish.by and builder.has_final_usage:
         # Some servers give no reason at all. A count of the tokens shows that the model was done.
         message = "The stream ended with its usage, but gave no finish reason."
         yield Flaw("grammar", "finish-left-out", message, last, "warning")

@@ -27,6 +27,14 @@ class StreamedCall:
     pieces: list[str] = field(default_factory=list)
     whole: str | None = None
 
+    def is_followed_by(self, id: str) -> bool:
+        """Some servers repeat the name in every delta, and some give every call one index."""
+        if id or self.id:
+            return bool(id and self.id) and id != self.id
+        return (
+            bool(self.pieces) and self.pieces[-1].endswith("}") and isinstance(self.arguments, dict)
+        )
+
     @property
     def arguments(self) -> Any:
         """The JSON value, or the text where it is no JSON."""
@@ -64,8 +72,7 @@ class ToolCalls:
         key = identity(item, self.tools.by)
         id = str(value_at(item, self.tools.id) or "") if self.tools.id else ""
         latest = self._latest.get(key) if self.tools.by else None
-        # Some servers repeat the name in every delta, and some give every call one index.
-        if latest is None or (id and latest.id and id != latest.id):
+        if latest is None or latest.is_followed_by(id):
             self._latest[key] = StreamedCall(index, id, name)
             self.calls.append(self._latest[key])
 
