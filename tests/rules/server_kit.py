@@ -18,7 +18,6 @@ from stream_harness.protocols.yaml.load import load_profile
 from stream_harness.rules.judge import Judge
 
 BEFORE, RUN_ASKED, FIRST_EVENT, DURING, AFTER = 1.0, 10.0, 11.0, 11.05, 100.0
-PROFILE = Path(__file__).parents[2] / "fixtures/format-1/profile.yaml"
 CHANNELS = "values updates messages tools lifecycle input checkpoints tasks custom"
 
 
@@ -41,6 +40,7 @@ class Feed:
     """Plain SSE. Each subclass is another kind of endpoint."""
 
     stays_open = False
+    profile = None
 
     def opening(self):
         return self.request(None, ())
@@ -55,7 +55,10 @@ class Feed:
 
 
 class Chat(Feed):
-    """The protocol of PROFILE."""
+    """A protocol that a profile file describes."""
+
+    def __init__(self, profile):
+        self.profile = load_profile(profile)
 
     def opening(self):
         return "POST", "/chats", {}, "{}"
@@ -91,7 +94,12 @@ class EventStream(Feed):
         return f"event: {event.kind}\ndata: {json.dumps(envelope | {'params': params})}\n\n"
 
 
-FEED, CHAT, RUN_STREAM, EVENTS = Feed(), Chat(), RunStream(), EventStream()
+FEED, RUN_STREAM, EVENTS = Feed(), RunStream(), EventStream()
+CHAT = Chat(Path(__file__).parents[2] / "fixtures/format-1/profile.yaml")
+ONE_SHOT_CHAT, REPLAYING_CHAT, SNAPSHOT_CHAT = (
+    Chat(Path(__file__).with_name("profiles") / f"{name}-chat.yaml")
+    for name in ("one-shot", "replaying", "snapshot")
+)
 
 
 def numbered(first, last):
@@ -209,7 +217,8 @@ class Trace:
         return self
 
     def judged(self, golden=None):
-        judge = Judge(Profiles([load_profile(PROFILE)] if self.endpoint is CHAT else []))
+        profile = self.endpoint.profile
+        judge = Judge(Profiles([profile] if profile else []))
         reference = judge.read(golden.records) if golden else None
         return judge.judge(judge.read(self.records, reference), client=False)
 

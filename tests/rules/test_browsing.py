@@ -77,6 +77,8 @@ def enveloped(*seqs, thread="t"):
 
 DROP = entry(0, items(1, 2, 3), end=CUT)
 TAB = entry(0.5, items(2, 3, 4, 5, 6, 7), lasts=9)
+# It gets events that DROP had before it opened, which shows that the feed replays.
+LATER_TAB = entry(1.5, items(2, 3, 4, 5, 6, 7), lasts=9)
 PAGE = entry(1.5, "<p>", url="/", type="text/html", accept="text/html,application/xhtml+xml")
 ANSWER = entry(0, counted("a b c"), end=CUT, post={"q": 1})
 THREAD = entry(0, enveloped(1, 2), end=CUT, url=EVENTS, post={"channels": []})
@@ -164,10 +166,11 @@ UNCLEAR = {
         [DROP, TAB, entry(4, event(6, "all", "world") + items(7), 3)],
         "snapshot-instead",
     ),
+    "a feed that may be only live": ([DROP, TAB, entry(4, items(5, 6, 7), 3)], "live-only"),
     "hidden users": (
         [
             entry(0, items(1, 2, 3), end=CUT, cookie="*****"),
-            entry(0.5, items(1, 2, 3, 4, 5), lasts=9, cookie="*****"),
+            entry(1.5, items(1, 2, 3, 4, 5), lasts=9, cookie="*****"),
             entry(4, items(5), 3, cookie="*****"),
         ],
         "lost-or-private",
@@ -189,11 +192,11 @@ FLAWED = {
         [entry(0, items(1), end=CUT, cookie="lb=1"), entry(2, items(7), cookie="lb=2")],
         "cursor-dropped",
     ),
-    "a loss that another tab shows": ([DROP, TAB, entry(4, items(5, 6, 7), 3)], "lost"),
-    "a loss up to that tab's end": ([DROP, TAB, entry(4, items(8, 9), 3)], "lost"),
+    "a loss that another tab shows": ([DROP, LATER_TAB, entry(4, items(5, 6, 7), 3)], "lost"),
+    "a loss up to that tab's end": ([DROP, LATER_TAB, entry(4, items(8, 9), 3)], "lost"),
     "a loss at the seam": ([DROP, TAB, entry(4, items(4, 5, 7), 3)], "lost"),
     "a loss behind a greeting": (
-        [DROP, TAB, entry(4, "event: hello\ndata: hi\n\n" + items(6, 7), 3)],
+        [DROP, LATER_TAB, entry(4, "event: hello\ndata: hi\n\n" + items(6, 7), 3)],
         "lost",
     ),
     "a loss that a later reader shows": (

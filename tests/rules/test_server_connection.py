@@ -6,6 +6,7 @@ from rules.server_kit import (
     CHAT,
     EVENTS,
     FEED,
+    ONE_SHOT_CHAT,
     RUN_STREAM,
     Trace,
     capture,
@@ -16,6 +17,7 @@ from rules.server_kit import (
     steps,
     without,
 )
+from stream_harness.model.trace import Paused
 
 RUN = run(*steps(4))
 ITEMS = numbered(1, 8)
@@ -75,15 +77,18 @@ def test_no_heartbeat():
 
 
 def test_held_back():
-    def delivered(pace):
+    def delivered(pace, others_answered=(10.2, 10.4, 10.6), pauses=()):
         events = [event.but(stamp=event.seq) for event in RUN]
         trace = Trace(EVENTS).witness(events, pace=pace)
-        for at in (10.2, 10.4, 10.6):
+        trace.records += pauses
+        for at in others_answered:
             trace.call("GET", "/ok", {}, at=at)
         return trace.findings()
 
     assert delivered(pace=1) == []
     assert delivered(pace=0.001) == ["error timely/held-back"]
+    assert delivered(pace=0.001, others_answered=()) == ["doubt timely"]
+    assert delivered(pace=0.001, pauses=[Paused(5, 6, "harness")]) == []
 
 
 @pytest.mark.parametrize(("stored", "found"), [(4, []), (5, ["error final-state/differs"])])
@@ -116,3 +121,39 @@ def test_a_golden_trace_of_the_same_run(count, found):
     events = parts(steps(4), 1700000000000)
     trace = capture(RUN_STREAM).connection(events[:count], opens=True)
     assert trace.findings(Trace(RUN_STREAM).witness(events)) == found
+
+
+def test_a_stream_that_goes_on_after_its_golden_trace():
+    golden = Trace(RUN_STREAM).witness(parts(steps(4), 1700000000000))
+    longer = Trace(RUN_STREAM).witness(parts(steps(5), 1800000000000))
+    assert longer.findings(golden) == ["error golden/differs"]
+
+
+@pytest.mark.parametrize(
+    ("chunks", "found"),
+    [
+        (["data: 10%\r50%\n\n"], ["warning envelope/stray-cr"]),
+        (["data: 10%\r", "done: 50%\r\n\r\n"], ["warning envelope/stray-cr"]),
+        (["data: 10%\rdata: 50%\n\n"], []),
+        (["data: 10%\r: note\n\r"], []),
+        (["data: 10%\r", "\nnote: 1\r\n\r\n"], []),
+        (["data: 10%\rnote: 1\r\r"], []),
+    ],
+)
+def test_stray_cr(chunks, found):
+    assert findings(FEED, chunks) == found
+
+
+def test_ids_where_the_profile_cannot_resume():
+    def with_ids(*ids):
+        events = [event.but(id=id) for event, id in zip(chat("a", "a"), ids, strict=True)]
+        return findings(ONE_SHOT_CHAT, events)
+
+    assert with_ids("1", "2", "3", "4") == with_ids(None, None, None, None) == []
+    assert with_ids("1", "1", "2", "3") == ["warning id-unique/grouped-ids"]
+
+
+def test_our_own_pause_is_no_silence_of_the_server():
+    trace = capture(FEED).connection(ITEMS, at=20, idle=25)
+    trace.records.append(Paused(25, 15, "harness"))
+    assert trace.findings() == []

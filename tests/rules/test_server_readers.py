@@ -4,12 +4,17 @@ import pytest
 
 from rules.server_kit import (
     BEFORE,
+    CHAT,
     DURING,
     EVENTS,
     FEED,
+    REPLAYING_CHAT,
+    RUN_STREAM,
+    SNAPSHOT_CHAT,
     Sent,
     Trace,
     changed,
+    chat,
     numbered,
     renumbered,
     run,
@@ -163,3 +168,75 @@ def test_unnumbered_lost():
     assert feed(events).reader(events[2:], cursor="2").findings() == []
     lossy = feed(events).reader(without(events[2:], 2), cursor="2")
     assert lossy.findings() == ["warning resume-complete/unnumbered-lost"]
+
+
+def test_a_feed_that_never_replays_may_be_only_live():
+    live = Trace(FEED).witness(ITEMS).twin(ITEMS)
+    live.reader(ITEMS[4:], cursor="1", at=11.35).reader(numbered(20, 22), cursor="2")
+    assert live.findings() == ["warning resume-complete/live-only"]
+    # One replay shows that the feed keeps its events.
+    assert "error resume-complete/lost-during-run" in live.reader(ITEMS[2:], cursor="2").findings()
+
+
+def test_a_feed_may_open_each_connection_with_its_latest_event():
+    trace = Trace(FEED).witness(ITEMS).twin(ITEMS).reader(ITEMS[7:], cursor="8")
+    assert trace.findings() == ["warning resume-exclusive/cursor-resent"]
+    trace.reader(ITEMS[2:], cursor="3")
+    assert trace.findings() == ["error resume-exclusive/covered-resent"]
+
+
+ANSWER = chat("to ", "be ", "or ", "not ", "to ", "be")
+UNNUMBERED = [event.but(data=event.data | {"n": None}) for event in ANSWER]
+
+
+def test_an_empty_resume_is_a_loss_though_the_reader_gave_up():
+    def resumed(cursor):
+        trace = Trace(CHAT).witness(ANSWER).reader(ANSWER)
+        return trace.reader([], cursor=cursor, settled=False).findings()
+
+    assert resumed("8") == []
+    assert resumed("3") == ["error resume-complete/lost-after-run"]
+
+
+def test_a_witness_whose_run_ended_too_soon():
+    events = [event.but(id=f"170000000000{n}-0") for n, event in enumerate(steps(4))]
+    assert Trace(RUN_STREAM).witness(events).reader([*events, Sent("end", {})]).findings() == []
+    short = Trace(RUN_STREAM).witness(events[:3]).reader(events)
+    assert short.findings() == ["error resume-complete/lost-uncut"]
+
+
+def test_a_hole_is_a_loss_under_any_cursor():
+    trace = replayed().reader(without(RUN, 3), cursor="1000")
+    assert trace.findings() == ["error resume-complete/lost-after-run"]
+
+
+@pytest.mark.parametrize(
+    ("replay", "found"),
+    [
+        (UNNUMBERED, []),
+        (UNNUMBERED[2:], ["error resume-complete/lost-during-run"]),
+        (without(UNNUMBERED, 5), ["error resume-complete/lost-during-run"]),
+        ([*UNNUMBERED[:4], *UNNUMBERED[3:]], ["error replay-stable/extra-event:token"]),
+    ],
+)
+def test_a_replay_from_the_start_with_no_ids(replay, found):
+    trace = Trace(REPLAYING_CHAT).witness(UNNUMBERED).reader(replay, at=DURING)
+    assert trace.findings() == found
+
+
+@pytest.mark.parametrize(
+    ("so_far", "rest", "found"),
+    [
+        ("", UNNUMBERED[1:], []),
+        ("to be or not ", UNNUMBERED[5:], []),
+        ("to be or not to be", UNNUMBERED[7:], []),
+        ("to be ", UNNUMBERED[5:], ["error resume-complete/snapshot-differs"]),
+        ("to be or not to ", UNNUMBERED[5:], ["error resume-complete/snapshot-differs"]),
+        ("to ", without(UNNUMBERED[2:], 1), ["error resume-complete/lost-during-run"]),
+        ("to be or not to be", [], ["error resume-complete/lost-during-run"]),
+    ],
+)
+def test_a_snapshot_stands_for_all_before_it(so_far, rest, found):
+    snapshot = Sent("snapshot", {"text": so_far})
+    trace = Trace(SNAPSHOT_CHAT).witness(UNNUMBERED).reader([snapshot, *rest], at=DURING)
+    assert trace.findings() == found

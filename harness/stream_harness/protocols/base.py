@@ -140,6 +140,8 @@ class Surface(ABC):
     replays_from_start = False
     # Whether a resume may open with one event that sums up all before it, in place of a replay.
     has_snapshots = False
+    # Whether a run that is over can still be resumed.
+    resumes_after_end = True
     # What a run does when its first reader leaves.
     on_disconnect: Literal["continue", "stop"] = "continue"
     # Whether the protocol tells clients to drop an event whose key they have seen.
@@ -245,6 +247,10 @@ class Surface(ABC):
     def stops_on_disconnect(self, request: Request) -> bool:
         """Whether the run that this request starts is meant to stop when its reader leaves."""
         return self.on_disconnect == "stop"
+
+    def final_texts(self, events: Sequence[Event]) -> Any:
+        """What the events add up to, where a snapshot stands for all before it."""
+        return None
 
     def starts_run(self, request: Request) -> bool:
         return self.claims(request) and self.subscription(request).starts_run

@@ -28,6 +28,7 @@ from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import greetings_in
+from stream_harness.rules.hashes import NOTHING
 from stream_harness.rules.paged import Pager
 from stream_harness.traces.relevance import asks_for_page
 
@@ -122,6 +123,8 @@ class Evidence:
         for stream in self.streams if not (self.call or self.readers) else ():
             assert stream.surface
             stream.subscription = stream.surface.as_application_asked(stream.subscription)
+        for stream in self.streams:
+            stream.is_timed = self.header.timed and "timing" not in stream.missing
         self._follow_cursors()
         self.controls = self._set_apart("control")
         self.outsiders = self._set_apart("other-user", "anonymous")
@@ -153,10 +156,9 @@ class Evidence:
         for source in self.sources if not self.call else ():
             if not source.surface.shared:
                 readings = [stream.sent for stream in source.streams]
-                found = greetings_in([(one.events, one.keys) for one in readings])
-                for reading, indexes in zip(readings, found, strict=True):
+                for reading, indexes in zip(readings, greetings_in(readings), strict=True):
                     for index in indexes:
-                        reading.keys[index] = 0
+                        reading.keys[index] = NOTHING
 
     def _follow_cursors(self) -> None:
         """A resume that names no stream goes on with the one that gave out its cursor."""

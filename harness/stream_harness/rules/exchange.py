@@ -1,5 +1,6 @@
 """One request, what came back, and the events that were in it."""
 
+import re
 from array import array
 from bisect import bisect_left
 from copy import copy, deepcopy
@@ -25,6 +26,14 @@ from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.formats import SSE_FORMAT, EventFormat, EventParser, format_of
 from stream_harness.wire.sse import Block
 
+_BARE_CR = re.compile(rb"\r(?!\n)")
+_CR_THEN_NO_FIELD = re.compile(rb"\r(?![\r\n:]|(?:data|event|id|retry)[:\r\n]|\Z)")
+
+
+def _has_stray_cr(block: Block) -> bool:
+    """Where other lines end in LF, a CR before a line that is no field was meant as text."""
+    return b"\n" in block.raw and _CR_THEN_NO_FIELD.search(block.raw) is not None
+
 
 class Reading:
     """The events of one connection, as the server sent them or as the client got them."""
@@ -45,11 +54,14 @@ class Reading:
         self.refusals: list[str] = []
         # The last `retry:`, in milliseconds.
         self.retry: int | None = None
+        # Hashes of the SSE ids, where the profile has no use for them and so gives no keys.
+        self.unused_ids = array("q")
+        self._has_bare_cr = False
 
     def fork(self) -> "Reading":
         other = copy(self)
         other.parser, other.events = deepcopy(self.parser), self.events.copy()
-        for name in ("fingerprints", "keys", "falls", "flawed", "bare", "refusals"):
+        for name in ("fingerprints", "keys", "unused_ids", "falls", "flawed", "bare", "refusals"):
             setattr(other, name, copy(getattr(self, name)))
         return other
 
@@ -57,6 +69,8 @@ class Reading:
         """The blocks that the chunks complete, and the time of the chunk that completes each."""
         data = b"".join(chunks)
         blocks = self.parser.feed(data)
+        if not self._has_bare_cr and self.exchange.format is SSE_FORMAT:
+            self._has_bare_cr = _BARE_CR.search(data) is not None
         if len(chunks) == 1 or not blocks:
             return blocks, times[:1] * len(blocks)
         raws = [block.raw for block in blocks]
@@ -70,7 +84,8 @@ class Reading:
 
     def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
-        index = len(self.fingerprints)
+        index, has_bare_cr = len(self.fingerprints), self._has_bare_cr
+        keeps_ids = not surface.resumable
         for block, t in zip(blocks, times, strict=True):
             if block.retry is not None:
                 self.retry = block.retry
@@ -84,6 +99,10 @@ class Reading:
             event.t = t
             if event.flaw:
                 self.flawed.setdefault(event.flaw, index)
+            if has_bare_cr and _has_stray_cr(block):
+                self.flawed.setdefault("stray-cr", index)
+            if keeps_ids:
+                self.unused_ids.append(hash(block.id or ""))
             if (order := event.order) is not None:
                 if last_order is not None and order <= last_order:
                     self.falls.append(index)
@@ -116,6 +135,8 @@ class Exchange:
         self.surface = profiles.surface_for(request)
         self.format: EventFormat = SSE_FORMAT
         self.settled = False
+        # Whether its times are those at which things happened. Some captures have none.
+        self.is_timed = True
         self._profiles = profiles
         self._identified = False
 
@@ -133,6 +154,11 @@ class Exchange:
         """Whether the server itself agreed to stream. A bare body has no status to deny it."""
         response = self.response
         return response is not None and response.status in (0, 101, 200) and not response.injected
+
+    @property
+    def ended_cleanly(self) -> bool:
+        """Whether the server completed its response."""
+        return self.end is not None and (self.end.by, self.end.how) == ("server", "eof")
 
     @property
     def knows_request(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import compress, count, islice
 from operator import eq
 
-from stream_harness.protocols.base import Event
 from stream_harness.rules.exchange import Reading
 
 _SNAPSHOT = re.compile(r"(?<![a-z])(?i:snapshot|state|init|initial|sync|resync|reset)(?![a-z])")
@@ -24,31 +23,56 @@ def replaces_history(reading: Reading) -> bool:
 
 
 def _is_later(id: str, cursor: str) -> bool:
-    are_numbers = all(one.replace("-", "").isdecimal() for one in (id, cursor))
+    are_numbers = all(text.replace("-", "").isdecimal() for text in (id, cursor))
     return are_numbers and (len(id), id) > (len(cursor), cursor)
 
 
+def greetings_in(readings: Sequence[Reading]) -> list[set[int]]:
+    """For each of a feed's readings, the indexes of the events whose id is not their own."""
+    echoes = [set(_echoes(reading.keys)) for reading in readings]
+    kinds = _kinds_with_no_own_id(readings, echoes)
+    states = _states_under_a_cursor(readings)
+    greetings = []
+    for reading, indexes in zip(readings, echoes, strict=True):
+        found = {index for index in indexes if reading.events[index].kind in kinds}
+        greetings.append(found | {0} if reading in states else found)
+    return greetings
+
+
 def _echoes(keys: Sequence[int]) -> Iterator[int]:
-    """Where an id merely restates the position: at the start, or straight after the same id."""
-    yield from range(min(1, len(keys)))
-    yield from compress(count(1), map(eq, keys, islice(keys, 1, None)))
+    """Where an id may merely restate the position: at the start, or straight after the same id."""
+    if any(keys[:1]):
+        yield 0
+    same_as_before = map(eq, keys, islice(keys, 1, None))
+    yield from (index for index in compress(count(1), same_as_before) if keys[index])
 
 
-def greetings_in(readings: list[tuple[Sequence[Event], Sequence[int]]]) -> list[list[int]]:
-    """For each reading's events and keys, the indexes of a kind that never has an id of its own."""
-    echoes = [{at for at in _echoes(keys) if keys[at]} for _, keys in readings]
+def _kinds_with_no_own_id(readings: Sequence[Reading], echoes: list[set[int]]) -> set[str]:
     pairs = list(zip(readings, echoes, strict=True))
-    kinds = {events[at].kind for (events, _), places in pairs for at in places}
-    has_others = False
-    for (events, keys), places in pairs:
-        for at, event in enumerate(events):
+    kinds = {reading.events[index].kind for reading, indexes in pairs for index in indexes}
+    has_other_events = False
+    for reading, indexes in pairs:
+        for index, event in enumerate(reading.events):
             if not kinds:
-                break
-            if keys[at] and at not in places:
+                return kinds
+            if reading.keys[index] and index not in indexes:
                 kinds.discard(event.kind)
-                has_others = True
-    if not has_others:
-        # An idle feed sends each connection its snapshot, and nothing else.
-        only_opens = all(places <= {0} for places in echoes)
-        kinds = {kind for kind in kinds if only_opens and _SNAPSHOT.search(kind)}
-    return [[at for at in places if events[at].kind in kinds] for (events, _), places in pairs]
+                has_other_events = True
+    if has_other_events:
+        return kinds
+    # An idle feed sends each connection its snapshot, and nothing else.
+    only_opens = all(indexes <= {0} for indexes in echoes)
+    return {kind for kind in kinds if only_opens and _SNAPSHOT.search(kind)}
+
+
+def _states_under_a_cursor(readings: Sequence[Reading]) -> set[Reading]:
+    """The resumes that open with their cursor's id on something other than that id's event."""
+    echoing = {
+        reading
+        for reading in readings
+        if any(reading.keys[:1]) and reading.events[0].key == reading.exchange.upstream_cursor
+    }
+    unseen = {reading.fingerprints[0] for reading in echoing}
+    for reading in readings if unseen else ():
+        unseen.difference_update(reading.fingerprints[1 if reading in echoing else 0 :])
+    return {reading for reading in echoing if reading.fingerprints[0] in unseen}

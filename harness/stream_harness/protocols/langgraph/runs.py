@@ -20,6 +20,7 @@ _THREAD_STREAM = re.compile(r"(/threads/[^/?]+)/stream/?(?:\?|$)")
 _STAMPED_ID = re.compile(r"(\d{13})-(\d{1,6})")
 _MODES = ("values", "updates", "messages", "custom")
 _JSON_KINDS = frozenset({*_MODES, "metadata", "error", "tasks", "checkpoints", "debug"})
+_DEFAULT_THREAD_MODES = ("run_modes",)
 _UNFILTERED = ("metadata", "error", "end")
 
 
@@ -160,7 +161,9 @@ class ThreadStream(RunStream):
         self, request: Request, response: Response | None = None, commands: Sequence[str] = ()
     ) -> Subscription:
         path = _THREAD_STREAM.search(request.url)
-        modes = tuple(mode for mode in _modes_in(request.url) if mode != "run_modes")
+        modes = _modes(_query(request.url, "stream_modes"))
+        if modes == _DEFAULT_THREAD_MODES:
+            modes = ()
         cursor = request.headers.get(LAST_EVENT_ID) or None
         # Other modes are other streams, not parts of this one.
         return Subscription("#".join((path[1] if path else "", *modes)), cursor=cursor)

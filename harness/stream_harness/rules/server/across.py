@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 from functools import cache
-from itertools import compress, pairwise
+from itertools import compress, islice, pairwise
+from math import inf
 from typing import NamedTuple
 
 from stream_harness.model.verdict import Held, Observation, Violation
@@ -11,7 +12,7 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.hashes import NOTHING
 from stream_harness.rules.lineage import audience, is_anonymised
-from stream_harness.rules.server.alignment import align
+from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.replay import ReaderComparison
 from stream_harness.rules.wording import accuse, label, plural
@@ -38,14 +39,19 @@ def check_across(surface: Surface, chains: list[list[Exchange]]) -> Iterator[Obs
     ]
     others = _other_readers(chains, resumes) if resumes and len(chains) > 1 else {}
     baseline_of = cache(lambda stream: Baseline(surface, stream.sent))
+    compared: list[tuple[ReaderComparison, Alignment]] = []
     for resume in resumes:
-        for other in others.get(resume, ()):
-            if _is_same_feed(baseline_of(other), resume):
-                yield from _losses(baseline_of(other), resume.stream)
-                break
-        else:
-            if resume.before is not resume.stream:
-                yield from _skipped_ids(resume)
+        baselines = map(baseline_of, others.get(resume, ()))
+        baseline = next((known for known in baselines if _is_same_feed(known, resume)), None)
+        if baseline is not None:
+            comparison = ReaderComparison(baseline, None)
+            compared.append((comparison, comparison.add(resume.stream)))
+        elif resume.before is not resume.stream:
+            yield from _skipped_ids(resume)
+    replays = any(alignment.missing for _, alignment in compared) and _shows_a_replay(chains)
+    for comparison, alignment in compared:
+        comparison.is_known_to_replay = replays
+        yield from _losses(comparison, alignment.stream)
 
 
 def _other_readers(
@@ -81,6 +87,26 @@ def _other_readers(
     return found
 
 
+def _shows_a_replay(chains: list[list[Exchange]]) -> bool:
+    """Whether a connection got events that another had before it opened.
+
+    Its second event tells, since the first may be the feed's current state.
+    """
+    streams = [stream for chain in chains for stream in chain]
+    latest_asked: dict[int, float] = {}
+    for stream in streams:
+        for second in islice(compress(stream.sent.fingerprints, stream.sent.keys), 1, 2):
+            latest_asked[second] = max(stream.request.t, latest_asked.get(second, -inf))
+    for stream in streams:
+        ended = stream.end.t if stream.end else inf
+        for index, fingerprint in enumerate(stream.sent.fingerprints):
+            if fingerprint in latest_asked:
+                known_since = stream.sent.events[index].t if stream.is_timed else ended
+                if known_since < latest_asked[fingerprint]:
+                    return True
+    return False
+
+
 def _first_with_id(stream: Exchange) -> int:
     return next(compress(stream.sent.fingerprints, stream.sent.keys), NOTHING)
 
@@ -101,9 +127,7 @@ def _is_same_feed(baseline: Baseline, resume: _Resume) -> bool:
     return in_common > 1
 
 
-def _losses(baseline: Baseline, stream: Exchange) -> Iterator[Observation]:
-    comparison = ReaderComparison(baseline, None)
-    comparison.add(stream)
+def _losses(comparison: ReaderComparison, stream: Exchange) -> Iterator[Observation]:
     for found in comparison.judge():
         if not isinstance(found, Held | Violation) or found.rule != "resume-complete":
             continue

@@ -12,9 +12,9 @@ from msgspec import Struct, field
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import FaultSpec
-from stream_harness.model.verdict import Violation
+from stream_harness.model.verdict import Blame, Violation
 from stream_harness.protocols.base import Event, Filter
-from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.exchange import Exchange, Reading
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse
 from stream_harness.traces.filler import agree
@@ -38,6 +38,8 @@ class Alignment(Struct):
     # The last position that the connection's cursor covers. None where that is not known.
     anchor: int | None = None
     joined: Joined = "unknown"
+    # Whether it opens with a snapshot of its profile, which stands for all up to the anchor.
+    from_snapshot: bool = False
     # The events that both hold, in the connection's order.
     matched: list[Pair] = []
     # The same id with other content.
@@ -68,19 +70,21 @@ class Alignment(Struct):
     @property
     def resumed_after(self) -> int | None:
         """The position of the cursor's event. None for a reader that did not resume at one."""
-        return None if self.anchor == START else self.anchor
+        return None if self.anchor == START or self.from_snapshot else self.anchor
 
     @property
     def first_matched(self) -> int | None:
         """The earliest position that the connection got."""
         return min(self.matched)[0] if self.matched else None
 
-    def accuse(self, rule: str, symptom: str, message: str, **more: Any) -> Violation:
+    def accuse(
+        self, rule: str, symptom: str, message: str, blame: Blame = "server", /, **more: Any
+    ) -> Violation:
         """A violation, with the one cut that makes a reader resume as this one did."""
         faults: list[FaultSpec] = []
         if self.resumed_after is not None:
             faults.append({"fault": "cut", "event": self.resumed_after + 1})
-        return accuse(self.stream, rule, symptom, message, faults=faults, **more)
+        return accuse(self.stream, rule, symptom, message, blame, faults=faults, **more)
 
 
 def align(
@@ -129,7 +133,7 @@ class _Aligner:
                 if index >= first_new:
                     new_indexes = range(index, count)
                     break
-            if self._is_comparable(reading.keys[index]):
+            if self._is_comparable(reading, index):
                 if (position := self._find(index)) is None:
                     unknown.append((index, self.reached))
                 else:
@@ -140,9 +144,12 @@ class _Aligner:
         else:
             self.alignment.beyond.extend(index for index in new_indexes if reading.keys[index])
 
-    def _is_comparable(self, key: int) -> bool:
-        """On a feed, an event with no id may be one connection's own greeting or ping."""
-        return self.baseline.surface.shared or bool(key)
+    def _is_comparable(self, holder: Baseline | Reading, place: int) -> bool:
+        """A snapshot is one connection's own. On a feed, so may be any event with no id."""
+        surface = self.baseline.surface
+        if surface.has_snapshots and surface.is_snapshot(holder.events[place]):
+            return False
+        return surface.shared or bool(holder.keys[place])
 
     def _find(self, index: int) -> int | None:
         """An event's position: by its id and content, else by its content, else by its id."""
@@ -152,15 +159,17 @@ class _Aligner:
             return following
         if equals := baseline.with_fingerprint(fingerprint):
             # The first that is still ahead, or else the last.
-            return equals[min(bisect_right(equals, self.reached), len(equals) - 1)]
+            position = equals[min(bisect_right(equals, self.reached), len(equals) - 1)]
+            # No id marks this one as a repeat, so it is one event more than the baseline has.
+            return None if position in self.taken and not self.reading.keys[index] else position
         event = self.reading.events[index]
-        if (position := self._by_content(event)) is not None:
-            if baseline.keys[position] != self.reading.keys[index]:
-                self.alignment.rekeyed.append((position, index))
-        elif (position := self._by_key(event)) is not None:
-            if not _same_content(baseline.events[position], event):
-                self.alignment.altered.append((position, index))
-        return position
+        if (found := self._by_content(event)) is not None:
+            if baseline.keys[found] != self.reading.keys[index]:
+                self.alignment.rekeyed.append((found, index))
+        elif (found := self._by_key(event)) is not None:
+            if not _same_content(baseline.events[found], event):
+                self.alignment.altered.append((found, index))
+        return found
 
     def _by_content(self, event: Event) -> int | None:
         """Ids that are counted out as events are sent move along when one is left out."""
@@ -232,7 +241,7 @@ class _Aligner:
             position
             for position in range(start, stop)
             if position not in got
-            and self._is_comparable(baseline.keys[position])
+            and self._is_comparable(baseline, position)
             and baseline.surface.matches(alignment.wanted, baseline.events[position])
         ]
         if not got:

@@ -18,6 +18,8 @@ class Baseline:
         self.keys = reading.keys[:]
         self.with_fingerprint = Index(self.fingerprints).places
         self.with_key = Index(self.keys).places
+        # Whether the request that got these events started them, so that they have an end.
+        self.is_of_a_run = surface.shared and reading.exchange.subscription.starts_run
         self._exchange = reading.exchange
         self._cursors = array("q")
         self._cursor_index = Index(self._cursors)

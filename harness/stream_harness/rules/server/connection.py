@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.rules.evidence import Evidence, Source
@@ -18,6 +18,10 @@ _ENVELOPE_FLAWS = {
     "missing-field": "An event's envelope lacks a field that the protocol requires.",
     "name-is-not-method": "An event's SSE name differs from the method in its envelope.",
     "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
+    "stray-cr": (
+        "A carriage return inside an event ends its line, and the rest is no field, so clients "
+        "drop it. Split the data into lines at CR as well as at LF."
+    ),
 }
 _UNIX_TIME = re.compile(r"(?<!\d)[12]\d{9}")
 
@@ -32,7 +36,8 @@ def check_connections(evidence: Evidence) -> Iterator[Observation]:
             yield from _envelopes(source, stream)
             # A second subscription on one socket rightly sends old events again.
             if stream.sent.events and stream.subscription.count == 1:
-                repeats, clashes = _ids_used_twice(stream.sent)
+                keys = _ids_of(stream.sent)
+                repeats, clashes = _ids_used_twice(keys, stream.sent.fingerprints)
                 yield from _ids(source, stream, repeats, clashes)
                 yield from _order(source, stream, {later for _, later in repeats + clashes})
 
@@ -64,18 +69,25 @@ def _envelopes(source: Source, stream: Exchange) -> Iterator[Observation]:
         yield Held("envelope", source.surface.profile, stream.reader)
 
 
-def _ids_used_twice(reading: Reading) -> tuple[list[_Twice], list[_Twice]]:
+def _ids_of(reading: Reading) -> Sequence[int]:
+    """Where the profile goes by no id, a client or a relay may still go by the SSE id."""
+    return reading.keys if any(reading.keys) else reading.unused_ids
+
+
+def _ids_used_twice(
+    keys: Sequence[int], fingerprints: Sequence[int]
+) -> tuple[list[_Twice], list[_Twice]]:
     """The repeats, where one event comes again, and the clashes, where another has its id."""
     repeats: list[_Twice] = []
     clashes: list[_Twice] = []
-    if not (keys := recurring(reading.keys)):
+    if not (used_twice := recurring(keys)):
         return repeats, clashes
-    first_with_fingerprint: dict[int, int] = {}
+    first_with_fingerprint: dict[tuple[int, int], int] = {}
     first_with_key: dict[int, int] = {}
-    for index, key in enumerate(reading.keys):
-        if key not in keys:
+    for index, key in enumerate(keys):
+        if key not in used_twice:
             continue
-        same_event = first_with_fingerprint.setdefault(reading.fingerprints[index], index)
+        same_event = first_with_fingerprint.setdefault((key, fingerprints[index]), index)
         same_id = first_with_key.setdefault(key, index)
         if same_event != index:
             repeats.append((same_event, index))
@@ -88,7 +100,7 @@ def _ids(
     source: Source, stream: Exchange, repeats: list[_Twice], clashes: list[_Twice]
 ) -> Iterator[Observation]:
     reading = stream.sent
-    if any(reading.keys):
+    if any(_ids_of(reading)):
         yield Held("id-unique", source.surface.profile, stream.reader)
         yield Held("no-repeat", source.surface.profile, stream.reader)
     grouped = bool(clashes) and _ids_name_groups(source, stream, clashes)
@@ -114,8 +126,11 @@ def _ids(
 
 def _ids_name_groups(source: Source, stream: Exchange, clashes: list[_Twice]) -> bool:
     """Plain SSE lets an id stand for a batch or a message. A rare clash is an accident."""
-    witness = source.witness
-    if source.surface.shared or (witness and not why_no_witness(witness, source.twin)):
+    surface, witness = source.surface, source.witness
+    if not (surface.resumable or surface.promises_dedup):
+        # Nobody resumes at the id, so nothing is lost by it.
+        return True
+    if surface.shared or (witness and not why_no_witness(witness, source.twin)):
         return False
     if len(clashes) == 1 and stream.sent.events[clashes[0][1]].content == b"[DONE]":
         return True
@@ -131,8 +146,8 @@ def _true_repeats(
     """Where ids are shared, two equal tokens in one instant look just like a repeat."""
     if not repeats:
         return repeats
-    fingerprints, keys, witness = stream.sent.fingerprints, stream.sent.keys, source.witness
-    if witness and witness is not stream and not grouped:
+    fingerprints, keys, witness = stream.sent.fingerprints, _ids_of(stream.sent), source.witness
+    if witness and witness is not stream and not grouped and any(stream.sent.keys):
         rightful, got = Counter(witness.sent.fingerprints), Counter(fingerprints)
         too_often = {event for event, times in got.items() if times > max(1, rightful[event])}
         return [(first, again) for first, again in repeats if fingerprints[again] in too_often]

@@ -13,11 +13,31 @@ _WINDOW_MARGIN = 0.8
 
 
 class History:
-    def __init__(self, baseline: Baseline, alignments: list[Alignment]) -> None:
+    def __init__(
+        self, baseline: Baseline, alignments: list[Alignment], is_known_to_replay: bool
+    ) -> None:
+        self._is_known_to_replay = is_known_to_replay
         self.baseline = baseline
         self._alignments = alignments
         self._late = [alignment for alignment in alignments if alignment.joined == "after"]
         self._late_unfiltered = [alignment for alignment in self._late if not alignment.is_filtered]
+
+    @cached_property
+    def replays(self) -> bool:
+        """Whether the server keeps events at all. A profile promises it; a feed must show it."""
+        return (
+            self.baseline.surface.shared
+            or self._is_known_to_replay
+            or any(map(self._got_a_replay, self._alignments))
+        )
+
+    def _got_a_replay(self, alignment: Alignment) -> bool:
+        """Whether a reader got events from before it came. One alone may be the feed's state."""
+        stream = alignment.stream
+        if len(alignment.matched) < 2 or not stream.is_timed:
+            return False
+        second, _ = alignment.matched[1]
+        return self.baseline.events[second].t < stream.request.t
 
     @cached_property
     def never_replayed(self) -> set[int]:
@@ -34,9 +54,12 @@ class History:
     @cached_property
     def oldest_kept(self) -> int:
         """The first position that a bounded buffer still holds after the run."""
-        start_cursor = self.baseline.surface.start_cursor
+        surface = self.baseline.surface
+        # With no cursor, a replay that lacks its start is of no use. A snapshot hides the start.
+        if surface.replays_from_start or surface.has_snapshots:
+            return 0
         asked_for_all = any(
-            alignment.matched and alignment.stream.upstream_cursor == start_cursor
+            alignment.matched and alignment.stream.upstream_cursor == surface.start_cursor
             for alignment in self._late_unfiltered
         )
         if not asked_for_all:

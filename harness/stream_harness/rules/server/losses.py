@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from stream_harness.model.verdict import Violation
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.server.alignment import START, Alignment, Joined
@@ -33,14 +35,14 @@ def check_losses(alignment: Alignment, history: History) -> Iterator[Violation]:
     not_replayed, lost = _by_cause(missing[len(evicted) :], alignment, history)
     yield from _not_replayed(baseline, alignment, not_replayed)
     if lost:
-        yield _lost(baseline, alignment, lost)
+        yield _lost(history, alignment, lost)
 
 
 def _by_cause(
     missing: list[int], alignment: Alignment, history: History
 ) -> tuple[list[int], list[int]]:
     """The positions to report as never replayed, and those to report as lost."""
-    never = history.never_replayed
+    never = history.never_replayed if history.replays else set()
     not_replayed = [position for position in missing if position in never]
     lost = [position for position in missing if position not in never]
     if history.baseline.surface.cursor_kind != "order" or alignment.anchor is None:
@@ -68,8 +70,8 @@ def _not_replayed(
         yield alignment.accuse("resume-complete", f"not-replayed:{kind}", message, events=events)
 
 
-def _lost(baseline: Baseline, alignment: Alignment, lost: list[int]) -> Violation:
-    rule = "resume-complete"
+def _lost(history: History, alignment: Alignment, lost: list[int]) -> Violation:
+    baseline, rule = history.baseline, "resume-complete"
     symptom, reader = _SYMPTOM_AND_READER[alignment.joined]
     race = _is_race(baseline, alignment, lost)
     if race:
@@ -90,10 +92,17 @@ def _lost(baseline: Baseline, alignment: Alignment, lost: list[int]) -> Violatio
         events=describe(baseline.events[position] for position in lost),
         race=race,
     )
-    if _may_be_summed_up(baseline, alignment, lost):
-        violation.symptom, violation.level, violation.race = "snapshot-instead", "warning", False
-        violation.message += " Its first event may be a snapshot that stands for them."
-    return violation
+    if baseline.surface.shared or not _fell_while_away(alignment, lost):
+        return violation
+    if replaces_history(alignment.stream.sent):
+        excuse = "snapshot-instead", "Its first event may be a snapshot that stands for them."
+    elif not history.replays:
+        excuse = "live-only", "No reader got a replay, so the feed may be meant to be read live."
+    else:
+        return violation
+    symptom, reason = excuse
+    message = f"{message} {reason}"
+    return replace(violation, symptom=symptom, message=message, level="warning", race=False)
 
 
 def _is_race(baseline: Baseline, alignment: Alignment, lost: list[int]) -> bool:
@@ -104,10 +113,7 @@ def _is_race(baseline: Baseline, alignment: Alignment, lost: list[int]) -> bool:
     return alignment.joined == "during"
 
 
-def _may_be_summed_up(baseline: Baseline, alignment: Alignment, lost: list[int]) -> bool:
-    """Whether a feed's reader lacks only what came before a snapshot that it opened with."""
-    if baseline.surface.shared or alignment.joined == "before":
-        return False
+def _fell_while_away(alignment: Alignment, lost: list[int]) -> bool:
+    """Whether the reader lacks only events from before the first that it got."""
     first_got = alignment.first_matched
-    lost_only_the_start = first_got is None or lost[-1] < first_got
-    return lost_only_the_start and replaces_history(alignment.stream.sent)
+    return alignment.joined != "before" and (first_got is None or lost[-1] < first_got)

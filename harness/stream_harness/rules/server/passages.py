@@ -32,7 +32,7 @@ def check_passage(
 
 def _violation(flaw: Flaw, passage: Passage, stream: Exchange) -> Violation:
     change = contrast(flaw.expected, flaw.seen) if flaw.expected != flaw.seen else {}
-    events = describe([passage.events[flaw.index]])
+    events = describe([passage.events[flaw.index]] if passage.events else [])
     return accuse(
         stream, flaw.rule, flaw.symptom, flaw.message, level=flaw.level, events=events, **change
     )

@@ -33,8 +33,7 @@ def check_final_state(
 ) -> Iterator[Observation]:
     if not events or not evidence.header.timed:
         return
-    closed = stream.end is not None and (stream.end.by, stream.end.how) == ("server", "eof")
-    if not (source.surface.always_terminal or stream.settled or closed):
+    if not (source.surface.always_terminal or stream.settled or stream.ended_cleanly):
         return
     stored = stored_state(evidence, stream, events[-1].t)
     pair = None if stored is UNREADABLE else source.surface.final_state(events, stored)

@@ -8,6 +8,7 @@ from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.across import check_across
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.server.empty_resumes import check_empty_resumes
 from stream_harness.rules.server.feeds import check_feed, why_no_witness
 from stream_harness.rules.server.golden import same_run_in
 from stream_harness.rules.server.passages import check_passage
@@ -15,13 +16,15 @@ from stream_harness.rules.server.refusals import check_refusals
 from stream_harness.rules.server.replay import ReaderComparison
 from stream_harness.rules.server.state import check_final_state
 from stream_harness.rules.server.unwitnessed import check_chain, split_into_chains
-from stream_harness.rules.server.witness import with_witness_losses
+from stream_harness.rules.server.witness import check_witness_end, with_witness_losses
 
 
 def check_streams(evidence: Evidence) -> Iterator[Observation]:
     for source in evidence.sources:
         # A second subscription on one socket rightly sends old events again.
         streams = [stream for stream in source.accepted() if stream.subscription.count == 1]
+        if len(streams) < len(list(source.accepted())) and not evidence.call:
+            yield Remark("A socket that subscribed more than once was not compared with others.")
         if source.witness:
             yield from _with_witness(evidence, source, source.witness, streams)
         else:
@@ -44,6 +47,7 @@ def _with_witness(
     if comparison:
         yield from comparison.judge()
         yield from check_refusals(source, comparison.baseline)
+        yield from check_witness_end(comparison.baseline, witness, comparison.alignments)
         if not surface.shared:
             yield from check_feed(comparison.baseline, witness, comparison.alignments)
     elif surface.transport == "json":
@@ -88,6 +92,12 @@ def _compare(
 def _without_witness(
     evidence: Evidence, source: Source, streams: list[Exchange]
 ) -> Iterator[Observation]:
+    yield from check_empty_resumes(source)
+    for stream in filter(_is_empty_answer, streams):
+        passage = Passage(
+            [], stream.request, Filter(), from_start=True, whole=False, end=stream.end
+        )
+        yield from check_passage(evidence, source, passage, stream)
     chains = split_into_chains(source, streams)
     reference = same_run_in(evidence.golden, source)
     if reference is None:
@@ -96,12 +106,23 @@ def _without_witness(
         for chain in chains:
             yield from check_chain(evidence, source, chain, compare=True)
         return
-    yield from _compare(Baseline(source.surface, reference.sent), streams, None).judge()
+    baseline = Baseline(source.surface, reference.sent)
+    # The rule `golden` tells of a stream that ends before its reference does.
+    baseline.is_of_a_run = False
+    yield from _compare(baseline, streams, None).judge()
     for chain in chains:
         for observation in check_chain(evidence, source, chain, compare=False):
             # Against a reference the loss itself is shown, and the wrong sum follows from it.
             if len(chain) == 1 or not _is_wrong_sum(observation):
                 yield observation
+
+
+def _is_empty_answer(stream: Exchange) -> bool:
+    sent = stream.sent
+    if sent.events or sent.refusals or stream.missing.keys() & {"body", "tail"}:
+        return False
+    # An id with no data primes a client to resume.
+    return stream.knows_request and stream.subscription.starts_run and not sent.bare
 
 
 def _is_wrong_sum(observation: Observation) -> bool:

@@ -1,8 +1,10 @@
 """Events that are held back, and idle streams that are left to die."""
 
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
-from stream_harness.model.verdict import Held, Observation
+from stream_harness.model.verdict import Held, Observation, Unsure
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe
@@ -11,65 +13,103 @@ from stream_harness.rules.wording import accuse, describe
 IDLE_LIMIT = 20.0
 _HELD_SECONDS = 1.5
 _BURST_SECONDS = 0.1
+# A byte that comes so long after the last event is a heartbeat.
 _IDLE_EVIDENCE = 1.0
+# A run's first events can carry the time when it was queued.
+_QUEUED_EVENTS = 2
+_ANSWERS_MEANWHILE = 3
+
+
+class _Stamped(NamedTuple):
+    arrived: float
+    happened: float
+    place: int
 
 
 def check_timeliness(evidence: Evidence) -> Iterator[Observation]:
-    for source in evidence.sources if evidence.header.timed else ():
+    if not evidence.header.timed:
+        return
+    for source in evidence.sources:
         if source.witness:
             yield from _held_back(evidence, source.witness)
         for stream in source.accepted():
             if source.surface.transport == "sse" and not stream.fired and not stream.missing:
-                yield from _kept_alive(stream)
+                yield from _kept_alive(evidence, stream)
 
 
-def _kept_alive(stream: Exchange) -> Iterator[Observation]:
+def _kept_alive(evidence: Evidence, stream: Exchange) -> Iterator[Observation]:
     assert stream.surface
-    silence, events = stream.longest_silence, stream.sent.events
+    silence, events = _longest_silence(evidence, stream), stream.sent.events
     busy_until = events[-1].t if events else stream.request.t
     if silence >= IDLE_LIMIT:
-        message = "An idle stream got no heartbeat, so a proxy or a client may take it for dead."
-        waited = {
-            "expected": f"a byte every {IDLE_LIMIT:.0f} s",
-            "seen": f"none for {silence:.0f} s",
-        }
-        yield accuse(stream, "timely", "no-heartbeat", message, level="warning", **waited)
+        yield accuse(
+            stream,
+            "timely",
+            "no-heartbeat",
+            "An idle stream got no heartbeat, so a proxy or a client may take it for dead.",
+            level="warning",
+            expected=f"a byte every {IDLE_LIMIT:.0f} s",
+            seen=f"none for {silence:.0f} s",
+        )
     elif stream.arrivals and stream.arrivals[-1] - busy_until > _IDLE_EVIDENCE:
         yield Held("timely", stream.surface.profile, stream.reader)
 
 
+def _longest_silence(evidence: Evidence, stream: Exchange) -> float:
+    """Only the time counts in which we were listening."""
+    if not evidence.pauses:
+        return stream.longest_silence
+    assert stream.response
+    times = [stream.response.t, *stream.arrivals, *([stream.end.t] if stream.end else [])]
+    long_gaps = (gap for gap in pairwise(times) if gap[1] - gap[0] >= IDLE_LIMIT)
+    return max((evidence.running_time(*gap) for gap in long_gaps), default=0)
+
+
 def _held_back(evidence: Evidence, witness: Exchange) -> Iterator[Observation]:
-    """Only spans are compared, so the two clocks need not agree."""
+    """Only spans are compared, so the server's clock and ours need not agree."""
     assert witness.surface
-    stamped = [(e.t, e.stamp / 1000, at) for at, e in enumerate(witness.sent.events) if e.stamp]
-    if not stamped or stamped[-1][1] - stamped[0][1] < _HELD_SECONDS:
+    stamped = [
+        _Stamped(event.t, event.stamp / 1000, place)
+        for place, event in enumerate(witness.sent.events)
+        if event.stamp
+    ]
+    if not stamped or stamped[-1].happened - stamped[0].happened < _HELD_SECONDS:
         return
-    yield Held("timely", witness.surface.profile, witness.reader)
-    start = 0
-    for end, (arrived, stamp, _) in enumerate(stamped):
-        while arrived - stamped[start][0] > _BURST_SECONDS:
-            start += 1
-        # A first event can carry the time when its run was queued.
-        held = stamp - stamped[min(start + 2, end)][1]
-        if held >= _HELD_SECONDS and _responsive(evidence, arrived - held, arrived):
+    is_unexplained = False
+    burst_start = 0
+    for burst_end, last in enumerate(stamped):
+        while last.arrived - stamped[burst_start].arrived > _BURST_SECONDS:
+            burst_start += 1
+        held = last.happened - stamped[min(burst_start + _QUEUED_EVENTS, burst_end)].happened
+        since = last.arrived - held
+        # Events pile up while we are paused, through no fault of the server.
+        if held < _HELD_SECONDS or evidence.running_time(since, last.arrived) < _HELD_SECONDS:
+            continue
+        if _was_responsive(evidence, since, last.arrived):
             yield accuse(
                 witness,
                 "timely",
                 "held-back",
                 "Events were held back and then delivered at once, as by a buffering proxy.",
                 "unknown",
-                expected=f"{end - start + 1} events over {held:.1f} s",
+                expected=f"{burst_end - burst_start + 1} events over {held:.1f} s",
                 seen=f"all within {_BURST_SECONDS} s",
-                events=describe([witness.sent.events[stamped[start][2]]]),
+                events=describe([witness.sent.events[stamped[burst_start].place]]),
             )
             return
+        is_unexplained = True
+    if is_unexplained:
+        reason = "events came late and at once, but the whole server may have been stalled"
+        yield Unsure(reason, "timely", witness.reader)
+    else:
+        yield Held("timely", witness.surface.profile, witness.reader)
 
 
-def _responsive(evidence: Evidence, start: float, end: float) -> bool:
+def _was_responsive(evidence: Evidence, start: float, end: float) -> bool:
     """Other requests were answered meanwhile, so neither machine was merely stalled."""
     answered = [
         other
         for other in evidence.exchanges
         if other.response and not other.surface and start < other.request.t < other.response.t < end
     ]
-    return len(answered) >= 3
+    return len(answered) >= _ANSWERS_MEANWHILE

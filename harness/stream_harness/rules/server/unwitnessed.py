@@ -15,8 +15,10 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.lineage import lineages
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.server.completeness import check_completeness
 from stream_harness.rules.server.passages import check_passage
 from stream_harness.rules.server.replay import ReaderComparison, asked_filter
+from stream_harness.rules.server.snapshots import opens_with_snapshot
 from stream_harness.rules.wording import accuse, describe, plural
 
 # How many of a connection's first events show whether its ids are its own.
@@ -51,11 +53,13 @@ class _Stretch:
     """Connections that follow on from each other with no unknown gap."""
 
     first: Exchange
+    # The connection that brought the last event.
+    furthest: Exchange
     comparison: ReaderComparison
 
     @classmethod
     def starting_with(cls, surface: Surface, stream: Exchange) -> "_Stretch":
-        return cls(stream, ReaderComparison(Baseline(surface, stream.sent), None))
+        return cls(stream, stream, ReaderComparison(Baseline(surface, stream.sent), None))
 
 
 def check_chain(
@@ -70,7 +74,9 @@ def check_chain(
             continue
         comparison = stretches[-1].comparison
         is_same_stream = surface.shared and stream.knows_request
-        if not is_same_stream and _reuses_ids(comparison.baseline, stream):
+        if opens_with_snapshot(surface, stream):
+            stretches.append(_Stretch.starting_with(surface, stream))
+        elif not is_same_stream and _reuses_ids(comparison.baseline, stream):
             if not surface.shared and surface.resumable:
                 yield _ids_reused(stream)
             stretches.append(_Stretch.starting_with(surface, stream))
@@ -78,17 +84,37 @@ def check_chain(
             if not stream.knows_request and not surface.promises_dedup and alignment.matched:
                 yield _overlap(alignment)
             comparison.baseline.extend(stream.sent, alignment.beyond)
+            if _reaches_the_end(comparison.baseline, alignment):
+                stretches[-1].furthest = stream
         else:
             if not stream.knows_request:
                 # Nothing shows that it is the same stream at all.
                 comparison.alignments.pop()
             stretches.append(_Stretch.starting_with(surface, stream))
         previous = stream
+    if surface.shared:
+        _add_silent_resumes(source, stretches[-1])
     for stretch in stretches:
         if compare:
             yield from stretch.comparison.judge()
-        last = previous if stretch is stretches[-1] else stretch.first
+        last = stretch.furthest
         yield from check_passage(evidence, source, _passage(stretch, last), last)
+    if compare and not evidence.call and not evidence.readers:
+        yield from check_completeness(surface, _passage(stretches[-1], last), last)
+
+
+def _add_silent_resumes(source: Source, stretch: _Stretch) -> None:
+    """A chain holds no connection that got nothing, though one may have been owed events."""
+    for stream in source.accepted():
+        is_silent = not (stream.sent.events or stream.ended_cleanly or stream.missing)
+        # A socket is owed nothing until it subscribes.
+        has_asked = source.surface.transport != "websocket" or bool(stream.commands)
+        if (
+            is_silent
+            and has_asked
+            and stream.subscription.filter == stretch.first.subscription.filter
+        ):
+            stretch.comparison.add(stream)
 
 
 def _longest_from_the_start(chain: list[Exchange]) -> Exchange:
@@ -122,6 +148,11 @@ def _continues(baseline: Baseline, alignment: Alignment, previous: Exchange) -> 
     before, after = baseline.events[-1].order, stream.sent.events[0].order
     adjacent = before is not None and after == before + 1
     return adjacent and not stream.knows_request and "tail" not in previous.missing
+
+
+def _reaches_the_end(baseline: Baseline, alignment: Alignment) -> bool:
+    last_matched = alignment.matched[-1][0] if alignment.matched else None
+    return bool(alignment.beyond) or last_matched == len(baseline) - 1
 
 
 def _reuses_ids(baseline: Baseline, stream: Exchange) -> bool:

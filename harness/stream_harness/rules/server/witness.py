@@ -4,15 +4,43 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from stream_harness.model.verdict import Violation
 from stream_harness.protocols.base import Event
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
+from stream_harness.rules.wording import accuse, describe, plural
 
 
 def is_selective(lost: Iterable[Event], got: Iterable[Event]) -> bool:
     """A race takes whatever passes, but a reader that lacks whole kinds was never sent them."""
     lost_kinds = {(event.kind, event.scope) for event in lost}
     return lost_kinds.isdisjoint((event.kind, event.scope) for event in got)
+
+
+def check_witness_end(
+    baseline: Baseline, witness: Exchange, alignments: list[Alignment]
+) -> Iterator[Violation]:
+    """What readers got after the last event of a witness that saw its run to the end."""
+    surface = baseline.surface
+    if not (baseline.is_of_a_run and witness.ended_cleanly and baseline.events):
+        return
+    for alignment in alignments:
+        later = [alignment.stream.sent.events[index] for index in alignment.beyond]
+        if not surface.always_terminal:
+            # An event with no id may be an `end` that only those who join are sent.
+            if lost := [event for event in later if event.key]:
+                message = (
+                    "The stream of a reader that was never cut ended cleanly, "
+                    f"{plural(len(lost), 'event')} before another reader's did."
+                )
+                events = describe(lost)
+                yield accuse(witness, "resume-complete", "lost-uncut", message, events=events)
+                return
+        elif later and surface.is_terminal(baseline.events[-1]) and not alignment.from_snapshot:
+            message = "A reader got an event after the one that ended the stream for another."
+            symptom = f"extra-event:{later[0].kind}"
+            yield alignment.accuse("replay-stable", symptom, message, events=describe(later))
 
 
 def with_witness_losses(baseline: Baseline, alignments: list[Alignment]) -> Baseline | None:
@@ -25,7 +53,10 @@ def with_witness_losses(baseline: Baseline, alignments: list[Alignment]) -> Base
     fullest = max(from_start, key=lambda alignment: len(alignment.extra), default=None)
     if fullest is None or not fullest.extra or fullest.reordered:
         return None
-    got = fullest.stream.sent.events
+    got, fingerprints = fullest.stream.sent.events, fullest.stream.sent.fingerprints
+    if all(baseline.with_fingerprint(fingerprints[index]) for index in fullest.extra):
+        # The reader's repeat is the simpler explanation.
+        return None
     if is_selective((got[index] for index in fullest.extra), baseline.events):
         return None
     gaps = _gaps(fullest)

@@ -1,0 +1,9 @@
+name: snapshot-chat
+request: {method: POST, path: /chats, body: {prompt: Say hello.}}
+resume:
+  path: /chats/{stream}/events
+  stream: data.chat
+  snapshot: snapshot
+events: {first: start, terminal: done, failure: error}
+text:
+  - {delta: data.text, delta_in: token, snapshot: data.text}
