@@ -5,6 +5,7 @@ vary:
   fault:
     - line-ends:style=lf
     - line-ends:style=cr
+    - line-ends:style=crlf
     - fragment:size=1
     - fragment:size=7
     - coalesce:count=5
@@ -20,7 +21,14 @@ name: split-line-ends
 about: Each line end, split across chunks.
 faults: ["line-ends:style={style}", "fragment:size=3"]
 vary:
-  style: [cr, lf]
+  style: [cr, lf, crlf]
+---
+name: non-ascii
+about: Text outside ASCII, whole and with a split inside every character.
+arguments: {non_ascii: true}
+faults: ["{fault}"]
+vary:
+  fault: [latency:seconds=0, fragment:size=1]
 ---
 name: held-after-cr
 about: An event that ends in CR is complete, even if nothing follows it.
@@ -61,3 +69,50 @@ stream:
 faults: ["{fault}"]
 vary:
   fault: [latency:seconds=0, terse]
+---
+name: text-spaces
+about: Spaces that lead and trail are part of the data.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: named, text: "  two lead, and two trail  "}
+---
+name: text-empty
+about: An event whose data is empty is still an event.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: named, text: ""}
+---
+name: text-lines
+about: The lines of an event's data are joined by LF, empty ones included.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: named, text: "one\n\nthree"}
+---
+name: text-colon
+about: Only the first colon of a line ends the field's name.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: named, text: "data: one: two"}
+---
+name: text-separators
+about: U+2028, U+0085 and their like end no line.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: named, text: "a\u2028b\u0085c\u000bd"}
+---
+name: json-over-lines
+about: Two data lines that are JSON only if they are run together, with no LF between them.
+calls: [sse, runs.stream]
+stream:
+  - {event: custom, text: '"first"'}
+  - {event: custom, text: "[1\n2]"}
+---
+name: held-open
+about: The server keeps the connection after the last event, so the client has to close it.
+calls: [sse]
+faults: ["stall:event=last"]

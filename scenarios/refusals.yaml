@@ -28,6 +28,11 @@ about: Every reconnect gets a 200 and then a drop.
 needs: [reconnect]
 faults: ["cut:event=3", "cut:at=body,reconnect=true,times=forever"]
 ---
+name: accepted-then-empty
+about: Every reconnect gets a 200 and a body that ends at once.
+needs: [reconnect]
+faults: ["cut:event=3", "cut:at=body,how=eof,reconnect=true,times=forever"]
+---
 name: same-event-for-ever
 about: Every connection brings the same event and then drops, which is no progress.
 needs: [reconnect]

@@ -17,7 +17,8 @@ async def gate(cases=None, *, service=None, follower=None, seconds=None, **optio
     settings = Settings(**options)
     concluder = Concluder(settings, keeps_files="out" in options)
     tally = Tally(concluder.redactor)
-    stand_ins = StandIns(service, follower and ReferenceDriver(follower=follower))
+    driver = getattr(follower, "driver", ReferenceDriver)
+    stand_ins = StandIns(service, follower and driver(follower=follower))
     if seconds:
         await explore(settings, seconds, selection(cases), tally, stand_ins)
     else:

@@ -10,12 +10,14 @@ _Seconds = Annotated[float, msgspec.Meta(ge=0)]
 class _Known(TypedDict, total=False):
     after: Annotated[int, msgspec.Meta(ge=1)]
     channels: list[str] | None
+    conditions: list[str]
     delay: _Seconds | None
     depth: int | None
     headers: dict[str, str] | None
     join: Literal["running", "finished"]
     last_event_id: str | None
     namespaces: list[list[str]] | None
+    non_ascii: bool
     pace: _Seconds
     pause: _Seconds | None
     speed: Annotated[float, msgspec.Meta(gt=0)]

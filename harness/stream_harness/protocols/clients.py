@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from stream_harness.model.scenario import Job, Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
+from stream_harness.peers.embedded.styles import CRLF, Style
 from stream_harness.protocols.base import Event, Profile, Subscription, Surface, load_part
 from stream_harness.protocols.replays import Replay
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from stream_harness.peers.reference.follower import Endpoint
 
 DEFAULT_SAMPLE = "answer"
+# The case from which a sweep learns the bytes that it then cuts at.
+_UNCUT_SWEEP = "sweep"
 
 # What a driver is told about a case. docs/drivers.md lists the usual keys.
 Arguments = dict[str, Any]
@@ -76,6 +79,43 @@ class Staging:
         assert self.target.embedded
         self.target.embedded.written[playback] = stream
         self.tidy.callback(self.target.embedded.written.pop, playback)
+
+    def keep_plain(self, playback: str, case: Case, own_line_end: bytes) -> Arguments:
+        """Has the stream played with its sample's own line ends, and in ASCII.
+
+        So a client that cannot read CRLF, or other characters, fails only the cases about those.
+        The result says which of the two this case has, for its findings to be named by.
+        """
+        service = self.target.embedded
+        if service is None or case.api_call.surface.transport not in ("sse", "ndjson"):
+            return {}
+        line_end = CRLF if _needs_crlf(case) else own_line_end
+        conditions = ["line-ends-crlf"] if line_end != own_line_end else []
+        # A stream that a scenario writes out is played as written.
+        is_ascii = isinstance(case.stream, str)
+        if is_ascii and (text := _awkward_text(case)):
+            conditions.append(text)
+            is_ascii = False
+        service.styles[playback] = Style(line_end, is_ascii)
+        self.tidy.callback(service.styles.pop, playback)
+        return {"conditions": conditions} if conditions else {}
+
+
+def _needs_crlf(case: Case) -> bool:
+    """A fault's `byte` counts CRLF as two, on every profile that sends events as SSE."""
+    is_sse = case.api_call.surface.transport == "sse"
+    counts_bytes = case.title == _UNCUT_SWEEP or any("byte" in f for f in case.faults)
+    return bool(is_sse and counts_bytes) or any(f.get("at") == "crlf" for f in case.faults)
+
+
+def _awkward_text(case: Case) -> str:
+    if case.stream == "line-separators":
+        return "line-separator"
+    asked = case.arguments.get("non_ascii") or case.title == _UNCUT_SWEEP
+    for fault in case.faults:
+        is_offset_in_body = "byte" in fault and not fault.keys() & {"event", "kind"}
+        asked = asked or is_offset_in_body or fault.get("at") == "utf8"
+    return "non-ascii" if asked or case.stream == "multibyte" else ""
 
 
 @dataclass(frozen=True)

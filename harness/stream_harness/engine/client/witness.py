@@ -48,6 +48,9 @@ class Witness:
         played = None
         if target.embedded:
             played = await self.side.played(self.call, self.arguments, target.embedded)
+            style = target.embedded.styles.get(self.arguments.get("thread", ""))
+            if played and style:
+                played = list(map(style.apply, played))
         if played is not None:
             self._copy(played)
         elif self._can_read_again():

@@ -10,6 +10,7 @@ from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.playback import Playback
+from stream_harness.peers.embedded.styles import Style, StyledResponse
 from stream_harness.protocols.base import Event, Filter, Surface
 from stream_harness.protocols.registry import Profiles
 
@@ -41,6 +42,8 @@ class Service:
         self.profiles = Profiles()
         # The streams that scenarios write out, by the name under which each is played.
         self.written: dict[str, Sequence[StreamEvent]] = {}
+        # By the id of a playback or a thread, which every request for it has in its URL.
+        self.styles: dict[str, Style] = {}
         # Closed when the server stops.
         self.exits = ExitStack()
         self._playbacks: dict[str, Playback] = {}
@@ -104,7 +107,9 @@ class Service:
         wanted: Filter = Filter(),  # noqa: B008 - frozen
         headers: Mapping[str, str] | None = None,
     ) -> web.StreamResponse:
-        response = web.StreamResponse(headers=headers)
+        response = StyledResponse(headers=headers)
+        url = request.path_qs
+        response.style = next((style for id, style in self.styles.items() if id in url), None)
         is_sse = surface.transport == "sse"
         response.headers["Content-Type"] = (
             self.content_type if is_sse else surface.format.media_type

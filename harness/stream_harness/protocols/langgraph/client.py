@@ -10,6 +10,7 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.playback import until_played
 from stream_harness.peers.embedded.service import Service, encoded
+from stream_harness.peers.embedded.styles import CRLF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Event, Subscription
 from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
@@ -45,7 +46,8 @@ class _LangGraphClient(ClientSide):
         return golden_names()
 
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
-        return await prepare(case, arguments, staging)
+        prepared = await prepare(case, arguments, staging)
+        return prepared | staging.keep_plain(prepared["thread"], case, CRLF)
 
     def needs_a_run(self, case: Case) -> bool:
         return needs_a_run(case)

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.peers.embedded.service import Service, encoded
+from stream_harness.peers.embedded.styles import LF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Event, Subscription
 from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
@@ -62,7 +63,7 @@ class PlainClient(ClientSide):
             "events": [*names, LAST_EVENT],
             "stop_at": LAST_EVENT,
             "last_event_id": str(arguments["after"]) if arguments.get("after") else None,
-        }
+        } | staging.keep_plain(playback, case, LF)
 
     def needs_a_run(self, case: Case) -> bool:
         return False

@@ -10,9 +10,17 @@ from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.scenario import Job, Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
 from stream_harness.peers.embedded.service import Service, encoded
+from stream_harness.peers.embedded.styles import CRLF, LF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Surface
-from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
+from stream_harness.protocols.clients import (
+    DEFAULT_SAMPLE,
+    Arguments,
+    ClientCall,
+    ClientSide,
+    Opening,
+    Staging,
+)
 from stream_harness.protocols.replays import Replay, SideReply
 from stream_harness.protocols.yaml.routes import base_path
 from stream_harness.protocols.yaml.samples import blocks_of, samples_of
@@ -100,7 +108,7 @@ class YamlClient(ClientSide):
             "thread": playback,
             "path": base_path(self.profile.name, sample, playback, arguments.get("pace", 0)),
             "input": surface.body_for(surface.description.serve.input or None),
-        }
+        } | staging.keep_plain(playback, case, _own_line_end(surface))
 
     def needs_a_run(self, case: Case) -> bool:
         return not _described(case.api_call.surface).is_feed
@@ -127,6 +135,14 @@ class YamlClient(ClientSide):
         self, call: ClientCall, arguments: Mapping[str, Any], service: Service
     ) -> list[bytes]:
         return [encoded(call.surface, await service.playback(arguments["thread"]).whole())]
+
+
+def _own_line_end(surface: YamlSurface) -> bytes:
+    try:
+        first = samples_of(surface)[DEFAULT_SAMPLE][0]
+    except UsageError:
+        return LF
+    return CRLF if CRLF in first.raw else LF
 
 
 def _finds_its_place(fault: FaultSpec, surface: YamlSurface, blocks: Sequence[Block]) -> bool:

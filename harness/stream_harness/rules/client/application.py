@@ -75,8 +75,9 @@ class ViewStory:
             key=lambda stream: stream.request.t,
         )
         self.effects = {e for chain in chains for stream in chain.streams for e in stream.effects}
-        # Where nothing resumes, nothing is ever sent again, so no client looks out for that.
-        unnoticeable = {"lossy"} if surface.resumable else {"lossy", "repeating"}
+        # No client looks out for a repeat where nothing resumes, or where events have no identity.
+        knows_repeats = surface.resumable and (surface.cursor_kind or surface.promises_dedup)
+        unnoticeable = {"lossy"} if knows_repeats else {"lossy", "repeating"}
         self.lossy = bool(self.effects & unnoticeable)
         self._signatures: dict[tuple[Any, ...], bytes] = {}
 

@@ -50,8 +50,9 @@ def _check_ids(story: ViewStory) -> Iterator[Violation]:
         told, due = as_object(item).get("id"), due_ids.get(signature)
         if told is None or not due or str(told).strip() in (option.id for option in due):
             continue
-        change = contrast(due[-1].id, told)
-        if due[-1].is_inherited and told == "":
+        inherited = [option.id for option in due if option.is_inherited]
+        change = contrast((inherited or [due[-1].id])[-1], told)
+        if inherited and told == "":
             # The standard asks this of an EventSource. A bare parser may leave it to its caller.
             is_event_source = story.call.call == "sse" and "reconnect" in story.call.abilities
             level: Level = "error" if is_event_source else "warning"

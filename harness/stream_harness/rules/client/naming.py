@@ -19,10 +19,10 @@ _FALSE_LINE_ENDS = frozenset("\u2028\u2029\x85\x0b\x0c\x1c\x1d\x1e")
 
 def with_conditions(story: ViewStory, symptom: str) -> str:
     """The symptom, then `@` and all that set this case apart from the plainest one."""
-    conditions = set(_of_the_framing(story)) | set(_of_the_text(story))
+    arguments = story.call.arguments
+    conditions = {*_of_the_framing(story), *_of_the_text(story), *arguments.get("conditions", ())}
     if conditions and symptom in _MISREADINGS:
         symptom = "misread"
-    arguments = story.call.arguments
     conditions.update(name for name in _CALLING_CONDITIONS if name in arguments)
     if "views" in arguments and "input" not in arguments:
         conditions.add("join")
