@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from protocols.describing import ROOT, findings
+from protocols.describing import ROOT, connection, findings
 from stream_harness.engine.incidents.story import tell
 from stream_harness.model.trace import Data, End, Request, Response
 from stream_harness.rules.judge import Judge
@@ -172,3 +172,15 @@ def test_the_story_of_a_failed_run_says_why():
     story = tell(Judge().read(trace("anthropic", sample("anthropic", "failure"))))
     assert "the run failed" in story[-1]
     assert "overloaded_error" in story[-1]
+
+
+@pytest.mark.parametrize("body", [{"id": "c1"}, {"model": "m"}])
+def test_a_backend_of_its_own_at_a_common_path_is_plain_sse(body):
+    records = connection(1, "POST", "/api/chat", body, sent='data: {"token": "a"}\n\n')
+    [stream] = Judge().read(records).streams
+    assert (stream.surface.profile, len(stream.sent.events)) == ("sse", 1)
+    assert not findings(records)
+
+
+def test_an_answer_with_no_event_at_all_fails():
+    assert findings(trace("openai-chat", [": working\n\n"])) == {"error grammar/no-terminal"}

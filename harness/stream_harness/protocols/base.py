@@ -173,6 +173,10 @@ class Surface(ABC):
         """Whether the server has answered in one piece, as the protocol allows."""
         return False
 
+    def disowns(self, response: Response, first: Block | None) -> bool:
+        """Whether the answer shows that a request which it claims was another protocol's."""
+        return False
+
     def recognises(self, first: Block) -> bool:
         """Whether a stream whose request says nothing is of this kind, by its first event."""
         return False

@@ -107,9 +107,10 @@ class Profiles:
         announced = format_of(content_type)
         streamed = announced is not None
         # A call to one of a loaded profile's own paths is no reason to read the shipped files.
-        if surface := self._owner(
-            request, streamed or not request.url.startswith(self._path_roots)
-        ):
+        surface = self._owner(request, streamed or not request.url.startswith(self._path_roots))
+        if surface and response and not self._only and surface.disowns(response, first):
+            surface = None
+        if surface:
             if surface.claims(request):
                 return None if response and surface.is_whole_answer(response) else surface
             return surface if announced is surface.format else None

@@ -23,6 +23,7 @@ class Route(Struct, forbid_unknown_fields=True):
 
 class Opening(RequestSpec):
     when: When = None
+    ambiguous: bool = False
     also: list[Route] = []
 
 

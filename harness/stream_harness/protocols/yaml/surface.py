@@ -7,7 +7,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse, parse_object
-from stream_harness.model.trace import Request
+from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Flaw, Passage, Profile, Surface, View
 from stream_harness.protocols.yaml.fields import (
     EventFacts,
@@ -20,6 +20,7 @@ from stream_harness.protocols.yaml.grammar import Grammar
 from stream_harness.protocols.yaml.needs import needs_of
 from stream_harness.protocols.yaml.requests import DescribedRequests
 from stream_harness.protocols.yaml.schema import Description, Reply
+from stream_harness.wire.formats import format_of
 from stream_harness.wire.sse import Block
 
 
@@ -55,6 +56,14 @@ class YamlSurface(DescribedRequests):
         self._expects_json = "'data." in repr((events, self._cursor, description.text))
         self.grammar = Grammar(description)
 
+    def disowns(self, response: Response, first: Block | None) -> bool:
+        if not self.description.request.ambiguous:
+            return False
+        if format_of(response.headers.get("content-type", "")) not in (None, self.format):
+            return True
+        event = self.decode(first) if first else None
+        return event is not None and not self._is_ours(EventFacts(event))
+
     def recognises(self, first: Block) -> bool:
         # A relay that numbers the events itself has a way of resuming that is its own.
         event = self.decode(first) if self.cursor_in_id or not first.id else None
@@ -82,7 +91,7 @@ class YamlSurface(DescribedRequests):
             order = value_at(facts, events.order)
             order = parse(order) if isinstance(order, str) else order
             event.order = order if type(order) is int else None
-            if event.order is None and not self.grammar.ends(facts):
+            if event.order is None and not (self.grammar.ends(facts) or self._is_snapshot(facts)):
                 event.flaw = "missing-field" if order is None else "wrong-type"
         if self._expects_json and not readable and not self.grammar.ends(facts):
             event.flaw = "unreadable"

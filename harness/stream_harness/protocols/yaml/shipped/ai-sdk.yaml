@@ -5,6 +5,7 @@ request:
   path: /api/chat
   body: {id: "{unique}", trigger: submit-message}
   when: {body.id: "*", body.stream: null}
+  ambiguous: true
   also:
     - {path: /, when: {body.id: "*", body.trigger: [submit-message, regenerate-message]}}
 resume:
@@ -17,7 +18,13 @@ events:
   kind: data.type
   recognise:
     - {data.type: start, data.messageId: "*"}
+    - {data.type: start, data.messageMetadata: "*"}
     - {data: {type: start}}
+    - {data.type: data-*, data.data: "*"}
+    - {data.type: tool-*, data.toolCallId: "*"}
+    - {data.type: source-*, data.sourceId: "*"}
+    - {data.type: error, data.errorText: "*"}
+    - message-metadata
     - {data.type: [text-start, reasoning-start], data.id: "*"}
     - start-step
   last_content: finish

@@ -5,12 +5,13 @@ request:
   method: POST
   path: /api/chat
   body: {stream: true}
-  # It streams unless told not to. Many chat backends have this path, and speak something else.
-  when: {body.model: "*", body.stream: [true, null], body.id: null}
+  # It streams unless told not to.
+  when: {body.model: "*", body.stream: [true, null]}
+  ambiguous: true
   also:
     - {path: /api/generate, when: {body.model: "*", body.stream: [true, null]}}
 events:
-  recognise: {data.model: "*", data.created_at: "*", data.done: "*"}
+  recognise: {data.model: "*", data.done: "*"}
   terminal: {data.done: true}
   failure: {data.error: "*"}
 text:
