@@ -12,15 +12,15 @@ from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.results.tally import Tally
 
 
-async def gate(cases=None, *, service=None, follower=None, seconds=None, **options):
-    """With `seconds`, it explores. Files are written only if `out` is given."""
+async def gate(cases=None, *, service=None, follower=None, seconds=None, drawn=None, **options):
+    """With `seconds`, it explores, for at most `drawn` cases. Files are written only to `out`."""
     settings = Settings(**options)
     concluder = Concluder(settings, keeps_files="out" in options)
     tally = Tally(concluder.redactor)
     driver = getattr(follower, "driver", ReferenceDriver)
     stand_ins = StandIns(service, follower and driver(follower=follower))
     if seconds:
-        await explore(settings, seconds, selection(cases), tally, stand_ins)
+        await explore(settings, seconds, selection(cases), tally, stand_ins, cases=drawn)
     else:
         await run_gate(settings, selection(cases), tally, stand_ins)
     return concluder.conclude(tally).result

@@ -37,6 +37,10 @@ class Case:
         return [message for what, _, message in self.reports if what == "warning"]
 
     @property
+    def waits(self):
+        return [value[0] for what, _, value in self.reports if what == "wait"]
+
+    @property
     def outcome(self):
         what, _, message = self.reports[-1]
         return f"{what}: {message}" if message else what

@@ -74,7 +74,9 @@ async def test_warnings_reach_their_own_case(driver, variant):
 async def test_speed_is_for_one_case(driver, variant):
     slow = Case(driver, call="sleep", variant=variant)
     fast = await run_case(driver, call="sleep", variant=variant, speed=36000)
-    assert (fast.outcome, slow.reports) == ("end", [])
+    await slow.until("wait")
+    assert (fast.outcome, fast.waits, slow.waits) == ("end", [3600], [3600])
+    assert len(slow.reports) == 1
 
 
 @both

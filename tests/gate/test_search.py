@@ -1,8 +1,9 @@
 """The search finds what nobody scripted, shrinks it, and never accuses a sound peer."""
 
+import asyncio
 import shlex
 import sys
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,8 @@ from flawed.servers import ResumesEarly
 from gates import gate, ids, together
 from stream_harness import Rig, strategies
 from stream_harness.engine.client.calls import api_calls_of
-from stream_harness.engine.search.client import LANES, generated_cases
 from stream_harness.engine.search.drawing import draws
+from stream_harness.engine.search.generating import LANES, generated_cases
 from stream_harness.engine.search.sweep import place_of
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
@@ -25,12 +26,8 @@ from stream_harness.proxy.listening import is_loopback, roomy_loopback
 SEEDED = settings(derandomize=True, deadline=None, database=None)
 
 
-async def explored(cases, seconds, enough=lambda result: result.findings, **options):
-    """A busy machine tries fewer schedules in the time, so it is given more."""
-    for times in (1, 3, 9):
-        if enough(result := await gate(cases, seconds=seconds * times, **options)):
-            break
-    return result
+# Time for any machine to run the cases that a test asks for.
+AMPLE = 600
 
 
 def test_the_same_seed_gives_the_same_schedules():
@@ -64,19 +61,19 @@ def test_the_sound_client_passes_under_any_schedule():
         survives()
 
 
-def test_the_shares_of_a_search_make_up_one_series():
+async def test_the_shares_of_a_search_make_up_one_series():
     offers = tuple(CallOffer(call, ("langgraph-runs",)) for call in ("runs.stream", "runs.wait"))
     api_calls = list(api_calls_of(Hello(1, "some", "1", offers), Profiles(), ["*"]))
 
-    def cases(lanes):
-        drawn = generated_cases(api_calls, 3, True, lanes)
-        return list(takewhile(lambda case: int(case.name.split("-")[-2]) < 60, drawn))
+    async def cases(lanes, seed=3):
+        return [case async for case in generated_cases(api_calls, seed, True, lanes, 24)]
 
-    halves = cases(LANES[::2]), cases(LANES[1::2])
-    assert all(halves)
-    others = islice(generated_cases(api_calls, 4, True), 60)
-    assert not {case.name for case in others} & {case.name for case in cases(LANES)}
-    assert sorted(map(repr, halves[0] + halves[1])) == sorted(map(repr, cases(LANES)))
+    even, odd, whole, others = await asyncio.gather(
+        cases(LANES[::2]), cases(LANES[1::2]), cases(LANES), cases(LANES[:2], seed=4)
+    )
+    assert even and odd and others
+    assert not {case.name for case in others} & {case.name for case in whole}
+    assert sorted(map(repr, even + odd)) == sorted(map(repr, whole))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="others have one loopback address")
@@ -89,13 +86,10 @@ async def test_a_long_search_moves_on_to_other_loopback_addresses():
 
 
 def test_exploring_the_sound_peers_finds_nothing():
-    def has_begun(result):
-        return result.counts.schedules or result.findings
-
     results = together(
         {
-            "client": explored(None, 4, has_begun, client="reference"),
-            "server": explored("/agent/", 2, has_begun),
+            "client": gate(seconds=AMPLE, drawn=200, client="reference"),
+            "server": gate("/agent/", seconds=2),
         }
     )
     for result in results.values():
@@ -104,11 +98,9 @@ def test_exploring_the_sound_peers_finds_nothing():
 
 
 async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path):
-    def wanted(result):
-        return [one for one in result.findings if one.id.endswith("/unfinished-event")]
-
-    result = await explored("runs.join_stream", 8, wanted, follower=Eager, out=str(tmp_path))
-    finding = wanted(result)[0]
+    options = {"follower": Eager, "out": str(tmp_path)}
+    result = await gate("runs.join_stream", seconds=AMPLE, drawn=200, **options)
+    [finding] = [found for found in result.findings if found.id.endswith("/unfinished-event")]
     [fault] = finding.minimal.faults
     assert (fault["fault"], fault["how"], finding.repeated) == ("cut", "eof", (3, 3))
     assert shlex.split(finding.reproduce)[-2:] == ["--scenario", finding.minimal.scenario]
@@ -120,14 +112,14 @@ async def test_a_finding_is_shrunk_and_its_scenario_reproduces_it_alone(tmp_path
 
 async def test_a_defect_that_takes_two_faults_is_shrunk_to_those_two():
     follower = COMPOUND[0]
-    result = await explored("runs.join_stream", 6, follower=follower)
+    result = await gate("runs.join_stream", seconds=AMPLE, drawn=200, follower=follower)
     shrunk = [sorted(fault["fault"] for fault in one.minimal.faults) for one in result.findings]
     assert shrunk == [follower.needs]
 
 
 async def test_a_servers_finding_is_saved_as_one_cut(tmp_path):
     cases = "langgraph-events/agent/"
-    result = await explored(cases, 3, service=ResumesEarly(), out=str(tmp_path))
+    result = await gate(cases, seconds=3, service=ResumesEarly(), out=str(tmp_path))
     [finding] = result.findings
     assert [fault["fault"] for fault in finding.minimal.faults] == ["cut"]
     again = await gate(cases, service=ResumesEarly(), scenario=(finding.minimal.scenario,))

@@ -8,7 +8,7 @@ from stream_harness.api.background import Background
 from stream_harness.api.commands import settings_from
 from stream_harness.api.outcome import Outcome
 from stream_harness.engine.client.cases import CONTROL, plan_cases
-from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.context import open_context
 from stream_harness.engine.scenarios import Variation, variations_of
@@ -67,7 +67,11 @@ class Rig:
         context, runner = self._bench, self._bench.runner
         assert runner
         cases = plan_cases(
-            runner.driver.hello, context.judge.profiles, variations, context.asked_profiles
+            runner.driver.hello,
+            context.judge.profiles,
+            variations,
+            context.asked_profiles,
+            not runner.job,
         )
         case = next((one for one in cases if one.title != CONTROL), None)
         if case is None:

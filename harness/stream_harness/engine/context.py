@@ -85,7 +85,7 @@ async def open_context(
         if driver:
             await stack.enter_async_context(driver)
             runner = Runner(target, driver, judge, None if target.embedded else found.jobs[0])
-            stack.push_async_exit(runner.abandoned)
+            stack.push_async_exit(runner.exits)
         yield RunContext(settings, judge, target, found, asked, runner)
 
 

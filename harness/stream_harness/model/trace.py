@@ -191,10 +191,13 @@ class Call(_Record, tag="call", frozen=True):
 
 
 class Seen(_Record, tag="seen", frozen=True):
-    """What the client's application saw. `timeout` is ours: it neither ended nor raised."""
+    """What the client's application saw.
+
+    `timeout` is ours: it neither ended nor raised. So is `crash`: its process ended or froze.
+    """
 
     t: float
-    what: Literal["item", "warning", "error", "end", "timeout"]
+    what: Literal["item", "warning", "error", "end", "timeout", "crash"]
     view: str = ""
     value: Any = None
 

@@ -86,6 +86,7 @@ class Sweep:
     tracks: list[Track]
     # For each finding, the places in an event where a cut shows it.
     places: dict[str, list[str]]
+    unjudged: int
 
 
 def sweep_of(sweep: dict[str, Any]) -> Sweep:
@@ -100,7 +101,8 @@ def sweep_of(sweep: dict[str, Any]) -> Sweep:
     for one in sweep["ranges"]:
         places[one["finding"]][one["place"]] = None
     tracks = [Track(endings, _stretches(data, ranges)) for ranges, endings in alike.items()]
-    return Sweep(sweep["way"], len(data), tracks, {id: list(at) for id, at in places.items()})
+    named = {id: list(at) for id, at in places.items()}
+    return Sweep(sweep["way"], len(data), tracks, named, len(sweep.get("unjudged", ())))
 
 
 def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[ByteRange]:

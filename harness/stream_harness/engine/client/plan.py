@@ -1,23 +1,23 @@
 """What a client's gate consists of: scripted cases and a short search, or a sweep."""
 
 import asyncio
-from itertools import islice
+from contextlib import aclosing
 
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of
 from stream_harness.engine.client.cases import Case, plan_cases
-from stream_harness.engine.client.gate import Scheduler, ScriptedRun
+from stream_harness.engine.client.gate import ScriptedRun, is_sound
 from stream_harness.engine.client.runner import Runner
+from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext
 from stream_harness.engine.scenarios import Variation
-from stream_harness.engine.search.client import SEARCH, Search, generated_cases
+from stream_harness.engine.search.client import Search
+from stream_harness.engine.search.generating import SEARCH, generated_cases
 from stream_harness.engine.search.sweep import ENDINGS, sweep, sweep_names
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
 from stream_harness.results.tally import Tally
 
-_SEARCHED_CASES = 300
-_SEARCH_SECONDS = 8
-_SLOW_TO_SHOW = ("backoff", "retry-limit")
+_SEARCHED_CASES = 320
 
 
 def _runner(context: RunContext) -> Runner:
@@ -91,24 +91,28 @@ class ClientPlan:
         return [*shared, *own, repeats] if own else [*shared]
 
     async def run(self, selected: Select, tally: Tally) -> None:
-        settings, scheduler = self.context.settings, Scheduler(self.runner)
+        scheduler = Scheduler(self.runner)
         chosen = [case for case in self.cases if selected(case.name)]
         searches = self.searches and selected(SEARCH)
-        tally.planned += len(chosen) + _SEARCHED_CASES * searches
+        tally.planned += len(chosen) + (_SEARCHED_CASES if searches else 0)
         missing = self.runner.driver.hello.missing
         tally.not_covered += [f"{name}: {why}" for name, why in missing.items()]
         scripted = ScriptedRun(scheduler, chosen, tally)
         async with asyncio.TaskGroup() as group:
             group.create_task(scripted.run())
             if searches:
-                api_calls = all_api_calls(self.context)
-                sound = set(await sound_api_calls(scheduler, api_calls, scripted))
-                # The search uses the time in which the long scripted cases only wait.
-                await scheduler.until_calm()
-                # Drawn for all ways, so that a release that mends one gets the same cases.
-                drawn = generated_cases(api_calls, settings.seed, True) if sound else ()
-                cases = islice((case for case in drawn if case.api_call in sound), _SEARCHED_CASES)
-                await Search(scheduler, tally, leaves=_SLOW_TO_SHOW).run(cases, _SEARCH_SECONDS)
+                await self._search(scripted, tally)
+
+    async def _search(self, scripted: ScriptedRun, tally: Tally) -> None:
+        api_calls, seed = all_api_calls(self.context), self.context.settings.seed
+        # Drawn for all calls, so that a release that mends one gets the same cases for the rest.
+        async with aclosing(
+            generated_cases(api_calls, seed, True, length=_SEARCHED_CASES)
+        ) as series:
+            drawn = [case async for case in series]
+        sound = set(await sound_api_calls(scripted.scheduler, api_calls, scripted))
+        cases = [case for case in drawn if case.api_call in sound]
+        await Search(scripted.scheduler, tally).run_beside(scripted, cases)
 
 
 async def sound_api_calls(
@@ -116,13 +120,13 @@ async def sound_api_calls(
 ) -> list[ApiCall]:
     """Those that pass with no fault. A control case that the gate does not report runs here."""
 
-    async def is_sound(api_call: ApiCall) -> bool:
+    async def passes(api_call: ApiCall) -> bool:
         if api_call in scripted.sound:
             return await scripted.sound[api_call]
         trial = await scheduler.settle(Case.control(api_call))
-        return not trial.judgement.errors
+        return is_sound(trial)
 
-    verdicts = await asyncio.gather(*map(is_sound, api_calls))
+    verdicts = await asyncio.gather(*map(passes, api_calls))
     return [api_call for api_call, sound in zip(api_calls, verdicts, strict=True) if sound]
 
 

@@ -1,50 +1,43 @@
 """Runs one case: a call of the client, through a proxy, and then a witness of the same stream."""
 
-import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
-from socket import SO_REUSEADDR, SOL_SOCKET, socket
+from contextlib import AsyncExitStack
 from typing import Any
-from urllib.parse import urlsplit
 
 from stream_harness.engine.client.allowance import RunAllowance
+from stream_harness.engine.client.calling import Caller
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.watchdog import Watchdog, timed_out
+from stream_harness.engine.client.client_clock import ClientClock
+from stream_harness.engine.client.processes import processes_for
+from stream_harness.engine.client.watchdog import Watchdog, has_ended
 from stream_harness.engine.client.witness import Witness
-from stream_harness.engine.server.readers import until
 from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import build_fault, format_fault
 from stream_harness.model.errors import TargetError
 from stream_harness.model.scenario import Job
-from stream_harness.model.trace import (
-    Call,
-    End,
-    Record,
-    Request,
-    Seen,
-)
+from stream_harness.model.trace import Record, Response, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.protocols.clients import Staging
-from stream_harness.proxy.listening import roomy_loopback
-from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Trial
 from stream_harness.rules.judge import Judge, Judgement
 
-# The arguments that say how we prepare a case, which the driver is not told.
-_OURS = ("pace", "join", "after", "path", "headers")
+NEVER_FIRED = "never fired"
+# A real server may be silent for this share of --run-timeout.
+_SILENT_SHARE_OF_A_RUN = 0.1
 
 
 class Runner:
-    """With a real target, `job` is what runs there."""
+    """With a real target, `job` is what runs there. `exits` is closed before the driver is."""
 
     def __init__(
         self, target: Target, driver: Driver, judge: Judge, job: Job | None = None
     ) -> None:
         self.target, self.driver, self.judge, self.job = target, driver, judge, job
-        # A client that we gave up on may still be knocking, so its port is not handed out again.
-        self.abandoned = AsyncExitStack()
+        self.exits = AsyncExitStack()
+        self.processes = processes_for(driver, self.exits)
+        self._caller = Caller(target, self.exits)
 
     def needs_a_run(self, case: Case) -> bool:
         return case.api_call.side.needs_a_run(case)
@@ -52,29 +45,50 @@ class Runner:
     async def run(
         self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
     ) -> Trial:
+        """A case whose process crashes runs again among fewer others, and at last alone."""
         arguments = case.arguments | more
-        waits = sum(f.get("seconds") or f.get("retry_after") or 0 for f in case.faults) + (
-            arguments.get("pace") or 0
-        )
-        grace = waits + (self.target.settings.run_timeout / 10 if self.job else 0)
-        watchdog = Watchdog(self.target.recorder, arguments, case.slow, grace)
+        remarks: list[str] = []
+        for process in self.processes:
+            async with process.place() as clock:
+                watchdog = self._watchdog(case, arguments, clock, self._longest_silence(case))
+                trial = await self._run_once(case, arguments, watchdog, on_responsive)
+            if trial:
+                trial.judgement.remarks += remarks
+                return trial
+            if process is self.processes[-1]:
+                break
+            crashed = f"The client's process {clock.driver.crash}"
+            if self.needs_a_run(case) and not self.target.take_run():
+                doubt = Unsure(f"{crashed}, and --max-runs is spent.", fatal=True)
+                return self._trial(case, Judgement(unsure=[doubt]), watchdog.records)
+            remarks = [f"{crashed}. Its cases were run again."]
+        return self._crashed(case, watchdog)
+
+    async def _run_once(
+        self,
+        case: Case,
+        arguments: dict[str, Any],
+        watchdog: Watchdog,
+        on_responsive: Callable[[], None],
+    ) -> Trial | None:
+        """None if the client's process crashed meanwhile."""
         allowance = RunAllowance(case, self.target, watchdog.records)
         try:
             async with AsyncExitStack() as tidy:
                 staging = Staging(self.target, self.job, tidy)
                 prepared = await case.api_call.side.prepare(case, arguments, staging)
                 arguments = prepared | case.api_call.arguments | arguments
-                unfired = await self._call(
+                unfired = await self._caller.call(
                     case, arguments, watchdog, on_responsive, self.target.upstream, allowance
                 )
-                ended = any(type(one) is Seen and one.what == "end" for one in watchdog.records)
-                if ended:
+                if has_ended(watchdog.records):
                     witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
                     await witness.add(self.target)
         except TargetError as error:
+            watchdog.add_pauses()
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), watchdog.records)
-        finally:
-            on_responsive()
+        if watchdog.broken and watchdog.clock.driver.crash:
+            return None
         trial = self._judged(case, watchdog, unfired, server=bool(self.job))
         if allowance.was_exceeded:
             # The client met our refusal, and so not the faults that the case is about.
@@ -86,22 +100,59 @@ class Runner:
         self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
     ) -> Trial:
         """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
-        watchdog = Watchdog(self.target.recorder, arguments, grace=silence, length=seconds)
-        await self._call(case, arguments, watchdog, lambda: None, Upstream(url))
+        async with self.processes[0].place() as clock:
+            watchdog = self._watchdog(case, arguments, clock, silence, seconds)
+            await self._caller.call(case, arguments, watchdog, lambda: None, Upstream(url))
         return self._judged(case, watchdog, [], server=False)
 
+    def _longest_silence(self, case: Case) -> float:
+        asked = sum(fault.get("seconds") or fault.get("retry_after") or 0 for fault in case.faults)
+        of_target = self.target.settings.run_timeout * _SILENT_SHARE_OF_A_RUN if self.job else 0
+        return float(asked + of_target + (case.arguments.get("pace") or 0))
+
+    def _watchdog(
+        self,
+        case: Case,
+        arguments: dict[str, Any],
+        clock: ClientClock,
+        silence: float,
+        length: float = 0,
+    ) -> Watchdog:
+        return Watchdog(
+            self.target.recorder,
+            clock,
+            arguments,
+            reports_waits="waits" in case.api_call.offer.abilities,
+            slow=case.slow,
+            grace=silence,
+            length=length,
+        )
+
+    def _crashed(self, case: Case, watchdog: Watchdog) -> Trial:
+        """A process that dies before the server has answered it is the driver's doing."""
+        driver, records = watchdog.clock.driver, watchdog.records
+        assert driver.failure
+        if not any(type(record) is Response for record in records):
+            raise driver.failure
+        last_words = str(driver.failure).splitlines()[2:][-1:]
+        seen = ":".join([f"it {driver.crash}", *last_words])
+        records.append(Seen(watchdog.recorder.now(), "crash", "", seen))
+        return self._trial(case, self.judge.judge(self.judge.read(records), server=False), records)
+
     def _judged(self, case: Case, watchdog: Watchdog, unfired: list[int], server: bool) -> Trial:
-        if self.driver.failure:
-            raise self.driver.failure
+        driver = watchdog.clock.driver
+        if driver.failure and (watchdog.broken or not driver.crash):
+            raise driver.failure
         if watchdog.broken:
             doubt = Unsure(f"the driver failed: {watchdog.broken}", fatal=True)
             return self._trial(case, Judgement(unsure=[doubt]), watchdog.records)
+        watchdog.add_pauses()
         judgement = self.judge.judge(self.judge.read(watchdog.records), server=server)
         # A client that sends no cursor has none to be taken away, and gets the replay anyway.
         missed = [case.faults[at] for at in unfired]
         missed = [fault for fault in missed if "takes-cursor" not in build_fault(fault).effects]
         if missed and not judgement.errors:
-            judgement.unsure.append(Unsure(f"{format_fault(missed[0])} never fired"))
+            judgement.unsure.append(Unsure(f"{format_fault(missed[0])} {NEVER_FIRED}"))
         return self._trial(case, judgement, watchdog.records, unfired)
 
     def _trial(
@@ -127,66 +178,3 @@ class Runner:
             size=size,
             unfired=bool(unfired and judgement.unsure),
         )
-
-    async def _call(
-        self,
-        case: Case,
-        arguments: dict[str, Any],
-        watchdog: Watchdog,
-        on_responsive: Callable[[], None],
-        upstream: Upstream,
-        allowance: RunAllowance | None = None,
-    ) -> list[int]:
-        api_call, hello = case.api_call, self.driver.hello
-        told = {k: v for k, v in arguments.items() if k not in _OURS and v is not None}
-        watchdog.recorder.add(
-            Call(
-                f"{hello.name} {hello.version}",
-                api_call.offer.call,
-                api_call.profile,
-                api_call.offer.variant,
-                list(api_call.offer.abilities),
-                told,
-            )
-        )
-        proxy = Proxy(
-            upstream,
-            watchdog.recorder,
-            case.aimed_faults,
-            profiles=self.target.profiles,
-            extra_faults=allowance.faults_for if allowance else None,
-        )
-        await proxy.start(roomy_loopback())
-        start = told | {
-            "call": api_call.offer.call,
-            "variant": api_call.offer.variant,
-            "profile": api_call.profile,
-        }
-        start["url"] = proxy.url + arguments.get("path", "")
-        start["headers"] = self.target.headers | arguments.get("headers", {})
-        cancel = self.driver.start(start, watchdog.report)
-        signal = asyncio.create_task(watchdog.responsive.wait())
-        signal.add_done_callback(lambda task: on_responsive())
-        try:
-            await watchdog.wait()
-            if "timeout" in arguments:
-                # A client may report its time-out before its hanging up has reached the proxy.
-                await until(lambda: _all_ended(watchdog.records), 0.5)
-        finally:
-            cancel()
-            signal.cancel()
-            await proxy.close()
-        if timed_out(watchdog.records):
-            await self._hold_port(proxy)
-        return proxy.unfired
-
-    async def _hold_port(self, proxy: Proxy) -> None:
-        holder = self.abandoned.enter_context(socket())
-        holder.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
-        address = urlsplit(proxy.url)
-        with suppress(OSError):
-            holder.bind((address.hostname, address.port))
-
-
-def _all_ended(records: list[Record]) -> bool:
-    return sum((type(one) is Request) - (type(one) is End) for one in records) <= 0

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from stream_harness.engine.client.gate import Scheduler
 from stream_harness.engine.client.plan import ClientPlan
+from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
 from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.replay import Recording, play

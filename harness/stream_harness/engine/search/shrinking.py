@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
-from time import monotonic
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.faults.schedule import build_fault
@@ -14,8 +13,9 @@ from stream_harness.model.verdict import Violation
 from stream_harness.protocols.clients import StreamWriter
 from stream_harness.results.tally import Trial
 
-# A client whose waits cannot be shortened could otherwise take minutes over one finding.
-_SECONDS = 45
+# Shrinking is bounded by a count, so that it ends at the same case on any machine.
+_MOST_ROUNDS = 40
+_MOST_ROUNDS_FOR_A_HANG = 8
 _AT_ONCE = 12
 _LONGEST_PLAIN_STREAM = 8
 
@@ -54,8 +54,7 @@ async def shrink(case: Case, cause: str, attempt: Attempt, tries: int, streams_t
                 return True
         return False
 
-    deadline = monotonic() + _SECONDS
-    while monotonic() < deadline:
+    for _ in range(_MOST_ROUNDS_FOR_A_HANG if "/hang" in cause else _MOST_ROUNDS):
         fresh = {
             dump([one.faults, one.stream, one.arguments]): one
             for one in _candidates(case, streams_too)

@@ -7,9 +7,10 @@ from typing import Any
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.gate import Scheduler
+from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.model.trace import Data, Message, Request
 from stream_harness.results.tally import Tally, Trial
+from stream_harness.rules.wording import plural
 
 ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}
 # About a kilobyte on the wire, with characters of every width.
@@ -71,6 +72,7 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
     control = Case(api_call, "sweep", [], stream, {})
     uncut = await scheduler.settle(control)
     if uncut.judgement.errors or uncut.judgement.unsure:
+        tally.doubts[f"{api_call.name} was not swept: it did not pass the uncut stream."] = None
         tally.add(
             replace(
                 uncut, name=f"{api_call.name}/sweep[{endings[0]}]", scenario=control.as_scenario()
@@ -80,6 +82,8 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
     body, frames = _body_of(uncut, api_call)
     tally.planned += len(body) * len(endings)
     failing: list[tuple[str, str, int, str]] = []
+
+    unjudged: list[tuple[str, int]] = []
 
     async def cut(how: str, offset: int) -> None:
         fault = {"fault": "cut", "byte": offset, "how": how}
@@ -92,13 +96,23 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
         trial.scenario, trial.size = case.as_scenario(), offset
         failing.extend((one.id, how, offset, trial.place) for one in trial.judgement.violations)
         tally.add(trial)
+        if tally.cases[trial.name].outcome not in ("passed", "failed"):
+            unjudged.append((how, offset))
 
     async with asyncio.TaskGroup() as group:
         for offset in range(len(body)):
             for how in endings:
                 group.create_task(cut(how, offset))
+    if unjudged:
+        tally.doubts[f"{plural(len(unjudged), 'cut')} of the sweep could not be judged."] = None
     text = body.decode("latin-1")
-    entry = {"way": api_call.name, "text": text, "endings": endings, "ranges": _ranges(failing)}
+    entry = {
+        "way": api_call.name,
+        "text": text,
+        "endings": endings,
+        "ranges": _ranges(failing),
+        "unjudged": sorted(unjudged),
+    }
     tally.details.setdefault("sweeps", []).append(entry)
 
 

@@ -2,23 +2,21 @@
 
 import asyncio
 import os
-import re
 import shlex
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
 import msgspec
-from msgspec import Struct
 
 from stream_harness.model.errors import DriverError
 from stream_harness.model.limits import MAX_EVENT_BYTES
+from stream_harness.peers.drivers.messages import CaseLine, PongLine, decode_line, report_of
 from stream_harness.peers.drivers.pipes import Inlet, Outlet
-from stream_harness.peers.drivers.protocol import PROTOCOL, Driver, Hello, Report
+from stream_harness.peers.drivers.protocol import FINAL_REPORTS, PROTOCOL, Driver, Hello, Report
 
 # Escaping can make an item several times the size of its event.
 MAX_LINE_BYTES = 4 * MAX_EVENT_BYTES
@@ -31,34 +29,11 @@ INHERITED = (
 # Leads the driver's process group, and ends the group when its stdin closes. That happens
 # however we die, so nothing depends on the driver's good manners.
 GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
-# An escaped backslash or a whole pair, which are kept, or else half of a pair.
-_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
-
-
-class _Item(Struct, tag="item"):
-    case: str
-    view: str
-    value: Any
-
-
-class _Warning(Struct, tag="warning"):
-    case: str
-    message: str
-
-
-class _Error(_Warning, tag="error"):
-    pass
-
-
-class _Broken(_Warning, tag="broken"):
-    pass
-
-
-class _End(Struct, tag="end"):
-    case: str
-
-
-_Message = _Item | _Warning | _Error | _Broken | _End
+# Patience is counted in turns of our own loop, so that a pause of ours does not use it up.
+_TURN = 0.1
+_GLANCE = 0.01
+# A process that never sleeps is busy, and not only short of CPU.
+_GLANCES_AT_A_BUSY_PROCESS = 20
 
 
 class ProcessDriver(Driver):
@@ -82,6 +57,9 @@ class ProcessDriver(Driver):
         self._cleanup = ExitStack()
         self._greeted = False
         self._greeted_or_failed = asyncio.Event()
+        self._pings = 0
+        self._answered = asyncio.Event()
+        self._answered.set()
         self._open: dict[str, Report] = {}
         self._started: set[str] = set()
         self._stderr_tail = b""
@@ -120,6 +98,30 @@ class ProcessDriver(Driver):
                 self._send({"type": "cancel", "case": case})
 
         return cancel
+
+    async def ping(self) -> None:
+        if self.failure:
+            return
+        self._pings += 1
+        self._answered.clear()
+        if self.hello.answers_pings:
+            self._send({"type": "ping"})
+            await self._answered.wait()
+        else:
+            await self._until_asleep()
+            self._answered.set()
+
+    async def _until_asleep(self) -> None:
+        """A process that sleeps has done all that it could. One that is stopped has not."""
+        glances = 0
+        while not self.failure and (state := _state_of(self._process.pid)) in ("R", "T"):
+            glances += 1
+            if state == "R" and glances > _GLANCES_AT_A_BUSY_PROCESS:
+                return
+            await asyncio.sleep(_GLANCE)
+
+    def another(self) -> "ProcessDriver":
+        return ProcessDriver(self.command, self.cwd, patience=self.patience, advice=self._advice)
 
     def _send(self, message: dict[str, Any]) -> None:
         self._stdin.write(msgspec.json.encode(message) + b"\n")
@@ -178,28 +180,28 @@ class ProcessDriver(Driver):
             for watcher in watchers:
                 watcher.cancel()
         first = done.pop()
-        crash = first.exception()
-        cause = f"was stopped by a bug in the harness: {crash!r}" if crash else first.result()
+        bug = first.exception()
+        cause = f"was stopped by a bug in the harness: {bug!r}" if bug else first.result()
         self._kill()
         await asyncio.wait([self._stderr_reader], timeout=1)
         self.failure = self._error(cause)
         self._greeted_or_failed.set()
+        self._answered.set()
         while self._open:
             _, report = self._open.popitem()
             report("broken", "", str(self.failure))
 
     async def _listen(self, stdout: asyncio.StreamReader) -> str:
         """Passes messages on. Returns what the driver did wrong."""
-        decoder = msgspec.json.Decoder(Hello | _Message)
         while True:
             try:
                 line = await stdout.readline()
             except ValueError:
                 return f"printed a line longer than {MAX_LINE_BYTES >> 20} MiB"
             if not line:
-                return await self._exit_status(within=1) or "closed its stdout"
+                return self._crashed(await self._exit_status(within=1) or "closed its stdout")
             try:
-                message = decoder.decode(_without_lone_surrogates(line))
+                message = decode_line(line)
             except (ValueError, RecursionError) as error:
                 shown = self._redact(line.decode(errors="replace").rstrip())[:200]
                 return f"printed a line that is not a driver message ({error}): {shown}"
@@ -217,44 +219,54 @@ class ProcessDriver(Driver):
         self._greeted_or_failed.set()
         return None
 
-    def _pass_on(self, message: _Message) -> str | None:
+    def _pass_on(self, message: CaseLine | PongLine) -> str | None:
         if not self._greeted:
             return "did not begin with a hello message"
-        if message.case not in self._started:
+        if isinstance(message, PongLine):
+            self._answered.set()
+            for case in self._open.keys() & message.idle:
+                self._open[case]("idle", "", None)
+        elif message.case not in self._started:
             return f"reported on case {message.case[:40]!r}, which was never started"
         # A driver may say more before it has read our cancel.
-        if report := self._open.get(message.case):
-            what = str(message.__struct_config__.tag)
-            if what not in ("item", "warning"):
+        elif report := self._open.get(message.case):
+            what, view, value = report_of(message)
+            if what in FINAL_REPORTS:
                 del self._open[message.case]
-            if isinstance(message, _Item):
-                report(what, message.view, message.value)
-            else:
-                report(what, "", None if isinstance(message, _End) else message.message)
+            report(what, view, value)
         return None
 
     async def _watch(self) -> str:
         """Returns when the driver has hung, or has died while a child holds its stdout open."""
-        consumed, heard = 0, time.monotonic()
-        while not (status := await self._exit_status(within=0.1)):
-            if self._greeted:
-                before, consumed = consumed, self._stdin.consumed()
-                if consumed > before or consumed == self._stdin.sent:
-                    heard = time.monotonic()
-            if time.monotonic() - heard > self.patience:
+        consumed, unread, unanswered, pings = 0, 0.0, 0.0, 0
+        while not (status := await self._exit_status(within=_TURN)):
+            before, consumed = consumed, self._stdin.consumed()
+            reads = self._greeted and (consumed > before or consumed == self._stdin.sent)
+            answers = self._answered.is_set() or self._pings > pings
+            pings = self._pings
+            unread = 0 if reads else unread + _TURN
+            unanswered = 0 if answers else unanswered + _TURN
+            if unread > self.patience:
                 failed_to = "read its stdin for" if self._greeted else "say hello within"
-                return f"did not {failed_to} {self.patience:g} s"
+                return self._crashed(f"did not {failed_to} {self.patience:g} s")
+            if unanswered > self.patience:
+                return self._crashed(f"did not answer for {self.patience:g} s")
         # Its last words may still be in the pipe.
         await asyncio.sleep(1)
-        return status
+        return self._crashed(status)
 
     async def _exit_status(self, within: float) -> str | None:
-        deadline = time.monotonic() + within
-        while (code := self._process.poll()) is None:
-            if time.monotonic() > deadline:
-                return None
-            await asyncio.sleep(0.02)
+        for _ in range(round(within / _TURN)):
+            if self._process.poll() is not None:
+                break
+            await asyncio.sleep(_TURN)
+        if (code := self._process.poll()) is None:
+            return None
         return f"exited with status {code}" if code >= 0 else f"was killed by signal {-code}"
+
+    def _crashed(self, cause: str) -> str:
+        self.crash = cause
+        return cause
 
     def _error(self, cause: str) -> DriverError:
         lines = [f"the driver `{shlex.join(self.command)}` {cause}"]
@@ -273,11 +285,12 @@ class ProcessDriver(Driver):
         return text
 
 
-def _without_lone_surrogates(line: bytes) -> bytes:
-    """A client that cuts a string in two can leave half of a pair, which msgspec refuses."""
-    if b"\\ud" not in line and b"\\uD" not in line:
-        return line
-    return _SURROGATES.sub(lambda found: found[1] or rb"\ufffd", line)
+def _state_of(pid: int) -> str:
+    """Linux's letter for the state of a process. Empty on other systems."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return ""
 
 
 def _printable(line: str) -> str:

@@ -1,5 +1,6 @@
 """What the harness knows of a client under test. docs/drivers.md gives the form on the wire."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -13,10 +14,14 @@ PROTOCOL = 1
 Report = Callable[[str, str, Any], None]
 """Called as `report(what, view, value)`.
 
-For "item", `view` names the view and `value` is what the application saw. For "warning", "error"
-and "broken", `view` is empty and `value` is the message. For "end" they are empty and None.
+For "item", `view` names the view and `value` is what the application saw. For "warning", "hook",
+"error" and "broken", `view` is empty and `value` is the message. For "end" they are empty and None.
 "error", "end" and "broken" are final: a case has one of them, unless it is cancelled first.
+For "wait", `value` is the seconds that the client asked to sleep, and the `time.time()` at which it
+asked. "idle" says that the case has nothing left to run.
 """
+
+FINAL_REPORTS = ("error", "end", "broken")
 
 
 class CallOffer(Struct, frozen=True):
@@ -37,6 +42,7 @@ class Hello(Struct, frozen=True, tag="hello"):
     version: str
     calls: tuple[CallOffer, ...]
     missing: dict[str, str] = {}
+    answers_pings: bool = False
 
 
 class Driver(ABC):
@@ -45,6 +51,8 @@ class Driver(ABC):
     hello: Hello
     failure: DriverError | None = None
     """Set when the driver has died. Its open cases, and any started later, are "broken"."""
+    crash: str = ""
+    """How its process ended or froze, if that was the failure. The client may be to blame."""
 
     @abstractmethod
     async def __aenter__(self) -> Self: ...
@@ -58,3 +66,11 @@ class Driver(ABC):
 
         `arguments` is the start message without `type` and `case`.
         """
+
+    async def ping(self) -> None:
+        """Returns once the client has had its turn to run, or the driver has failed."""
+        await asyncio.sleep(0)
+
+    def another(self) -> "Driver":
+        """A driver of the same client, yet to be entered, to go on with after a crash."""
+        raise NotImplementedError

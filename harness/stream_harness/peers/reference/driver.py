@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import aclosing
 from importlib.metadata import version
+from time import time
 from typing import Any, Self
 
 from stream_harness.model.errors import TargetError
@@ -25,7 +26,7 @@ def _offers(side: ClientSide) -> Iterator[CallOffer]:
     for name in dict.fromkeys(call.name for call in calls):
         alike = [call for call in calls if call.name == name]
         views = dict.fromkeys(view.partition(":")[0] for call in alike for view in call.views)
-        abilities = side.reference_abilities(alike[0])
+        abilities = (*side.reference_abilities(alike[0]), "waits")
         yield CallOffer(name, (side.profile.name,), "", abilities, tuple(views))
 
 
@@ -89,7 +90,10 @@ class ReferenceDriver(Driver):
             surface,
             opening.subscription,
             opening.request,
-            Retries(speed=asked.get("speed", 1)),
+            Retries(
+                speed=asked.get("speed", 1),
+                on_wait=lambda seconds: report("wait", "", (seconds, time())),
+            ),
             asked.get("timeout"),
             lambda message: report("warning", "", message),
         )

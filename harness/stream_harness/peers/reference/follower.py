@@ -52,6 +52,8 @@ class Retries:
     # Divides every wait.
     speed: float = 1
     reconnects: bool = True
+    # Is told of each wait, at its full length.
+    on_wait: Callable[[float], None] = lambda seconds: None
 
 
 @dataclass
@@ -179,7 +181,9 @@ class Follower:
             raise StreamError(f"gave up after {self.retries.limit} retries: {dropped}")
         if self.cursor is None and self.surface.cursor_kind == "id" and self._answered:
             self.warn("Reconnecting without a Last-Event-ID: events may be lost or repeated.")
-        await asyncio.sleep(self.wait(dropped) / self.retries.speed)
+        seconds = self.wait(dropped)
+        self.retries.on_wait(seconds)
+        await asyncio.sleep(seconds / self.retries.speed)
 
     def may_retry(self) -> bool:
         """A request that may have started a run is never sent again."""

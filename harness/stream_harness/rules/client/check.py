@@ -9,6 +9,7 @@ from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory, last_word, views_of
 from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
 from stream_harness.rules.client.conduct import check_connections_closed, check_log
+from stream_harness.rules.client.crash import crash_in
 from stream_harness.rules.client.cursors import Harm, check_cursors
 from stream_harness.rules.client.fidelity import check_items, check_projection, check_restart
 from stream_harness.rules.client.hangs import check_timeout
@@ -36,6 +37,9 @@ _NEARLY = 0.8
 
 
 def check_client(evidence: Evidence) -> Iterator[Observation]:
+    if crash := crash_in(evidence):
+        yield crash
+        return
     chains, call = chains_in(evidence), evidence.call
     observations = list(check_single_run(evidence, chains))
     harm = None

@@ -3,7 +3,7 @@
 import { load, serve, speedUp } from "./runtime.mjs";
 
 const { module, version, home } = await load("eventsource");
-speedUp((caller) => caller.includes(home));
+speedUp(home, () => true);
 
 async function application(running) {
   const { url, headers, events = [], stop_at: stopAt } = running.args;
@@ -34,7 +34,6 @@ async function application(running) {
   });
 }
 
-const calls = [
-  { call: "sse", profiles: ["sse"], abilities: ["reconnect", "speed"], views: ["events"] },
-];
+const abilities = ["reconnect", "speed", "waits"];
+const calls = [{ call: "sse", profiles: ["sse"], abilities, views: ["events"] }];
 await serve({ name: "eventsource", version, calls }, application);

@@ -5,7 +5,7 @@ import { load, serve, speedUp } from "./runtime.mjs";
 
 const { module, version, home } = await load("@langchain/langgraph-sdk");
 // A sleep is a timer inside a promise. The SDK's other timers are time-outs, which stay as set.
-speedUp((caller, itsCaller) => caller.includes(home) && itsCaller?.includes("new Promise"));
+speedUp(home, (itsCaller) => itsCaller?.includes("new Promise"));
 
 // Each call's method, its view, and the method's arguments.
 const CALLS = {
@@ -89,7 +89,7 @@ function survey() {
   };
   const offer = (call, profile, views, source = "") => {
     // JavaScript has no signatures to inspect, but a method's source names the options it reads.
-    const abilities = ["reconnect", "speed"];
+    const abilities = ["reconnect", "speed", "waits"];
     if (source.includes("streamIdleReconnect")) abilities.push("timeout");
     if (source.includes("lastEventId")) abilities.push("last-event-id");
     calls.push({ call, profiles: [profile], abilities, views });

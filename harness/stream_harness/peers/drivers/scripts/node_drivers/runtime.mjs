@@ -8,6 +8,11 @@ import { format } from "node:util";
 
 const DRIVERS = new URL(".", import.meta.url).href;
 const currentCase = new AsyncLocalStorage();
+// A case with no timer due within so many milliseconds has nothing left to run.
+const IDLE_HORIZON = 10_000;
+// A timer that is due may take so long to be run.
+const OVERDUE = 250;
+const realNow = performance.now.bind(performance);
 
 // stdout is kept for the protocol. Whatever else is printed goes to stderr.
 const write = process.stdout.write.bind(process.stdout);
@@ -34,9 +39,26 @@ process.on("uncaughtException", (error) => {
 class Case {
   #over = new AbortController();
   signal = this.#over.signal;
+  // When each of its timers is due.
+  timers = new Map();
+  // The milliseconds that shortening its sleeps has saved.
+  skipped = 0;
 
   constructor(message) {
     this.args = Object.fromEntries(Object.entries(message).filter(([, value]) => value !== null));
+  }
+
+  get speed() {
+    return this.args.speed ?? 1;
+  }
+
+  /** Whether only bytes from the server could make the client do anything more. */
+  isIdle() {
+    const now = realNow();
+    for (const [timer, due] of this.timers) {
+      if (due < now - OVERDUE) this.timers.delete(timer);
+    }
+    return [...this.timers.values()].every((due) => due > now + IDLE_HORIZON);
   }
 
   report(type, fields, replacer) {
@@ -50,6 +72,11 @@ class Case {
 
   warn(message) {
     this.report("warning", { message });
+  }
+
+  /** The client called the application's hook for errors. */
+  hook(message) {
+    this.report("hook", { message });
   }
 
   async sleep(seconds) {
@@ -93,14 +120,40 @@ export async function load(name) {
   throw new Error(`no package.json gives the version of ${entry}`);
 }
 
-/** Divides by the case's speed each timer for which `isSleep(caller, itsCaller)` holds. */
-export function speedUp(isSleep) {
-  const original = globalThis.setTimeout;
+/**
+ * Reports each sleep of the package at `home`, and divides it by the case's speed. A sleep is a
+ * timer for which `isSleep` holds, given the stack's line above the function that set it.
+ */
+export function speedUp(home, isSleep) {
+  const { setTimeout: set, clearTimeout: clear } = globalThis;
   globalThis.setTimeout = Object.assign((callback, delay, ...rest) => {
-    const speed = currentCase.getStore()?.args.speed ?? 1;
-    const scaled = speed !== 1 && delay > 0 && isSleep(...new Error().stack.split("\n").slice(2));
-    return original(callback, scaled ? delay / speed : delay, ...rest);
-  }, original);
+    const running = currentCase.getStore();
+    if (!running || !(delay > 0)) return set(callback, delay, ...rest);
+    const [caller, itsCaller] = new Error().stack.split("\n").slice(2);
+    let length = delay;
+    if (caller?.includes(home) && isSleep(itsCaller)) {
+      const at = (performance.timeOrigin + realNow()) / 1000;
+      running.report("wait", { seconds: Math.min(delay, Number.MAX_VALUE) / 1000, at });
+      length = delay / running.speed;
+      running.skipped += delay - length;
+    }
+    const timer = set(callback, length, ...rest);
+    running.timers.set(timer, realNow() + length);
+    return timer;
+  }, set);
+  globalThis.clearTimeout = (timer) => {
+    currentCase.getStore()?.timers.delete(timer);
+    clear(timer);
+  };
+  // The package sees the time that its sleeps would have taken, in case it retries until a deadline.
+  for (const clock of [Date, performance]) {
+    const read = clock.now.bind(clock);
+    clock.now = () => {
+      const skipped = currentCase.getStore()?.skipped;
+      const sees = skipped && new Error().stack.split("\n")[2]?.includes(home);
+      return sees ? read() + Math.round(skipped) : read();
+    };
+  }
 }
 
 export async function serve(hello, application) {
@@ -123,7 +176,13 @@ export async function serve(hello, application) {
     if (running) currentCase.run(running, () => running.close());
   }
 
-  output({ type: "hello", protocol: 1, ...hello });
+  function pong() {
+    const idle = [...open.values()].filter((running) => running.speed > 1 && running.isIdle());
+    // First the client reads what has come for it.
+    setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));
+  }
+
+  output({ type: "hello", protocol: 1, answers_pings: true, ...hello });
   // Not node:readline, which may also end a line at U+2028.
   let unfinished = "";
   for await (const text of process.stdin.setEncoding("utf8")) {
@@ -132,6 +191,7 @@ export async function serve(hello, application) {
     unfinished = lines.pop();
     for (const message of lines.map((line) => JSON.parse(line))) {
       if (message.type === "start") start(message);
+      else if (message.type === "ping") pong();
       else cancel(open.get(message.case));
     }
   }

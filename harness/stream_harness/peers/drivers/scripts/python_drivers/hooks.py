@@ -9,8 +9,9 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
 
@@ -18,6 +19,8 @@ from .runtime import CaseOver, current_case
 
 # Their sleeps are waits between attempts. Those of websockets are its keep-alive.
 RETRYING_PACKAGES = ("langgraph_sdk", "httpcore", "anyio", "openai", "anthropic")
+# They see the time that their sleeps would have taken, in case they retry until a deadline.
+CLIENT_PACKAGES = ("langgraph_sdk", "openai", "anthropic", "mcp")
 # Python hides these from an application's users.
 HIDDEN_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 
@@ -26,8 +29,12 @@ def install() -> None:
     _wrap(threading.Thread, "start", _start_in_context)
     _wrap(ThreadPoolExecutor, "submit", _submit_in_context)
     _wrap(socket.socket, "connect", _connect)
-    _wrap(time, "sleep", _sleep)
-    _wrap(asyncio, "sleep", _sleep)
+    _wrap(time, "sleep", _sleep_on_thread)
+    _wrap(asyncio, "sleep", _sleep_on_loop)
+    _wrap(threading.Condition, "wait", _wait_on_thread)
+    _wrap(asyncio.BaseEventLoop, "call_at", _call_at)
+    for clock in ("monotonic", "perf_counter", "time"):
+        setattr(time, clock, _with_skipped_time(getattr(time, clock)))
     # Every httpx client would load the same certificates again, at 30 ms a time.
     _wrap(ssl, "create_default_context", functools.cache(_call))
     warnings.simplefilter("always")
@@ -64,12 +71,65 @@ def _connect(connect: Any, connection: socket.socket, address: Any) -> None:
     connect(connection, address)
 
 
-def _sleep(sleep: Any, delay: float, *args: Any, **keywords: Any) -> Any:
-    if delay and (case := current_case.get()):
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        if caller.startswith(RETRYING_PACKAGES):
-            delay /= case.arguments.get("speed", 1)
-    return sleep(delay, *args, **keywords)
+def _caller(depth: int) -> str:
+    """The name of the module so many calls above the function that asks."""
+    return str(sys._getframe(depth + 1).f_globals.get("__name__", ""))
+
+
+def _shortened(delay: float, caller: str) -> float:
+    """Reports a wait between attempts, and divides it by the case's speed."""
+    if not (delay and (case := current_case.get()) and caller.startswith(RETRYING_PACKAGES)):
+        return delay
+    if delay < float("inf"):
+        case.report("wait", seconds=delay, at=time.time())
+        case.skipped += delay - delay / case.speed
+    return delay / case.speed
+
+
+def _sleep_on_loop(sleep: Any, delay: float, *args: Any, **keywords: Any) -> Any:
+    return sleep(_shortened(delay, _caller(2)), *args, **keywords)
+
+
+def _sleep_on_thread(sleep: Any, delay: float) -> None:
+    delay = _shortened(delay, _caller(2))
+    with _alarm(delay):
+        sleep(delay)
+
+
+def _wait_on_thread(wait: Any, condition: Any, timeout: float | None = None) -> Any:
+    """Events, queues and futures all wait on a condition."""
+    with _alarm(timeout):
+        return wait(condition, timeout)
+
+
+@contextmanager
+def _alarm(seconds: float | None) -> Iterator[None]:
+    case = current_case.get()
+    alarms = case.alarms if case else {}
+    if seconds is not None:
+        alarms[threading.get_ident()] = time.monotonic() + seconds
+    try:
+        yield
+    finally:
+        alarms.pop(threading.get_ident(), None)
+
+
+def _call_at(call_at: Any, *args: Any, **keywords: Any) -> Any:
+    timer = call_at(*args, **keywords)
+    if (case := current_case.get()) and case.speed > 1:
+        case.timers.append(timer)
+    return timer
+
+
+def _with_skipped_time(clock: Callable[[], float]) -> Callable[[], float]:
+    def read() -> float:
+        case = current_case.get()
+        if case and case.skipped and _caller(1).startswith(CLIENT_PACKAGES):
+            return clock() + case.skipped
+        return clock()
+
+    # Unlike a function, and like the original, it does not become a method of a class.
+    return functools.partial(read)
 
 
 def _warn(message: str) -> None:

@@ -100,7 +100,7 @@ def survey() -> Json:
                 "call": call,
                 "variant": variant,
                 "profiles": [profile],
-                "abilities": ["reconnect", "speed", *abilities],
+                "abilities": ["reconnect", "speed", "waits", *abilities],
                 "views": views,
             }
         )

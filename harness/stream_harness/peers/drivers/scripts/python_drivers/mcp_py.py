@@ -57,7 +57,7 @@ async def call_tool(case: Case, transport: Any, mode: str) -> None:
 
 def main(output: Output) -> None:
     calls = [
-        {"call": call, "profiles": [profile], "abilities": ["timeout", "speed", *more]}
+        {"call": call, "profiles": [profile], "abilities": ["timeout", "speed", "waits", *more]}
         for profile, more in (("mcp", ["reconnect"]), ("mcp-2026-07-28", []))
         for call in ("stream", "stream.text")
     ]

@@ -7,8 +7,9 @@ from .runtime import Case, Json, each, settled
 
 def offers(*profiles: str) -> list[Json]:
     """These SDKs ask again when a request fails, but never pick a stream up."""
+    abilities = ["timeout", "speed", "waits"]
     return [
-        {"call": call, "variant": variant, "profiles": profiles, "abilities": ["timeout", "speed"]}
+        {"call": call, "variant": variant, "profiles": profiles, "abilities": abilities}
         for call in ("stream", "stream.text")
         for variant in ("async", "sync")
     ]

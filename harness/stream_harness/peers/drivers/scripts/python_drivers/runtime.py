@@ -11,6 +11,7 @@ import os
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
@@ -21,6 +22,11 @@ from typing import Any
 Json = dict[str, Any]
 Output = Callable[[Json], None]
 Work = Coroutine[Any, Any, None]
+
+# A case with no timer due within so many seconds has nothing left to run.
+IDLE_HORIZON = 10
+# A timer that is due may take so long to be run.
+_OVERDUE = 0.25
 
 current_case: ContextVar["Case | None"] = ContextVar("case", default=None)
 
@@ -35,6 +41,12 @@ class Case:
         self.threaded = arguments.get("variant") == "sync"
         self.over = threading.Event()
         self.sockets: list[socket.socket] = []
+        self.speed: float = self.arguments.get("speed", 1)
+        # The seconds that shortening its sleeps has saved.
+        self.skipped = 0.0
+        self.timers: list[asyncio.TimerHandle] = []
+        # When each thread that waits with a timeout will wake.
+        self.alarms: dict[int, float] = {}
         self.resources = AsyncExitStack()
         self._output = output
 
@@ -47,9 +59,23 @@ class Case:
         if not self.over.is_set():
             self._output({"type": kind, "case": self.arguments["case"], **fields})
 
+    def is_idle(self) -> bool:
+        """Whether only bytes from the server could make the client do anything more."""
+        now = time.monotonic()
+        self.timers = [t for t in self.timers if not t.cancelled() and t.when() > now - _OVERDUE]
+        due = [timer.when() for timer in self.timers] + list(self.alarms.values())
+        for connection in list(self.sockets):
+            if connection.fileno() >= 0 and (timeout := connection.gettimeout()):
+                due.append(now + timeout)
+        return all(moment > now + IDLE_HORIZON for moment in due)
+
     async def item(self, view: str, value: Any) -> None:
         self.report("item", view=view, value=value)
         await self.sleep(self.arguments.get("pause", 0))
+
+    def hook(self, message: str) -> None:
+        """The client called the application's hook for errors."""
+        self.report("hook", message=message)
 
     async def sleep(self, seconds: float) -> None:
         if seconds and self.threaded:
@@ -155,6 +181,10 @@ def serve(output: Output, package: str, hello: Json, application: Application) -
     def obey(message: Json) -> None:
         if message["type"] == "start":
             copy_context().run(start, message)
+        elif message["type"] == "ping":
+            hurried = (case for case, _ in running.values() if case.speed > 1)
+            idle = [case.arguments["case"] for case in hurried if case.is_idle()]
+            output({"type": "pong", "idle": idle})
         elif message["case"] in running:
             copy_context().run(cancel, *running.pop(message["case"]))
 
@@ -166,7 +196,8 @@ def serve(output: Output, package: str, hello: Json, application: Application) -
             # An ordinary exit would wait for the client's threads.
             os._exit(0)
 
-    output({"type": "hello", "protocol": 1, "version": version(package), **hello})
+    hello = {"version": version(package), "answers_pings": True, **hello}
+    output({"type": "hello", "protocol": 1, **hello})
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 
@@ -183,7 +214,8 @@ async def _run(case: Case, application: Application) -> None:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         ours = frame.f_globals.get("__package__") == __package__
         case.report("broken" if ours else "error", message=f"{type(error).__name__}: {error}")
-    case.close()
+    # Its sockets are left to the client, so that one that it never closes shows.
+    case.over.set()
     await case.release()
 
 

@@ -1,0 +1,170 @@
+"""Runs a case again until its result does not depend on the machine, or on shortened sleeps."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.confirming import (
+    Claim,
+    Confirmations,
+    claim_of,
+    claims_in,
+    time_asleep,
+)
+from stream_harness.engine.client.launcher import ALONE, URGENT, Launcher
+from stream_harness.engine.client.processes import CASES_IN_A_PROCESS
+from stream_harness.engine.client.runner import Runner
+from stream_harness.engine.client.watchdog import DEADLINE, has_ended, was_cut_short
+from stream_harness.engine.target import MAX_CONNECTIONS
+from stream_harness.model.trace import Paused, Request, Seen
+from stream_harness.model.verdict import Unsure
+from stream_harness.results.known import read_known
+from stream_harness.results.tally import Trial
+from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
+from stream_harness.rules.client.waits import BLURRED
+from stream_harness.rules.judge import Judgement
+
+SPEED = 200
+# These are judged by the waits that a client asks for, and would take minutes in real time.
+RETRY_RULES = ("backoff", "retry-after", "retry-limit")
+SHORT_CASE_SECONDS = 8
+_TRIES = 3
+_TRIES_WHEN_DISTURBED = 6
+# A client's own timeouts are seconds long, unless the case sets one.
+_HARMFUL_PAUSE = 1.0
+_HARMFUL_SHARE_OF_A_TIMEOUT = 0.3
+_CONNECTIONS_OF_A_CASE = 4
+_FEW_ATTEMPTS = 4
+
+
+class Scheduler:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        on_a_target = MAX_CONNECTIONS // _CONNECTIONS_OF_A_CASE
+        most_open = on_a_target if runner.job else CASES_IN_A_PROCESS[0]
+        self.launcher = Launcher(runner.processes[0], most_open)
+        settings = runner.target.settings
+        known = settings.known if settings.known != settings.write_known else None
+        self.confirmations = Confirmations(read_known(Path(known)) if known else [])
+        # The ids that cases have shown, whether or not they have been confirmed yet.
+        self.suspected: set[str] = set()
+
+    def can_hurry(self, case: Case) -> bool:
+        """Whether the case can be judged in full with the client's sleeps shortened."""
+        able = {"speed", "waits"} <= set(case.api_call.offer.abilities)
+        return able and not (case.slow or self.runner.job or "speed" in case.arguments)
+
+    async def launch(self, case: Case, priority: float = URGENT, hurried: bool = False) -> Trial:
+        """Runs a case, and again if a pause of ours or the client's may explain its result."""
+        more = {"speed": SPEED} if hurried else {}
+        for tries in range(1, _TRIES_WHEN_DISTURBED + 1):
+            async with self.launcher.turn(priority) as started:
+                trial = await self.runner.run(case, started, **more)
+            if not _was_disturbed(case, trial):
+                return trial
+            if tries == _TRIES_WHEN_DISTURBED or not self._may_repeat(case):
+                break
+            priority = priority if tries == 1 else ALONE
+        reason = f"{case.name}: the harness or the client was paused each time that it ran"
+        return replace(trial, judgement=Judgement(unsure=[Unsure(reason, fatal=True)]))
+
+    async def settle(self, case: Case) -> Trial:
+        """Runs a case until its result can be believed."""
+        hurried = self.can_hurry(case)
+        trial = await self.launch(case, URGENT if case.is_control else case.length, hurried)
+        for _ in range(_TRIES - 1):
+            if not trial.unfired or trial.judgement.errors or not self._may_repeat(case):
+                break
+            # A fault aimed at a live stream is missed if the client only gets to read a replay.
+            trial = await self.launch(case, ALONE, hurried)
+        self.suspected.update(violation.id for violation in trial.judgement.violations)
+        if not hurried:
+            trial = await self._settle_waits(case, trial)
+        if not (claims := self._to_confirm(trial)):
+            return trial
+        if case.is_control:
+            # All other cases of its call depend on it, so no other case speaks for it.
+            return await self._in_real_time(case, trial, claims)
+        return await self.confirmations.confirm(
+            trial, claims, lambda: self._in_real_time(case, trial, claims)
+        )
+
+    async def _settle_waits(self, case: Case, trial: Trial) -> Trial:
+        """For a client whose waits have to be measured."""
+        abilities = case.api_call.offer.abilities
+        backed_off = any(held.rule == "backoff" for held in trial.judgement.held)
+        quick = lasted(trial) < SHORT_CASE_SECONDS
+        if backed_off and quick and "waits" not in abilities and self._may_repeat(case):
+            return await self.launch(case, ALONE)
+        if _outlasted_us(trial) and "speed" in abilities and self._may_repeat(case):
+            _take_retry_limit(trial, await self.launch(case, hurried=True))
+        return trial
+
+    def _to_confirm(self, trial: Trial) -> set[Claim]:
+        if was_cut_short(trial.records) or time_asleep(trial) > DEADLINE:
+            # Real time would not get as far.
+            return set()
+        claims = {
+            claim_of(violation, trial)
+            for violation in trial.judgement.violations
+            if violation.blame == "client" and violation.rule not in RETRY_RULES
+            if violation.symptom != "crash"
+            # A real server's runs are few, so they are spent only on what rests on the clock.
+            if not self.runner.job or violation.symptom.startswith(("hang", "held-back"))
+        }
+        return {claim for claim in claims if not self.confirmations.is_known(claim)}
+
+    async def _in_real_time(self, case: Case, first: Trial, claims: set[Claim]) -> Trial:
+        """What shows again only at a later try is a race. What never does is dropped."""
+        trial = first
+        for tries in range(1, _TRIES + 1):
+            if not self._may_repeat(case):
+                break
+            again = await self.launch(case)
+            if was_cut_short(again.records):
+                break
+            trial = again
+            for violation in trial.judgement.violations:
+                violation.race |= tries > 1
+            if claims <= claims_in(trial) or lasted(trial) >= SHORT_CASE_SECONDS:
+                break
+        return trial
+
+    def _may_repeat(self, case: Case) -> bool:
+        return not self.runner.needs_a_run(case) or self.runner.target.take_run()
+
+
+def lasted(trial: Trial) -> float:
+    """For how long the client ran."""
+    end = next((record.t for record in reversed(trial.records) if type(record) is Seen), 0)
+    pauses = (record for record in trial.records if type(record) is Paused)
+    return end - sum(pause.seconds for pause in pauses if pause.who == "client")
+
+
+def _was_disturbed(case: Case, trial: Trial) -> bool:
+    judgement = trial.judgement
+    if any(doubt.reason == BLURRED for doubt in judgement.unsure):
+        return True
+    timeout = case.arguments.get("timeout")
+    harmful = _HARMFUL_SHARE_OF_A_TIMEOUT * timeout if timeout else _HARMFUL_PAUSE
+    if not any(type(record) is Paused and record.seconds >= harmful for record in trial.records):
+        return False
+    # No pause can make a client show the right events, unless the case is about waiting.
+    passed = has_ended(trial.records) and not (judgement.violations or judgement.unsure)
+    return not passed or bool(case.length or timeout)
+
+
+def _outlasted_us(trial: Trial) -> bool:
+    """Whether the client was still retrying at the deadline, too slowly to be called a flood."""
+    attempts = sum(type(record) is Request for record in trial.records)
+    return was_cut_short(trial.records) and _FEW_ATTEMPTS < attempts <= FLOOD_ATTEMPTS
+
+
+def _take_retry_limit(trial: Trial, hurried: Trial) -> None:
+    """Whether it ever stops shows only with its waits shortened."""
+    real, fast = trial.judgement, hurried.judgement
+    if verdicts := {held for held in fast.held if held.rule == "retry-limit"}:
+        real.held |= verdicts
+        real.violations = [found for found in real.violations if found.rule != "retry-limit"]
+        real.violations += [found for found in fast.violations if found.rule == "retry-limit"]
+    real.unsure += [doubt for doubt in fast.unsure if doubt.fatal]

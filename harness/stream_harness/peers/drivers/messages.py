@@ -1,0 +1,76 @@
+"""The lines that a driver prints after its hello."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stream_harness.peers.drivers.protocol import Hello
+
+# An escaped backslash or a whole pair, which are kept, or else half of a pair.
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class ItemLine(Struct, tag="item"):
+    case: str
+    view: str
+    value: Any
+
+
+class WarningLine(Struct, tag="warning"):
+    case: str
+    message: str
+
+
+class ErrorLine(WarningLine, tag="error"):
+    pass
+
+
+class BrokenLine(WarningLine, tag="broken"):
+    pass
+
+
+class HookLine(WarningLine, tag="hook"):
+    pass
+
+
+class EndLine(Struct, tag="end"):
+    case: str
+
+
+class WaitLine(Struct, tag="wait"):
+    """`at` is when the client asked, in seconds since 1970."""
+
+    case: str
+    seconds: float
+    at: float
+
+
+class PongLine(Struct, tag="pong"):
+    """`idle` lists the cases that have nothing left to run."""
+
+    idle: list[str] = []
+
+
+CaseLine = ItemLine | WarningLine | HookLine | ErrorLine | BrokenLine | EndLine | WaitLine
+
+_decode = msgspec.json.Decoder(Hello | PongLine | CaseLine).decode
+
+
+def decode_line(line: bytes) -> Hello | PongLine | CaseLine:
+    # A client that cuts a string in two can leave half of a pair, which msgspec refuses.
+    if b"\\ud" in line or b"\\uD" in line:
+        line = _SURROGATES.sub(lambda found: found[1] or rb"\ufffd", line)
+    message: Hello | PongLine | CaseLine = _decode(line)
+    return message
+
+
+def report_of(message: CaseLine) -> tuple[str, str, Any]:
+    """The arguments of the `Report` that passes a line on."""
+    what = str(message.__struct_config__.tag)
+    if isinstance(message, ItemLine):
+        return what, message.view, message.value
+    if isinstance(message, WaitLine):
+        return what, "", (message.seconds, message.at)
+    return what, "", None if isinstance(message, EndLine) else message.message
