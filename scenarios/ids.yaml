@@ -3,7 +3,7 @@ about: An id is opaque text, and goes back as it came.
 needs: [id-cursor]
 faults: ["odd-id:event=3,style={style}", "cut:event=3"]
 vary:
-  style: [spaces, colon, long, nul]
+  style: [spaces, colon, long, nul, unicode]
 ---
 name: missing-id
 about: An event without an id keeps the cursor of the one before it.

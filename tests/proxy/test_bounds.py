@@ -7,6 +7,7 @@ import pytest
 
 from proxy.rig import LAST, SSE_HEAD, chunks, event, get, post, read_reply, rig, sized, until
 from stream_harness.model.trace import Data, End, Missing, Request
+from stream_harness.rules.judge import Judge
 from stream_harness.wire import inflate, sse
 
 PIECE = event(1, data="x" * 250_000)
@@ -88,3 +89,18 @@ async def test_a_gzip_bomb_is_relayed_but_not_expanded(monkeypatch):
         assert len((await it.fetch()).body) < 5 << 20
     assert [missing.what for missing in it.all(Missing)] == ["tail"]
     assert it.ends == [("server", "eof"), ("proxy", "error")]
+
+
+async def test_an_oversized_event_leaves_the_other_connections_to_be_judged(monkeypatch):
+    monkeypatch.setattr(sse, "MAX_EVENT_BYTES", 1 << 10)
+
+    async def script(reader, writer):
+        writer.write(SSE_HEAD + chunks(b"x" * 2000 if len(it.requests) == 1 else event(1)) + LAST)
+
+    async with rig(script) as it:
+        await it.fetch(get("/big"))
+        await it.fetch()
+    evidence = Judge().read(it.records)
+    assert [len(stream.delivered.events) for stream in evidence.streams] == [0, 1]
+    (doubt,) = [doubt for doubt in Judge().judge(evidence).unsure if doubt.fatal]
+    assert "over the limit" in doubt.reason

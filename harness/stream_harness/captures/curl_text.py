@@ -20,6 +20,7 @@ from stream_harness.captures.curl_wire import (
 from stream_harness.captures.exchange import UNKNOWN, CapturedExchange, decompressed, pieces
 from stream_harness.captures.last_event import with_last_blank_line
 from stream_harness.captures.source import CaptureFile
+from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT
 
 REQUEST_LINE = rb"> [A-Z]+ \S+ HTTP/[\d.]+[ \t\r]*\n"
 STATUS_LINE = rb"HTTP/[\d.]+ \d{3}\b[^\r\n\"]*\r*\n"
@@ -93,8 +94,9 @@ def read_included(source: CaptureFile) -> Iterator[CapturedExchange]:
 
 
 def read_raw(source: CaptureFile) -> Iterator[CapturedExchange]:
-    exchange = bare_exchange()
     log = DECORATION.sub(b"", source.read())
+    holds_json = log.partition(b"\n")[2].startswith(b"{")
+    exchange = bare_exchange((JSON_LINES if holds_json else SSE_FORMAT).media_type)
     yield _with_body(exchange, _without_remarks(exchange, log), source)
 
 
@@ -143,6 +145,6 @@ def _with_body(exchange: CapturedExchange, body: bytes, source: CaptureFile) -> 
     reads = list(pieces(0.0, body))
     chunks = dechunked(exchange, reads)
     exchange.chunks = decompressed(exchange, chunks)
-    if exchange.is_stream and chunks is reads and exchange.outcome == UNKNOWN:
+    if exchange.format is SSE_FORMAT and chunks is reads and exchange.outcome == UNKNOWN:
         exchange.chunks = with_last_blank_line(exchange.chunks, source)
     return exchange

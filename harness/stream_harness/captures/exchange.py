@@ -22,6 +22,7 @@ from stream_harness.model.trace import (
     Request,
     Response,
 )
+from stream_harness.wire.formats import EventFormat, format_of
 from stream_harness.wire.inflate import ENCODINGS, InflateError, Inflater
 
 Chunk = tuple[float, bytes]
@@ -93,7 +94,11 @@ class CapturedExchange(Struct):
 
     @property
     def is_stream(self) -> bool:
-        return EVENT_STREAM in self.headers.get("content-type", "").lower()
+        return self.format is not None
+
+    @property
+    def format(self) -> EventFormat | None:
+        return format_of(self.headers.get("content-type", ""))
 
     @property
     def wants_body(self) -> bool:

@@ -35,7 +35,7 @@ def _read_cassette(source: CaptureFile) -> Iterator[CapturedExchange]:
 
 _OBJECT = rb'^[ \t]*\{\s*(?:"[^"]*"\s*:\s*(?:"[^"]*"|\d+)\s*,\s*)*'
 _SSE_LINE = rb"(?:data|event|id|retry)?:"
-_EVENT_KEY = rb'"(?:type|method|event|jsonrpc|object|choices|data|seq|id)"\s*:'
+_EVENT_KEY = rb'"(?:type|method|event|jsonrpc|object|choices|data|seq|id|done)"\s*:'
 
 # The format that starts first wins, and of two that start together, the one listed first.
 _FORMATS = [
@@ -48,10 +48,11 @@ _FORMATS = [
     Format("trace", rb'^\{(?=.*"type": ?"(?:trace"|request", ?"conn"))', None),
     Format("state", rb'^\{(?=\s*"values"\s*:)(?s:(?=.*"next"\s*:|.{200000}))', bare.read_state),
     Format("jsonl", rb"^\{(?=.*%s)(?:.*\}\s*$|.*\Z)" % _EVENT_KEY, bare.read_json_lines),
+    Format("jsonl", rb'^\{".*\}\s*\n\{"', bare.read_json_lines),
     Format("curl-trace", STAMP + rb"=> Send header, ", curl_trace.read_dump, curl_trace.is_timed),
     Format("curl-v", curl_text.REQUEST_LINE + rb"|< HTTP/[\d.]+ \d{3}", curl_text.read_verbose),
     Format("curl-i", rb"(?:^|(?<=\d))" + curl_text.STATUS_LINE, curl_text.read_included),
-    Format("curl-raw", b"^" + CHUNK_SIZE + _SSE_LINE, curl_text.read_raw),
+    Format("curl-raw", b"^" + CHUNK_SIZE + rb'(?:%s|\{")' % _SSE_LINE, curl_text.read_raw),
     Format("sse", rb"(?:^|(?<=\r))" + _SSE_LINE, bare.read_sse),
 ]
 _PREAMBLE_BYTES = 1 << 15

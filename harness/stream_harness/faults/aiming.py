@@ -133,7 +133,7 @@ class RequestFaults:
             elif subscribed:
                 armed.connections += 1
                 if _is_aimed_connection(fault.connection, armed.connections):
-                    self._triggers.append(Trigger(armed))
+                    self._triggers.append(Trigger(armed, self._request))
 
     def _is_subscribed(self, aim: str | None) -> bool | None:
         """None while that cannot be known."""

@@ -201,8 +201,9 @@ class Trigger:
     transport: Transport = "bytes"
     framing: Framing = "none"
 
-    def __init__(self, armed: Armed) -> None:
+    def __init__(self, armed: Armed, request: Request | None = None) -> None:
         self.armed = armed
+        self.request = request
         self.fault = armed.fault
         # The number of the aimed event, once the upstream has sent it.
         self.target = 0

@@ -19,7 +19,8 @@ from stream_harness.faults.base import (
     Trigger,
 )
 from stream_harness.faults.frames import Break, Frame, Transport
-from stream_harness.faults.lines import end_of_field, middle, value_span
+from stream_harness.faults.lines import end_of_field, line_end_of, middle, value_span
+from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import encode_close
 
@@ -34,6 +35,8 @@ Place = Literal[
     "after-event",
     "after-data",
     "after-id",
+    "field-name",
+    "colon",
     "blank",
     "utf8",
     "crlf",
@@ -42,6 +45,7 @@ Place = Literal[
     "frame",
 ]
 _IN_HEADER = ("chunk-header", "frame-header")
+_DATA_FIELD = re.compile(rb"(?<![^\r\n])data:")
 _UTF8_LEAD = re.compile(rb"[\xc2-\xf4][\x80-\xbf]")
 
 
@@ -64,6 +68,9 @@ def offset_of(place: Place, raw: bytes, transport: Transport) -> int | None:
         return len(line) if place == "blank" else min(middle(line), len(line) - 1)
     if place == "blank":
         return len(raw) - len(raw.splitlines(keepends=True)[-1])
+    if place in ("field-name", "colon"):
+        field = _DATA_FIELD.search(raw)
+        return field and (field.end() if place == "colon" else field.start() + len(b"da"))
     if place.startswith("after-"):
         return end_of_field(raw, place.removeprefix("after-").encode())
     span = value_span(raw, place.encode())
@@ -202,6 +209,36 @@ class Cut(_Stop, frozen=True):
             return (Close("eof"),)
         code = self.code if self.how == "close" else 1000
         return (Send(encode_close(code)), Close("close", code=code))
+
+
+class ErrorEvent(Fault, frozen=True):
+    """Sends the protocol's own error event in place of an event, and then ends the body cleanly.
+
+    It fires only where the profile says what a failure looks like.
+    """
+
+    name = "error-event"
+    effects = ("breaking", "fails-run")
+    stage = Stage.CUT
+
+    @property
+    def transports(self) -> frozenset[Transport]:
+        return HTTP_EVENTS
+
+    def apply(self, frame: Frame, trigger: Trigger) -> list[Frame]:
+        surface = trigger.surface
+        if surface is None or (failure := surface.failure(trigger.request)) is None:
+            return [frame]
+        # It takes the event's place, so it has the event's id and number.
+        replaced = surface.decode(frame.block)
+        if replaced and replaced.order is not None:
+            failure = surface.renumber(failure, replaced.order)
+        format = JSON_LINES if trigger.transport == "ndjson" else SSE_FORMAT
+        raw = format.encode(failure.data, failure.name, frame.block.id, line_end_of(frame.block))
+        frame.block = format.parse(raw)
+        trigger.mark(frame)
+        frame.breaks += (Break(len(raw), "before", (Close("eof"),)),)
+        return [frame]
 
 
 class Stall(_Stop, frozen=True):

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_harness.faults.actions import Action, Fire, Send, Wait
-from stream_harness.wire.chunks import encode_chunk
+from stream_harness.wire.chunks import encode_chunks
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_header
 
@@ -79,7 +79,7 @@ def encode(frames: list[Frame], framing: Framing) -> Iterator[Action]:
 def send_whole(raws: list[bytes], framing: Framing) -> Send:
     """Blocks of an HTTP body, each in a chunk of its own if it has chunks."""
     body = b"".join(raws)
-    return Send(b"".join(map(encode_chunk, raws)) if framing == "chunks" else body, body)
+    return Send(encode_chunks(raws) if framing == "chunks" else body, body)
 
 
 def _encode_pieces(frame: Frame, framing: Framing) -> Iterator[Action]:

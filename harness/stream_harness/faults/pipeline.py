@@ -64,7 +64,9 @@ class Pipeline:
         if blocks and data.endswith(b"\r") and blocks[-1].raw.endswith(b"\r\n\r"):
             self._awaiting_lf = None if self._parser.pending else blocks.pop()
         if self._pass_by(blocks):
-            return iter([send_whole([block.raw for block in blocks], self._framing)])
+            send = send_whole([block.raw for block in blocks], self._framing)
+            self._offset += len(send.body)
+            return iter([send])
         return self._run(self._admit([Frame(block) for block in blocks]))
 
     def _pass_by(self, blocks: list[Block]) -> bool:
@@ -72,11 +74,11 @@ class Pipeline:
         surface, seeking = self._surface, self._seeking
         if not (surface and blocks) or self._held:
             return False
-        if any(each.lull(seeking.get(each)) < len(blocks) for each in self.triggers):
-            return False
+        for trigger in self.triggers:
+            if trigger.lull(seeking.get(trigger)) < len(blocks):
+                return False
         events = surface.count(blocks)
         self._events += events
-        self._offset += sum([len(block.raw) for block in blocks])
         for trigger in seeking:
             seeking[trigger] += events
         return True

@@ -26,7 +26,16 @@ from stream_harness.wire.websocket import CLOSE
 
 _OPTIONAL = re.compile(rb"^([a-z]+)(?:: ?$|(:) (?! ))")
 _LINE_END = re.compile(rb"\r\n?|\n")
-_LINE_ENDS = {"cr": b"\r", "lf": b"\n", "crlf": b"\r\n"}
+_CR, _LF, _CRLF = b"\r", b"\n", b"\r\n"
+# For each style, the ends of an event's last two lines. Events take the pairs in turn, and so do
+# the lines before those. CR then LF is left out, since that would be one line end.
+_LINE_ENDS = {
+    "cr": [(_CR, _CR)],
+    "lf": [(_LF, _LF)],
+    "crlf": [(_CRLF, _CRLF)],
+    "mixed": [(_LF, _CRLF), (_CRLF, _LF)],
+    "mixed-cr": [(_LF, _CR), (_CR, _CRLF), (_CRLF, _CR)],
+}
 # Up to a bracket or comma outside a string, after which JSON allows a newline.
 _JSON_LINE = re.compile(rb'(?:"(?:[^"\\]++|\\.)*+"|[^"{\[,\n])*+[{\[,]?')
 _MAX_COALESCED_BYTES = 1 << 20
@@ -39,21 +48,32 @@ class _SseReframing(LastingFault, frozen=True):
 
 
 class LineEnds(_SseReframing, frozen=True):
-    """Ends every line with CR, LF or CRLF."""
+    """Ends every line with CR, LF or CRLF, or with a mix of them within each event.
+
+    `mixed` has LF and CRLF, and `mixed-cr` has all three. JSON Lines allows no bare CR.
+    """
 
     name = "line-ends"
     effects = ("legal", "reframes")
 
-    style: Annotated[Literal["cr", "lf", "crlf"], Meta(description="the line end")] = "cr"
+    style: Annotated[
+        Literal["cr", "lf", "crlf", "mixed", "mixed-cr"], Meta(description="the line end")
+    ] = "cr"
 
     @property
     def transports(self) -> frozenset[Transport]:
-        return SSE if self.style == "cr" else HTTP_EVENTS
+        return SSE if self.style in ("cr", "mixed-cr") else HTTP_EVENTS
 
     def change(self, frame: Frame, trigger: Trigger) -> bool:
-        raw, lines = _LINE_END.subn(_LINE_ENDS[self.style], frame.block.raw)
-        frame.block = replace(frame.block, raw=raw)
-        return lines > 0
+        *lines, unfinished = _LINE_END.split(frame.block.raw)
+        if not lines:
+            return False
+        pairs = _LINE_ENDS[self.style]
+        ends = [pairs[place % len(pairs)][0] for place in range(len(lines))]
+        ends[-2:] = pairs[frame.number % len(pairs)][-len(lines) :]
+        raw = b"".join(line + end for line, end in zip(lines, ends, strict=True))
+        frame.block = replace(frame.block, raw=raw + unfinished)
+        return True
 
 
 class FieldOrder(_SseReframing, frozen=True):

@@ -11,6 +11,7 @@ _F = TypeVar("_F", bound=type[Fault])
 _BUILT_IN: tuple[type[Fault], ...] = (
     breaks.Cut,
     breaks.Stall,
+    breaks.ErrorEvent,
     content.Duplicate,
     content.Replay,
     requests.Rewind,
@@ -23,6 +24,7 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     fields.OddId,
     fields.Retry,
     fields.Heartbeat,
+    blocks.BareBlock,
     blocks.BlankLine,
     blocks.NoLastNewline,
     requests.Status,

@@ -15,6 +15,7 @@ Effect = Literal[
     "adds-non-events",
     "changes-ids",
     "cuts",
+    "fails-run",
     "garbles",
     "reframes",
     "refuses",

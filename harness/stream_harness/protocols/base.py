@@ -244,6 +244,10 @@ class Surface(ABC):
         """Whether the event says that the run failed, which a client may raise."""
         return False
 
+    def failure(self, request: Request | None) -> Block | None:
+        """An event that says that the run of this request has failed, if the protocol has one."""
+        return None
+
     def is_snapshot(self, event: Event) -> bool:
         """Whether the event sums up all that came before it."""
         return False

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from msgspec.structs import replace
 
 from stream_harness.model.effects import Effect
+from stream_harness.model.errors import LimitError
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.model.trace import (
     Data,
@@ -139,6 +140,7 @@ class Exchange:
         self.is_timed = True
         self._profiles = profiles
         self._identified = False
+        self._oversized = False
 
     @property
     def reader(self) -> str:
@@ -225,10 +227,22 @@ class Exchange:
             if isinstance(records[0], Message):
                 blocks, when = [Block(data, data) for data in chunks], times
             else:
-                blocks, when = reading.parse(chunks, times)
+                blocks, when = self._parse(reading, chunks, times)
             if not self._identified:
                 self._identify(blocks)
             reading.add(blocks, when, self.surface)
+
+    def _parse(
+        self, reading: Reading, chunks: list[bytes], times: list[float]
+    ) -> tuple[list[Block], list[float]]:
+        """An event that is too large spoils the rest of its own connection, and no other."""
+        if not self._oversized:
+            try:
+                return reading.parse(chunks, times)
+            except LimitError as error:
+                self._oversized, reading.parser = True, self.format.parser()
+                self.missing["tail"] = Missing(self.request.conn, "tail", str(error))
+        return [], []
 
     def _identify(self, blocks: list[Block]) -> None:
         if first := next((block for block in blocks if block.data), None):

@@ -17,8 +17,13 @@ def check_gaps(evidence: Evidence) -> Iterator[Observation]:
                 yield Unsure(text, reader=stream.reader, fatal=True)
             else:
                 yield Remark(text)
-    # A request that the proxy could not pass on may have been for a stream, whatever it accepts.
-    for exchange in evidence.exchanges:
-        if (end := exchange.end) and (end.by, end.how) == ("proxy", "error"):
-            reason = f"the proxy itself failed: {end.detail}"
-            yield Unsure(reason, reader=exchange.reader, fatal=True)
+    yield from our_failures(evidence)
+
+
+def our_failures(evidence: Evidence) -> list[Unsure]:
+    """A request that we could not pass on may have been for a stream, whatever it accepts."""
+    return [
+        Unsure(f"the proxy itself failed: {end.detail}", reader=exchange.reader, fatal=True)
+        for exchange in evidence.exchanges
+        if (end := exchange.end) and (end.by, end.how) == ("proxy", "error")
+    ]

@@ -94,7 +94,10 @@ def traits_of(api_call: ApiCall) -> set[str]:
 
 def fits(api_call: ApiCall, faults: Sequence[FaultSpec]) -> bool:
     transport = "bytes" if api_call.surface.transport == "json" else api_call.surface.transport
-    return all(transport in build_fault(fault).transports for fault in faults)
+    built = list(map(build_fault, faults))
+    if any("fails-run" in fault.effects for fault in built) and not api_call.surface.failure(None):
+        return False
+    return all(transport in fault.transports for fault in built)
 
 
 def plan_cases(

@@ -135,7 +135,7 @@ class _Probing:
             url = await exits.enter_async_context(listening([web.route("*", "/{path:.*}", _ticks)]))
             address = self._origin.host, self._origin.port
         proxy = Proxy(Upstream(url, self._ca_file), self._recorder, extra_faults=self._faults_for)
-        await proxy.start(*address)
+        await proxy.start(*address, any_host=True)
         await exits.enter_async_context(proxy)
 
     @asynccontextmanager

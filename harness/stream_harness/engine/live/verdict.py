@@ -15,6 +15,7 @@ from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.gaps import our_failures
 from stream_harness.rules.judge import Judgement
 
 _LISTED_FAULTS = 10
@@ -45,7 +46,7 @@ def conclude(
     for stretch in stretches:
         excerpt = KeptTrace(tally.redactor)
         evidence = judge.read(excerpt.through(session.records(stretch)))
-        if not (evidence.streams or evidence.seen or stretch.unfired):
+        if not (evidence.streams or evidence.seen or stretch.unfired or our_failures(evidence)):
             continue
         judgement = judge.judge(evidence)
         judgement.unsure += [

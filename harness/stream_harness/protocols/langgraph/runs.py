@@ -101,6 +101,10 @@ class RunStream(IdSurface):
     def is_failure(self, event: Event) -> bool:
         return event.kind == "error"
 
+    def failure(self, request: Request | None) -> Block | None:
+        data = b'{"error":"RuntimeError","message":"injected by stream-harness"}'
+        return Block(b"", data, "error")
+
     def stops_on_disconnect(self, request: Request) -> bool:
         return parse_object(request.body).get("on_disconnect") == "cancel"
 

@@ -23,7 +23,7 @@ from stream_harness.protocols.clients import (
 )
 from stream_harness.protocols.replays import Replay, SideReply
 from stream_harness.protocols.yaml.routes import base_path
-from stream_harness.protocols.yaml.samples import blocks_of, samples_of
+from stream_harness.protocols.yaml.samples import blocks_of, playable_samples, samples_of
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.rules.client.chains import Chain
 from stream_harness.wire.sse import Block
@@ -68,7 +68,7 @@ class YamlClient(ClientSide):
 
     def samples(self) -> list[str]:
         try:
-            return list(samples_of(_described(self.profile.surfaces[0])))
+            return list(playable_samples(_described(self.profile.surfaces[0])))
         except UsageError:
             return []
 
@@ -88,7 +88,7 @@ class YamlClient(ClientSide):
     ) -> bool:
         surface = _described(call.surface)
         if isinstance(stream, str):
-            blocks = samples_of(surface).get(stream, ())
+            blocks = playable_samples(surface).get(_sample_for(stream, faults), ())
         else:
             # Events that were written with no profile in mind would break this one's grammar.
             blocks = blocks_of(stream) if self.profile.name in scenario.profiles else ()
@@ -100,7 +100,7 @@ class YamlClient(ClientSide):
             return {"input": surface.body_for(staging.job.input)}
         playback = staging.new_playback()
         if isinstance(case.stream, str):
-            sample = case.stream
+            sample = _sample_for(case.stream, case.faults, arguments)
         else:
             sample = playback
             staging.write(playback, case.stream)
@@ -137,6 +137,13 @@ class YamlClient(ClientSide):
         return [encoded(call.surface, await service.playback(arguments["thread"]).whole())]
 
 
+def _sample_for(name: str, faults: Sequence[FaultSpec], arguments: Arguments | None = None) -> str:
+    """The answer may be all ASCII, and so have no character to split."""
+    splits_a_character = any(fault.get("at") == "utf8" for fault in faults)
+    needs_them = splits_a_character or (arguments or {}).get("non_ascii")
+    return "multibyte" if name == DEFAULT_SAMPLE and needs_them else name
+
+
 def _own_line_end(surface: YamlSurface) -> bytes:
     try:
         first = samples_of(surface)[DEFAULT_SAMPLE][0]
@@ -149,5 +156,9 @@ def _finds_its_place(fault: FaultSpec, surface: YamlSurface, blocks: Sequence[Bl
     event = fault.get("event")
     if isinstance(event, int) and event >= surface.count(list(blocks)):
         return False
+    if fault.get("at") == "utf8":
+        events = [block.data or b"" for block in blocks if surface.decode(block)]
+        aimed = events[event - 1 :] if isinstance(event, int) else events
+        return not all(data.isascii() for data in aimed)
     has_field = {"id": surface.cursor_in_id or blocks[-1].id, "event": blocks[-1].name}
     return bool(has_field.get(str(fault.get("at")).removeprefix("after-"), True))

@@ -19,7 +19,7 @@ from stream_harness.peers.embedded.routes import Routes, json_reply, request_of
 from stream_harness.peers.embedded.service import refuse
 from stream_harness.protocols.base import Event, Profile, Subscription
 from stream_harness.protocols.clients import DEFAULT_SAMPLE
-from stream_harness.protocols.yaml.samples import blocks_of, samples_of
+from stream_harness.protocols.yaml.samples import blocks_of, playable_samples
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.protocols.yaml.templates import STREAM
 from stream_harness.wire.sse import Block
@@ -106,7 +106,7 @@ class YamlRoutes(Routes):
         if name in self.service.written:
             return blocks_of(self.service.written[name])
         try:
-            samples = samples_of(surface)
+            samples = playable_samples(surface)
         except UsageError as error:
             raise refuse(web.HTTPNotFound, str(error)) from None
         if name not in samples:

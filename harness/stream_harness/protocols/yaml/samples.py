@@ -1,7 +1,7 @@
 """What the embedded server plays in a profile that is data."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import dump
@@ -9,10 +9,13 @@ from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import Data
 from stream_harness.peers.embedded.golden import golden_folder
 from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.yaml.awkward import AWKWARD_SAMPLES, with_awkward_text
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.traces.files import read_trace
 from stream_harness.wire.formats import EventFormat
 from stream_harness.wire.sse import Block
+
+_SURFACES_KEPT = 64
 
 
 def samples_of(surface: YamlSurface) -> dict[str, Sequence[Block]]:
@@ -27,6 +30,19 @@ def samples_of(surface: YamlSurface) -> dict[str, Sequence[Block]]:
             "paste one into the profile as `serve.example`, or give --target-url"
         )
     return samples
+
+
+def playable_samples(surface: YamlSurface) -> dict[str, Sequence[Block]]:
+    """The profile's samples, and its answer with each kind of awkward text in it."""
+    return _awkward(surface) | samples_of(surface)
+
+
+@lru_cache(_SURFACES_KEPT)
+def _awkward(surface: YamlSurface) -> dict[str, Sequence[Block]]:
+    answer = samples_of(surface)[DEFAULT_SAMPLE]
+    return {
+        name: with_awkward_text(surface, answer, added) for name, added in AWKWARD_SAMPLES.items()
+    }
 
 
 def blocks_of(stream: Sequence[StreamEvent]) -> list[Block]:

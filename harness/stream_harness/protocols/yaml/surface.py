@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse, parse_object
 from stream_harness.model.trace import Request, Response
-from stream_harness.protocols.base import Event, Flaw, Passage, Profile, Surface, View
+from stream_harness.protocols.base import Event, Flaw, Passage, Profile, Surface, View, load_part
 from stream_harness.protocols.yaml.fields import (
     EventFacts,
     RequestFacts,
@@ -102,6 +102,12 @@ class YamlSurface(DescribedRequests):
 
     def is_failure(self, event: Event) -> bool:
         return self.grammar.fails(EventFacts(event))
+
+    def failure(self, request: Request | None) -> Block | None:
+        # It reads the samples, which only a few runs need.
+        find = load_part("stream_harness.protocols.yaml.failures:failure_for")
+        block: Block | None = find(self, request)
+        return block
 
     def is_snapshot(self, event: Event) -> bool:
         return self._is_snapshot(EventFacts(event))
