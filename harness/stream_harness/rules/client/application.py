@@ -169,7 +169,7 @@ class ViewStory:
             content = (event.kind, meaning(event))
             if event.key is not None:
                 yield event, (event.key, content)
-            elif self.surface.replays_from_start:
+            elif self.surface.replays_from_start and not self.surface.has_snapshots:
                 # Of equal events, a replay's third is the first connection's third.
                 times_seen[content] += 1
                 yield event, (times_seen[content], content)
@@ -249,8 +249,20 @@ class ViewStory:
         visible = (event for event in self.witnessed if not self.view.hides(event))
         return [event for event in visible if self.surface.matches(self.view.filter, event)]
 
+    def _is_summed_up(self, events: Sequence[Event]) -> bool:
+        """Whether a resume's snapshot has made up for the events that never came."""
+        surface = self.surface
+        if not (len(self.streams) > 1 and any(map(surface.is_snapshot, events))):
+            return False
+        truth = self.truth or []
+        if any(map(surface.is_terminal, truth)) and not any(map(surface.is_terminal, events)):
+            return False
+        return bool(surface.final_texts(events) == surface.final_texts(truth))
+
     def lacking(self, events: Sequence[Event]) -> list[Event]:
         """What the run sent that is not among `events`, whose ids a fault may have changed."""
+        if self._is_summed_up(events):
+            return []
         left = Counter((event.kind, event.scope, meaning(event)) for event in events)
         lacking = []
         for event in self.truth or ():
