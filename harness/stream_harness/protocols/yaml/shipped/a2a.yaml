@@ -27,6 +27,8 @@ events:
         [TASK_STATE_COMPLETED, TASK_STATE_CANCELED]
     # A task that waits for its user. A follow-up's stream opens with the task in that state.
     - data.result.statusUpdate.status.state: [TASK_STATE_INPUT_REQUIRED, TASK_STATE_AUTH_REQUIRED]
+  last_content:
+    data.result.task.status.state: [TASK_STATE_INPUT_REQUIRED, TASK_STATE_AUTH_REQUIRED]
   failure:
     - {data.error: "*"}
     - data.result.statusUpdate.status.state | data.result.task.status.state:
