@@ -20,7 +20,7 @@ from stream_harness.model.settings import Settings
         ({"client_cmd": " "}, "--client-cmd is empty"),
         ({"run_timeout": 0}, "--run-timeout must be above 0"),
         ({"run_timeout": float("nan")}, "--run-timeout must be above 0"),
-        ({"max_runs": "many"}, "^Expected `int`, got `str` - at `max_runs`"),
+        ({"seed": "many"}, "^Expected `int`, got `str` - at `seed`"),
     ],
 )
 def test_a_bad_option_is_named(tmp_path, given, words):

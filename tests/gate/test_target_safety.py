@@ -11,7 +11,7 @@ from aiohttp import web
 
 from gates import gate, ids
 from stream_harness import Rig
-from stream_harness.engine.server.episodes import WaitEpisode
+from stream_harness.engine.server.scripts import SCRIPTS, Script
 from stream_harness.engine.target import MAX_CONNECTIONS, Target
 from stream_harness.model.errors import InputError, TargetError, UsageError
 from stream_harness.peers.embedded.server import listening
@@ -197,7 +197,7 @@ async def test_a_pause_that_the_stream_never_told_of_is_no_crash(monkeypatch):
         def select(self, surface, wanted, events, replayed):
             return []
 
-    monkeypatch.setattr("stream_harness.engine.server.watch.PATIENCE", 0.1)
+    monkeypatch.setattr("stream_harness.engine.server.watching.PATIENCE", 0.1)
     cases = "langgraph-events/approval/uncut"
     result = await gate(cases, service=Mute(), assistant="approval", respond="true")
     assert result.verdict != "pass"
@@ -205,10 +205,10 @@ async def test_a_pause_that_the_stream_never_told_of_is_no_crash(monkeypatch):
 
 
 async def test_our_crash_on_one_thread_is_inconclusive_and_spares_the_others(monkeypatch):
-    async def crash(episode, api):
+    async def crash(run):
         raise KeyError("run_id")
 
-    monkeypatch.setattr(WaitEpisode, "play", crash)
+    monkeypatch.setitem(SCRIPTS, "wait", Script(crash, ["wait"]))
     result = await gate("langgraph-runs/agent/wait or langgraph-runs/agent/uncut")
     assert (result.verdict, result.findings, result.counts.passed) == ("inconclusive", [], 1)
     assert result.inconclusive == ["agent: the harness failed: KeyError('run_id')"]
@@ -241,7 +241,7 @@ async def test_a_dry_run_lists_its_runs_and_starts_none(tmp_path):
         process = await harness(tmp_path, "run", "--target-url", url, "--dry-run")
         output, _ = await process.communicate()
     assert process.returncode == 0
-    assert b'agent for langgraph-events/agent/uncut, with input {"messages"' in output
+    assert b'langgraph-events/agent/uncut: agent, with input {"messages"' in output
     assert not [one for one in deployment.requests if one[1] == "/threads"] + deployment.runs
 
 

@@ -84,10 +84,10 @@ def chats(posts, skips=0):
 
 
 @pytest.mark.parametrize(("skips", "rules"), [(0, set()), (1, {"resume-complete"})])
-async def test_a_target_is_asked_once_and_judged(gate, skips, rules):
+async def test_a_target_is_sent_the_input_and_judged(gate, skips, rules):
     async with chats(posts := [], skips) as url:
         tally = await gate(DOCUMENTED, target_url=url, input='{"model": "small"}')
-    assert posts == [{"prompt": "Say hello.", "model": "small"}]
+    assert posts == [{"prompt": "Say hello.", "model": "small"}] * tally.counts.runs
     assert {cause.violation.rule for cause in tally.causes.values()} == rules
 
 

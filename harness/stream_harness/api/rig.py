@@ -87,5 +87,5 @@ class Rig:
 
     async def _on_the_server(self, variations: list[Variation], tally: Tally) -> None:
         gate = server_gate(self._bench, variations)
-        gate.stage.hunts = False
+        gate.shared.hunts_races = False
         await gate.run(gate.case_names()[:1].__contains__, tally)

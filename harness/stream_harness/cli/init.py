@@ -12,9 +12,10 @@ from stream_harness.engine import loop
 from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.drafting.probe import ask_once
 from stream_harness.engine.drafting.profile import draft_profile
-from stream_harness.engine.preflight import _json_option
+from stream_harness.engine.jobs import json_option
 from stream_harness.engine.privacy import redacted_errors, redactor_for
 from stream_harness.model.errors import InputError, UsageError
+from stream_harness.model.writing import write_whole
 from stream_harness.report.escaping import visible
 
 _DEFAULT_NAME = "my-stream"
@@ -43,13 +44,14 @@ def command(files: tuple[str, ...], output: Path | None, **given: Any) -> None:
         if files:
             records = list(read_incident(files).records)
         else:
-            records = loop.run(ask_once(settings, _json_option("--input", settings.input)))
+            records = loop.run(ask_once(settings, json_option("--input", settings.input)))
         name = re.sub(r"[^A-Za-z0-9]+", "-", output.stem if output else "").strip("-")
         # The input is not hidden as it is in a trace, since the draft must send it again.
         redactor = redactor_for(replace(settings, input=None))
         draft = draft_profile(records, name or _DEFAULT_NAME, redactor)
     if output:
-        _create(output, draft.as_yaml())
+        _check_output(output)
+        write_whole(output, draft.as_yaml())
     else:
         click.echo(draft.as_yaml(), nl=False)
     for title, lines in (("Guessed:", draft.guessed), ("Could not tell:", draft.unknown)):
@@ -66,11 +68,3 @@ def _check_output(path: Path) -> None:
         raise InputError(path, "it exists, and init overwrites no file: give another -o")
     if not os.access(path.parent, os.W_OK):
         raise InputError(path, "its folder is missing, or cannot be written to")
-
-
-def _create(path: Path, text: str) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(path, f"cannot write it: {error.strerror}") from None

@@ -1,19 +1,12 @@
 """Records golden traces: each stream of a job, read once and uncut."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
 from stream_harness.engine.context import RunContext
-from stream_harness.engine.preflight import LANGGRAPH
-from stream_harness.engine.server.calls import episodes_of
-from stream_harness.engine.server.episodes import (
-    Episode,
-    EventsEpisode,
-    RunsEpisode,
-    Stage,
-)
+from stream_harness.engine.server.run import ServerRun, Shared
+from stream_harness.engine.server.scripts import SCRIPTS
 from stream_harness.model.errors import UsageError
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import FORMAT, Header, Reader, Record, Request, Response, Settled
@@ -29,36 +22,24 @@ _KEPT_HEADERS = (
 )
 
 
-def _episodes(context: RunContext, stage: Stage, job: Job) -> list[Episode]:
-    spoken, profiles = context.survey.profiles, context.judge.profiles
-    episodes: list[Episode] = []
-    if events := [profiles[name].surfaces[0] for name in LANGGRAPH[:2] if name in spoken]:
-        episodes.append(EventsEpisode(stage, job, events[:1]))
-    if LANGGRAPH[2] in spoken:
-        stream = profiles[LANGGRAPH[2]].surfaces[:1]
-        episodes += [RunsEpisode(stage, job, stream, label) for label in ("", "subgraphs")]
-    return episodes or episodes_of(stage, profiles[spoken[0]], [job])[:1]
-
-
 async def record_jobs(context: RunContext) -> AsyncIterator[tuple[Job, list[Record]]]:
-    # A golden trace is about content, so its run streams are recorded without ids.
-    stage = Stage(context.target, lambda name: False, asyncio.Semaphore(), resumable=False)
-    planned = {job.name: _episodes(context, stage, job) for job in context.survey.jobs}
+    [speaker] = context.survey.speakers
+    shared = Shared(context.target, context.judge)
+    plans = [speaker.support.plans_to_record(speaker.profiles, job) for job in speaker.jobs]
     needed = sum(
-        1 + (e.job.respond is not None)
-        for some in planned.values()
-        for e in some
-        if e.family != "feed"
+        SCRIPTS[plan.purpose].runs * (1 if job.respond is None else 2)
+        for job, its_plans in zip(speaker.jobs, plans, strict=True)
+        for plan in its_plans
     )
     if needed > context.target.runs_left:
         raise UsageError(f"this takes up to {needed} runs; allow them with --max-runs {needed}")
-    for job in context.survey.jobs:
+    for job, its_plans in zip(speaker.jobs, plans, strict=True):
         about = {"assistant": job.assistant, "server_version": context.survey.version}
         records: list[Record] = [Header(FORMAT, "record", about=about)]
-        for number, episode in enumerate(planned[job.name]):
-            context.target.take_run()
-            await episode.perform()
-            records += _essentials(episode.audience.records, number, records)
+        for number, plan in enumerate(its_plans):
+            run = ServerRun(shared, speaker.support, plan, lambda surface: (), [job])
+            await SCRIPTS[plan.purpose].steps(run)
+            records += _essentials(run.pool.records, number, records)
         yield job, records
 
 

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from time import monotonic
 from typing import Self, TypeVar, cast
 
-from stream_harness.engine.configuration import headers_of, other_headers_of
+from stream_harness.engine.configuration import API_KEY_VARIABLE, headers_of, other_headers_of
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec, Record, Recorder, Response
 from stream_harness.peers.embedded.server import embedded_server
@@ -23,6 +23,10 @@ MAX_CONNECTIONS = 64
 DEFAULT_RUNS = 20
 
 T = TypeVar("T")
+
+
+def needs_credentials(status: int) -> str:
+    return f"the target answered {status}: give credentials with --header or {API_KEY_VARIABLE}"
 
 
 class Target:
@@ -69,6 +73,10 @@ class Target:
         with suppress(ValueError):
             return ip_address(self.upstream.host).is_loopback
         return self.upstream.host == "localhost"
+
+    @property
+    def has_query(self) -> bool:
+        return "?" in (self.settings.target_url or "")
 
     @property
     def runs_left(self) -> int:

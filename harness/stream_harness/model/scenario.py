@@ -41,7 +41,7 @@ class Scenario(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
 class Job(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One thing for a target to run. Its interrupts are answered only if `respond` is given."""
 
-    assistant: str
+    assistant: str = ""
     input: Any = None
     respond: Any = None
     name: str = ""

@@ -23,7 +23,7 @@ class Refused(TargetError):
         detail = " ".join(body[:2000].decode(errors="replace").split())
         detail = f"a redirect to {location}, which is never followed" if location else detail
         super().__init__(f"{call} was answered with HTTP {status}: {detail}".rstrip(": "))
-        self.status = status
+        self.status, self.detail = status, detail
 
 
 class Answer(Struct):

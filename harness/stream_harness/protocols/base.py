@@ -142,6 +142,8 @@ class Surface(ABC):
     has_snapshots = False
     # Whether a run that is over can still be resumed.
     resumes_after_end = True
+    # Whether a server may leave the endpoint that resumes out.
+    resume_is_optional = False
     # What a run does when its first reader leaves.
     on_disconnect: Literal["continue", "stop"] = "continue"
     # Whether the protocol tells clients to drop an event whose key they have seen.

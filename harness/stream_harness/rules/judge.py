@@ -22,13 +22,24 @@ from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.path import check_path, is_path_trace
 from stream_harness.rules.server.connection import check_connections
+from stream_harness.rules.server.disconnect import check_disconnects
+from stream_harness.rules.server.ending import check_endings
+from stream_harness.rules.server.isolation import check_access, check_isolation
 from stream_harness.rules.server.streams import check_streams
 from stream_harness.rules.server.timely import check_timeliness
 from stream_harness.rules.shown.check import check_shown
 
 Check = Callable[[Evidence], Iterable[Observation]]
 
-_SERVER_CHECKS: list[Check] = [check_connections, check_streams, check_timeliness]
+_SERVER_CHECKS: list[Check] = [
+    check_connections,
+    check_streams,
+    check_timeliness,
+    check_endings,
+    check_disconnects,
+    check_isolation,
+    check_access,
+]
 _OWN_RULES: dict[str, tuple[Rule, Check]] = {}
 
 

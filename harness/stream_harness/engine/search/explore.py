@@ -103,11 +103,13 @@ async def _server(context: RunContext, seconds: float, selected: Select, tally: 
     deadline = None
     for round in count():
         generated = Generated((context.settings.seed, round), _SCHEDULES_ON_ONE_STREAM)
-        gate = ServerGate(context.target, context.survey, context.judge, generated, builtin=False)
+        gate = ServerGate(
+            context.target, context.survey, context.judge, generated, only_schedules=True
+        )
         if not any(map(selected, gate.case_names())):
             raise UsageError("no stream of this target is left to explore")
         deadline = deadline or monotonic() + seconds
-        gate.saves_scenarios, gate.stage.deadline = True, deadline
+        gate.saves_scenarios, gate.shared.deadline = True, deadline
         await gate.run(selected, tally)
         if monotonic() > deadline or not context.target.runs_left:
             return

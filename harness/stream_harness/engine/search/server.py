@@ -10,70 +10,85 @@ from random import Random
 from stream_harness.engine.context import RunContext
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.sweep import ENDINGS
-from stream_harness.engine.server.episodes import Episode, ThreadEpisode
+from stream_harness.engine.server.cases import SEARCH, Schedule
 from stream_harness.engine.server.gate import ServerGate
-from stream_harness.engine.server.watch import Schedules
+from stream_harness.engine.server.run import ServerRun
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.trace import FaultSpec
 from stream_harness.protocols.base import Surface
 
 _IN_THE_GATE = 6
+# The pool that each stream draws from is so much larger than its share.
 _SPARE = 34
+_MOST_FAULTS = 4
+_AIMED_AMONG_EVENTS = 12
 _SWEPT_BYTES = 1024
 _SEEN_BY_A_SERVER = ("cut", "stall", "status", "latency", "empty-id", "missing-id")
 
 
 class Generated:
-    """Schedules for the surfaces of each episode, the same for the same seed."""
+    """Schedules for each stream of a gate, the same for the same seed."""
 
     def __init__(self, seed: object, each: int) -> None:
         self.seed, self.each = seed, each
         self._pools: dict[str, list[list[FaultSpec]]] = {}
 
-    def __call__(self, episode: Episode, surface: Surface) -> Schedules:
+    def __call__(self, run: ServerRun, surface: Surface) -> list[Schedule]:
+        if not _takes_schedules(run):
+            return []
+        # Seeded by name, so that a case has the same schedules whatever else is selected.
+        random = Random(f"{self.seed}/{run.case(surface, SEARCH).prefix}/{surface.name}")
+        drawn = random.sample(self._pool(surface.transport), self.each)
+        return [Schedule(SEARCH, faults) for faults in drawn]
+
+    def _pool(self, transport: str) -> list[list[FaultSpec]]:
         from stream_harness.engine.search import strategies
         from stream_harness.engine.search.drawing import draws
 
-        if not _takes_schedules(episode, surface):
-            return []
-        if (transport := surface.transport) not in self._pools:
-            strategy = strategies.schedules(transport, 4, 12, _SEEN_BY_A_SERVER)
+        if transport not in self._pools:
+            strategy = strategies.schedules(
+                transport, _MOST_FAULTS, _AIMED_AMONG_EVENTS, _SEEN_BY_A_SERVER
+            )
             drawn = draws(strategy, (self.seed, transport))
             self._pools[transport] = list(islice(drawn, self.each + _SPARE))
-        # Seeded by name, so that a case has the same schedules whatever else is selected.
-        random = Random(f"{self.seed}/{episode.prefix(surface.profile)}/{surface.name}")
-        return [("search", faults) for faults in random.sample(self._pools[transport], self.each)]
+        return self._pools[transport]
 
 
-def _takes_schedules(episode: Episode, surface: Surface) -> bool:
-    return bool(surface.cursor_kind) and (
-        isinstance(episode, ThreadEpisode) or episode.family == "feed"
-    )
+def _takes_schedules(run: ServerRun) -> bool:
+    return run.plan.purpose in ("watch", "feed")
 
 
 def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
     settings = context.settings
     builtin = "builtin" in (settings.scenario or ["builtin"]) and not settings.sweep
-    own = [one for one in variations if not builtin or one.scenario.subject != "client"]
+    own = [each for each in variations if not builtin or each.scenario.subject != "client"]
     generated = Generated(settings.seed, _IN_THE_GATE)
+    swept: dict[Surface, ServerRun] = {}
 
-    def schedules(episode: Episode, surface: Surface) -> Schedules:
-        if not _takes_schedules(episode, surface):
+    def schedules(run: ServerRun, surface: Surface) -> list[Schedule]:
+        if not _takes_schedules(run):
             return []
         if settings.sweep:
-            is_first = episode.job is context.survey.jobs[0] and not episode.label
-            cuts = (
-                {"fault": "cut", "byte": at, "how": how}
-                for at in range(_SWEPT_BYTES)
-                for how in ENDINGS
-            )
-            return [("sweep", [cut]) for cut in cuts if is_first and surface is episode.surfaces[0]]
-        scripted = [
-            (one.name, one.faults)
-            for one in own
-            if surface.profile in (one.scenario.profiles or [surface.profile])
-            and all(surface.transport in build_fault(fault).transports for fault in one.faults)
-        ]
-        return [*scripted, *(generated(episode, surface) if builtin else ())]
+            # Each kind of stream is swept once, in its first run.
+            is_first = surface is run.plan.surfaces[0] and swept.setdefault(surface, run) is run
+            return _sweep() if is_first else []
+        chosen = [Schedule(each.name, each.faults) for each in own if _applies(each, surface)]
+        # Where each reader costs a run, the usual gate spends none on a search.
+        has_free_readers = surface.resumable and not run.plan.resumes_cost_runs
+        return chosen + (generated(run, surface) if builtin and has_free_readers else [])
 
-    return ServerGate(context.target, context.survey, context.judge, schedules, builtin)
+    return ServerGate(context.target, context.survey, context.judge, schedules, not builtin)
+
+
+def _sweep() -> list[Schedule]:
+    return [
+        Schedule("sweep", [{"fault": "cut", "byte": byte, "how": how}])
+        for byte in range(_SWEPT_BYTES)
+        for how in ENDINGS
+    ]
+
+
+def _applies(variation: Variation, surface: Surface) -> bool:
+    profiles = variation.scenario.profiles or [surface.profile]
+    faults = map(build_fault, variation.faults)
+    return surface.profile in profiles and all(surface.transport in f.transports for f in faults)

@@ -1,249 +1,183 @@
-"""Plans a server's episodes within the budget of runs, runs them, and judges their traces."""
+"""Plans a server's runs, carries them out within the budget, and has their traces judged."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
 from stream_harness.captures.read import read_incident
-from stream_harness.engine.preflight import LANGGRAPH, Survey
-from stream_harness.engine.reproduce import command_for
-from stream_harness.engine.selection import Select
-from stream_harness.engine.server.calls import episodes_of
-from stream_harness.engine.server.coverage import Coverage
-from stream_harness.engine.server.episodes import (
-    CancelEpisode,
-    Episode,
-    EventsEpisode,
-    RunsEpisode,
-    Stage,
-    WaitEpisode,
-)
-from stream_harness.engine.server.watch import Schedules
+from stream_harness.engine.preflight import Survey
+from stream_harness.engine.selection import Select, everything
+from stream_harness.engine.server.budget import KEPT_FOR_LATER, Budget
+from stream_harness.engine.server.cases import SECOND_RUN, NotCovered
+from stream_harness.engine.server.coverage import report_coverage
+from stream_harness.engine.server.judging import judge_run
+from stream_harness.engine.server.protocol import RunPlan
+from stream_harness.engine.server.run import Schedules, ServerRun, Shared
+from stream_harness.engine.server.scripts import SCRIPTS, aspects_of
+from stream_harness.engine.server.watching import MOST_ANSWERS, OVER_BUDGET
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import HarnessError, InputError, TargetError
-from stream_harness.model.scenario import Scenario
-from stream_harness.model.verdict import Unsure
-from stream_harness.protocols.base import Surface
-from stream_harness.results.tally import Tally, Trial
-from stream_harness.rules.evidence import Evidence
-from stream_harness.rules.judge import Judge, Judgement
+from stream_harness.model.jsonvalue import dump
+from stream_harness.model.scenario import Job
+from stream_harness.results.tally import Tally
+from stream_harness.rules.judge import Judge
 
-# A thread has two streams of 8 connections each, and an observer. With the late readers and an
-# idle one for each kind of thread, that stays within 64.
-_THREADS_AT_ONCE = 3
+# A run has up to two streams of 8 connections each, and an observer. With the late readers and
+# an idle one for each kind of run, that stays within 64.
+_RUNS_AT_ONCE = 3
 _LATE_READERS = 10
-_FIRST_RUNS_SHARE = 0.7
-# What makes a run worth spending scarce budget on.
-_WORTH_A_SECOND_RUN = {"events": {"long", "interrupted"}, "runs": set[str]()}
-_WORTH_A_RUN_STREAM = ("long", "failed", "nested", "interrupted")
+_CONFIRMING_READERS = 48
+# The embedded server needs no sparing.
+_MORE_WHEN_EMBEDDED = 3
 # Servers keep a run's events for minutes, so a much later silence may only be their expiry.
-_CONFIRM_WITHIN = 60
-# Of one thread's cases that show a finding, the plainest is the one to reproduce it with.
-_PLAINEST = {"uncut": 0, "resume-after-run": 1, "resume-during-run": 2, "second-run": 3}
-
-_RESUMING = ("resume-complete", "resume-exclusive", "bad-cursor")
-_OWN_RULES = {
-    **dict.fromkeys(("resume-during-run", "resume-after-run", "second-run", "search"), _RESUMING),
-    "bad-cursor": ("bad-cursor",),
-    "filter": ("filter",),
-    "idle": ("timely",),
-}
+_CONFIRM_AFTER = 45
 
 
 class ServerGate:
-    """Without `builtin` cases, only the `schedules` run, and a finding is saved as a scenario."""
+    """With `only_schedules`, the gate's own cases are left out."""
 
     def __init__(
         self,
         target: Target,
         survey: Survey,
         judge: Judge,
-        schedules: Callable[[Episode, Surface], Schedules],
-        builtin: bool,
+        schedules: Schedules,
+        only_schedules: bool = False,
     ) -> None:
-        self.target, self.survey, self.judge = target, survey, judge
-        late_slots = asyncio.Semaphore(_LATE_READERS * (3 if target.embedded else 1))
-        self.stage = Stage(
-            target, lambda name: True, late_slots, self._grant, schedules, not builtin, builtin
-        )
+        self.target, self.survey = target, survey
+        self._scale = _MORE_WHEN_EMBEDDED if target.embedded else 1
+        self.shared = Shared(target, judge, schedules, only_schedules, hunts_races=only_schedules)
+        self.shared.late_slots = asyncio.Semaphore(_LATE_READERS * self._scale)
+        # Whether a finding is saved as a scenario, since no case's name would repeat it.
         self.saves_scenarios = False
-        self.episodes = list(self._plan())
-        for episode in {one.family: one for one in reversed(self.episodes)}.values():
-            episode.idles = True
-        goldens = {job.golden for job in survey.jobs if job.golden}
-        self.goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
+        self.runs = list(self._planned_runs())
+        goldens = {run.job.golden for run in self.runs if run.job.golden}
+        self._goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
         if not target.embedded:
             self._check_goldens()
-        self._reserved = 0
-        self._ample = False
-        self._repeated: set[str] = set()
-        self._ended: dict[Episode, float] = {}
-        self._failures: dict[Episode, str] = {}
+        # When each run ended whose doubtful readers have not been tried again.
+        self._unconfirmed: dict[ServerRun, float] = {}
+        self._finished: set[ServerRun] = set()
 
-    def _plan(self) -> Iterator[Episode]:
-        stage, jobs, spoken = self.stage, self.survey.jobs, self.survey.profiles
-        profiles = self.target.profiles
-        events = [profiles[name].surfaces[0] for name in LANGGRAPH[:2] if name in spoken]
-        if events:
-            yield from (EventsEpisode(stage, job, events) for job in jobs)
-        if LANGGRAPH[2] in spoken:
-            run, thread, wait = profiles[LANGGRAPH[2]].surfaces
-            yield from (RunsEpisode(stage, job, [run, thread]) for job in jobs)
-            yield WaitEpisode(stage, jobs[0], [wait])
-            yield CancelEpisode(stage, jobs[0], [run], "cancel")
-            yield from (RunsEpisode(stage, job, [run], "subgraphs") for job in jobs)
-        for name in spoken:
-            if name not in LANGGRAPH:
-                yield from episodes_of(stage, profiles[name], jobs)
+    def _planned_runs(self) -> Iterator[ServerRun]:
+        idling = set()
+        for speaker in self.survey.speakers:
+            plans = speaker.support.plans(speaker.profiles, speaker.jobs)
+            for plan in plans:
+                aspects = partial(aspects_of, self.target, plan, plan.surfaces[0] not in idling)
+                idling.add(plan.surfaces[0])
+                yield ServerRun(self.shared, speaker.support, plan, aspects, _jobs_for(plan, plans))
 
     def _check_goldens(self) -> None:
-        surfaces = {surface for episode in self.episodes for surface in episode.surfaces}
-        for path, golden in self.goldens.items():
-            if not any(own.speaks_like(one.surface) for one in golden.sources for own in surfaces):
+        surfaces = {surface for run in self.runs for surface in run.plan.surfaces}
+        for path, golden in self._goldens.items():
+            recorded = {source.surface for source in golden.sources}
+            if not any(own.speaks_like(other) for other in recorded for own in surfaces):
                 raise InputError(path, "it holds no stream that the target's can be compared with")
 
     def case_names(self) -> list[str]:
-        return [name for episode in self.episodes for name in episode.case_names()]
+        self.shared.selected = everything
+        return [case.name for run in self.runs for case in run.cases]
 
-    def _select(self, selected: Select) -> list[Episode]:
-        self.stage.selected = selected
-        for episode in self.episodes:
-            chosen = {name.partition("/")[0] for name in episode.case_names() if selected(name)}
-            episode.surfaces = [one for one in episode.surfaces if one.profile in chosen]
-        return [episode for episode in self.episodes if episode.surfaces]
+    def _select(self, selected: Select) -> list[ServerRun]:
+        self.shared.selected = selected
+        return [run for run in self.runs if run.cases]
 
     def describe_runs(self, selected: Select) -> list[str]:
-        return [one.describe() for one in self._select(selected) if one.family != "feed"]
+        """One line for each request that could start a run."""
+        return [line for run in self._select(selected) for line in self._requests_of(run)]
 
-    def _grant(self, episode: Episode) -> bool:
-        new = (episode.traits & _WORTH_A_SECOND_RUN[episode.family]) - self._repeated
-        spare = self.target.runs_left > self._reserved
-        if spare and (new or self._ample):
-            self._repeated |= new
-            return self.target.take_run()
-        return False
+    def _requests_of(self, run: ServerRun) -> Iterator[str]:
+        plan, script = run.plan, SCRIPTS[run.plan.purpose]
+        name = run.cases[0].name
+        request = run.support.describe(plan, run.job)
+        for number in range(script.most_runs):
+            yield f"{name}: {request}" + (", to confirm a finding" if number >= script.runs else "")
+        if plan.has_turns and run.job.respond is not None:
+            for _ in range(MOST_ANSWERS):
+                yield f"{name}: {dump(run.job.respond)} as the answer, if the run pauses"
+        for case in run.cases:
+            if case.aspect == SECOND_RUN:
+                yield f"{case.name}: {request}, on the same thread"
+                break
+        if plan.resumes_cost_runs or (
+            not plan.surfaces[0].resumable and run.schedules(plan.surfaces[0])
+        ):
+            for _ in range(self.target.runs_left):
+                yield f"{name}: the same request again, for one resume or schedule"
 
     async def run(self, selected: Select, tally: Tally) -> None:
-        episodes = self._select(selected)
-        names = {episode: list(filter(selected, episode.case_names())) for episode in episodes}
-        tally.planned += sum(map(len, names.values()))
-        wishes = sum(2 + (episode.job.respond is not None) for episode in episodes)
-        self._ample = wishes - 2 <= self.target.runs_left or len(self.survey.jobs) <= 3
-        # Each job runs once first. What those runs show decides where the rest of the budget goes.
-        first = [
-            one
-            for one in episodes
-            if one.family == episodes[0].family and one.label == episodes[0].label
-        ]
-        if len(first) < len(episodes):
-            first = first[: max(1, int(self.target.runs_left * _FIRST_RUNS_SHARE))]
-        rest = [episode for episode in episodes if episode not in first]
+        runs = self._select(selected)
+        tally.planned += sum(len(run.cases) for run in runs)
+        budget = Budget(self.target, self.shared.history, runs)
+        self.shared.grants_second_run = budget.grants_second_run
+        first = budget.first_round()
+        rest = [run for run in runs if run not in first]
         try:
-            await self._perform(first, min(len(rest), 3), tally)
-            await self._perform(self._by_worth(rest, first), 0, tally)
-            quiet = asyncio.Semaphore(48)
-            recent = [
-                one for one, ended in self._ended.items() if monotonic() - ended < _CONFIRM_WITHIN
-            ]
-            await asyncio.gather(*(w.confirm(quiet) for one in recent for w in one.watches))
+            await self._perform_all(first, budget, min(len(rest), KEPT_FOR_LATER), tally)
+            await self._perform_all(budget.by_worth(rest), budget, 0, tally)
+            await self._confirm(ended_before=monotonic())
         finally:
-            coverage = Coverage()
-            for episode in episodes:
-                self._judge(episode, names[episode], tally, coverage)
-            gaps = coverage.gaps(self.survey.profiles)
-            if unstarted := sum(episode not in self._ended for episode in episodes):
-                gaps.append(
-                    f"{unstarted} of {len(episodes)} planned threads: raise --max-runs, or the time"
-                )
-            lacking = [f"{job.name}.jsonl" for job in self.survey.jobs if not job.golden]
-            if (folder := self.target.settings.golden) and lacking:
-                gaps.append(f"golden traces that {folder} lacks: {', '.join(lacking)}")
-            tally.not_covered = gaps
+            for run in runs:
+                if run not in self._finished:
+                    stopped = "stopped before it finished"
+                    run.not_covered.setdefault(
+                        "", stopped if self.target.runs_left else OVER_BUDGET
+                    )
+                golden = self._goldens.get(run.job.golden)
+                judge_run(run, run in self._finished, golden, self.saves_scenarios, tally)
+            report_coverage(self.survey, self.shared, self.runs, tally)
 
-    def _by_worth(self, rest: list[Episode], done: list[Episode]) -> list[Episode]:
-        traits = {episode.job.name: episode.traits for episode in done}
-        ahead: list[Episode] = []
-        for trait in _WORTH_A_RUN_STREAM:
-            having = (
-                e
-                for e in rest
-                if isinstance(e, RunsEpisode) and trait in traits.get(e.job.name, ())
-            )
-            ahead += list(having)[:1]
-        for episode in rest:
-            if isinstance(episode, CancelEpisode | WaitEpisode):
-                ahead.append(episode)
-        return list(dict.fromkeys(ahead + rest))
+    async def _perform_all(
+        self, runs: Sequence[ServerRun], budget: Budget, kept: int, tally: Tally
+    ) -> None:
+        waiting = list(runs)
 
-    async def _perform(self, episodes: list[Episode], held_back: int, tally: Tally) -> None:
-        waiting = episodes[::-1]
-
-        async def worker() -> None:
-            while waiting and monotonic() < self.stage.deadline:
-                episode = waiting.pop()
-                self._reserved = len(waiting) + held_back
-                if episode.family == "feed" or self.target.take_run():
-                    try:
-                        await episode.perform()
-                    except TargetError as error:
-                        self._failures[episode] = str(error)
-                    except HarnessError:
-                        raise
-                    except Exception as error:
-                        self._failures[episode] = f"the harness failed: {error!r}"
-                    self._ended[episode] = monotonic()
-                    tally.advance(len(episode.case_names()))
+        async def work() -> None:
+            while waiting and monotonic() < self.shared.deadline:
+                run = waiting.pop(0)
+                budget.reserved = kept + sum(SCRIPTS[each.plan.purpose].runs for each in waiting)
+                if not budget.prepay(run):
+                    run.not_covered[""] = OVER_BUDGET
+                    continue
+                try:
+                    await self._perform(run)
+                finally:
+                    budget.refund(run)
+                tally.advance(len(run.cases))
+                await self._confirm(ended_before=monotonic() - _CONFIRM_AFTER)
 
         async with asyncio.TaskGroup() as workers:
-            for _ in range(_THREADS_AT_ONCE * (3 if self.target.embedded else 1)):
-                workers.create_task(worker())
+            for _ in range(_RUNS_AT_ONCE * self._scale):
+                workers.create_task(work())
 
-    def _judge(self, episode: Episode, names: list[str], tally: Tally, coverage: Coverage) -> None:
-        if episode not in self._ended:
-            reason = "stopped before it finished" if self.target.runs_left else "over --max-runs"
-            for name in [name for name in names if name not in tally.cases]:
-                tally.skip(name, f"not covered: {reason}")
-            return
-        records = episode.audience.records
-        evidence = self.judge.read(records, self.goldens.get(episode.job.golden))
-        whole = self.judge.judge(evidence, client=False)
-        coverage.add(evidence, episode.traits)
-        tally.counts.schedules += sum(bool(one.faults) for one in evidence.readers.values())
-        tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
-        parts = _by_case(whole, evidence, names[0])
-        parts[names[0]].events, parts[names[0]].remarks = whole.events, whole.remarks
-        for name in names:
-            if failure := self._failures.get(episode):
-                parts[name].unsure.append(Unsure(f"{episode.job.name}: {failure}", fatal=True))
-            own = _OWN_RULES.get(name.rpartition("/")[2])
-            if own and not any(held.rule in own for held in parts[name].held):
-                # That its readers' streams were well formed says nothing about resuming.
-                parts[name].held.clear()
-            if skipped := episode.skipped.get(name.rpartition("/")[2]):
-                tally.skip(name, f"not covered: {skipped}")
-            else:
-                reproduce = command_for(self.target.settings, "run", "-k", name)
-                size = sum(len(s.witness.sent.fingerprints) for s in evidence.sources if s.witness)
-                size = size * len(_PLAINEST) + _PLAINEST.get(name.rpartition("/")[2], 3)
-                trial = Trial(name, parts[name], records, reproduce=reproduce, size=size)
-                if self.saves_scenarios:
-                    trial.reproduce, trial.keyword = "", name.rpartition("/")[0] + "/"
-                    trial.scenario = Scenario(subject="server", profiles=[name.partition("/")[0]])
-                tally.add(trial)
+    async def _perform(self, run: ServerRun) -> None:
+        run.job = self.shared.history.longest(run.candidates)
+        try:
+            await SCRIPTS[run.plan.purpose].steps(run)
+        except NotCovered as reason:
+            run.not_covered[""] = str(reason)
+        except TargetError as error:
+            run.failure = str(error)
+        except HarnessError:
+            raise
+        except Exception as error:
+            run.failure = f"the harness failed: {error!r}"
+        self._finished.add(run)
+        self._unconfirmed[run] = monotonic()
+
+    async def _confirm(self, ended_before: float) -> None:
+        due = [run for run, ended in self._unconfirmed.items() if ended <= ended_before]
+        for run in due:
+            del self._unconfirmed[run]
+        slots = asyncio.Semaphore(_CONFIRMING_READERS)
+        await asyncio.gather(*(each.late.confirm(slots) for run in due for each in run.streams))
 
 
-def _by_case(whole: Judgement, evidence: Evidence, fallback: str) -> dict[str, Judgement]:
-    parts: dict[str, Judgement] = defaultdict(Judgement)
-
-    def part(reader: str) -> Judgement:
-        return parts[evidence.readers[reader].case if reader in evidence.readers else fallback]
-
-    for violation in whole.violations:
-        part(violation.reader).violations.append(violation)
-    for held in whole.held:
-        part(held.reader).held.add(held)
-    for unsure in whole.unsure:
-        part(unsure.reader).unsure.append(unsure)
-    return parts
+def _jobs_for(plan: RunPlan, plans: list[RunPlan]) -> list[Job]:
+    """The plan's own job, or else those that other plans run on the same kind of stream."""
+    if plan.job:
+        return [plan.job]
+    return [other.job for other in plans if other.job and plan.surfaces[0] in other.surfaces]

@@ -1,23 +1,38 @@
-"""The readers of one thread, each behind a proxy of its own, all writing one trace."""
+"""The readers of one server run, each behind a proxy of its own, all writing one trace."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
-from time import monotonic
-from typing import Literal
 
+import msgspec
+
+from stream_harness.engine import clock
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import LimitError
-from stream_harness.model.trace import FaultSpec, Reader, Record, Request, Settled
+from stream_harness.model.trace import (
+    Data,
+    FaultSpec,
+    Reader,
+    Record,
+    Request,
+    Response,
+    Role,
+    RunOutcome,
+    RunStatus,
+    Settled,
+)
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.protocols.base import Event, Subscription, Surface
+from stream_harness.rules.server.ending import may_close_early
 
-_TICK = 0.02
-_TURN = 0.1
 # A server gets so many times as long to answer as to send the next event.
 _SLOW_TO_ANSWER = 4
+_READER_RETRIES = Retries(first_wait=0.02)
+_NO_RETRIES = Retries(reconnects=False)
+# Where a server may close for its client to poll, the waits outlast any run.
+_POLLING = Retries(limit=14, first_wait=0.05)
 
 
 @dataclass(eq=False)
@@ -27,24 +42,52 @@ class Probe:
     surface: Surface
     subscription: Subscription
     case: str
-    role: Literal["witness", "twin", "reader"] = "reader"
+    role: Role = "reader"
     faults: Sequence[FaultSpec] = ()
     opening: Request | None = None
     goal: Callable[["Probe"], bool] = lambda probe: False
+    reconnects: bool = True
     events: list[Event] = field(default_factory=list, init=False)
+    size: int = field(default=0, init=False)
     name: str = field(default="", init=False)
     follower: Follower | None = field(default=None, init=False)
     failure: str = field(default="", init=False)
-    heard: float = field(default_factory=monotonic, init=False)
+    heard: float = field(default=0, init=False)
     task: "asyncio.Task[None]" = field(init=False)
 
     @property
+    def done(self) -> bool:
+        return self.task.done()
+
+    @property
     def connected(self) -> bool:
-        return self.task.done() or bool(self.follower and self.follower.connected.is_set())
+        return self.done or bool(self.follower and self.follower.connected.is_set())
 
     @property
     def silence(self) -> float:
-        return monotonic() - self.heard
+        return clock.now() - self.heard
+
+    @property
+    def ended(self) -> bool:
+        """Whether it has got the event that ends its stream."""
+        return bool(self.follower and self.follower.ended)
+
+    @property
+    def position(self) -> Subscription:
+        """The subscription that would go on from where this reader is."""
+        if self.follower is None:
+            return self.subscription
+        known = self.follower.subscription
+        return msgspec.structs.replace(known, cursor=self.follower.cursor, starts_run=False)
+
+    def has_reached(self, event: Event) -> bool:
+        """An id can be shared or changed, so either it and the content or the order must agree."""
+        if not self.events:
+            return False
+        latest = self.events[-1]
+        if self.surface.cursor_kind == "order":
+            return latest.key == event.key or (latest.order or 0) >= (event.order or 0) > 0
+        return (latest.key, latest.content) == (event.key, event.content)
 
     async def stop(self) -> None:
         self.task.cancel()
@@ -53,67 +96,101 @@ class Probe:
             self.task.result()
 
 
-async def until(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = monotonic() + seconds
-    while not condition() and monotonic() < deadline:
-        await asyncio.sleep(_TICK)
-    return bool(condition())
-
-
 class ReaderPool:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.records: list[Record] = []
         self.recorder = target.recorder(self.records.append)
         self.probes: list[Probe] = []
+        # The bytes of all events read, which the trace holds in memory.
+        self.size = 0
         self._numbers = count(1)
 
     def start(self, probe: Probe) -> Probe:
         probe.name = f"{probe.role}-{next(self._numbers)}"
+        probe.heard = clock.now()
         self.recorder.add(Reader(probe.name, probe.role, probe.case, list(probe.faults)))
         probe.task = asyncio.create_task(self._read(probe))
         self.probes.append(probe)
         return probe
 
+    def _retries_for(self, probe: Probe) -> Retries:
+        if not probe.reconnects:
+            return _NO_RETRIES
+        if probe.role == "reader":
+            return _READER_RETRIES
+        polls = may_close_early(self.target.profiles[probe.surface.profile])
+        # A witness that reconnected would be no witness, unless the protocol demands it.
+        return _POLLING if probe.role == "witness" and polls else _NO_RETRIES
+
+    def _credentials_of(self, probe: Probe) -> dict[str, str]:
+        if probe.role == "anonymous":
+            return {}
+        return self.target.other_headers if probe.role == "other-user" else self.target.headers
+
     async def _read(self, probe: Probe) -> None:
         await self.target.when_not_busy()
-        probe.heard = monotonic()
-        # A witness that reconnected would be no witness.
-        uncut = probe.role != "reader"
+        probe.heard = clock.now()
         async with self.target.endpoint(self.recorder, probe.name, probe.faults) as endpoint:
-            retries = Retries(first_wait=0.02, reconnects=not uncut)
+            endpoint = replace(endpoint, headers=self._credentials_of(probe))
             probe.follower = Follower(
-                endpoint, probe.surface, probe.subscription, probe.opening, retries
+                endpoint, probe.surface, probe.subscription, probe.opening, self._retries_for(probe)
             )
+            # Some servers follow an error event with a last one.
+            probe.follower.reads_past_failure = True
             try:
                 async with aclosing(probe.follower.events()) as events:
                     async for event in events:
-                        probe.events.append(event)
-                        probe.heard = monotonic()
+                        self._note(probe, event)
                         if probe.goal(probe):
                             return
                 self.settle(probe)
             except (StreamError, LimitError) as error:
                 probe.failure = str(error)
 
+    def _note(self, probe: Probe, event: Event) -> None:
+        probe.events.append(event)
+        probe.heard = clock.now()
+        probe.size += len(event.data)
+        self.size += len(event.data)
+
     def settle(self, probe: Probe) -> None:
+        """Records that the reader waited until nothing more could be expected."""
         self.recorder.add(Settled(probe.name, self.recorder.now()))
 
+    def note_status(self, probe: Probe, status: RunOutcome) -> None:
+        """Records how the run that this reader follows stands."""
+        self.recorder.add(RunStatus(probe.name, self.recorder.now(), status))
+
+    def refusal_of(self, probe: Probe) -> tuple[int, str]:
+        """The status and the start of the body of the reader's last answer, or 0 with none."""
+        conn, status, body = None, 0, ""
+        for record in self.records:
+            if type(record) is Request and record.reader == probe.name:
+                conn, status, body = record.conn, 0, ""
+            elif type(record) is Response and record.conn == conn:
+                status = record.status
+            elif type(record) is Data and record.conn == conn:
+                body += record.text
+        return status, " ".join(body[:2000].split())
+
     async def listen(self, probe: Probe, patience: float, settles: bool = False) -> bool:
-        """Runs a reader until it is done, or silent for so long. False if it had to be stopped."""
-        self.start(probe)
+        return await self.wait_out(self.start(probe), patience, settles)
+
+    async def wait_out(self, probe: Probe, patience: float, settles: bool = False) -> bool:
+        """Waits until a reader is done, or silent for so long. False if it had to be stopped."""
         try:
-            # Counted in turns of the loop, so that a pause of ours is not the server's silence.
-            left = patience
-            while not probe.task.done() and left > 0:
-                heard = probe.heard
-                await asyncio.wait([probe.task], timeout=_TURN)
-                spent = _TURN if probe.connected else _TURN / _SLOW_TO_ANSWER
-                left = left - spent if probe.heard == heard else patience
-            done = probe.task.done()
-            if not done and settles and probe.connected:
-                self.settle(probe)
-            return done
+            while not probe.done:
+                limit = patience if probe.connected else patience * _SLOW_TO_ANSWER
+                if probe.silence >= limit:
+                    if settles and probe.connected:
+                        self.settle(probe)
+                    return False
+                was_connected = probe.connected
+                await asyncio.wait([probe.task], timeout=0.1)
+                if probe.connected and not was_connected:
+                    probe.heard = clock.now()
+            return True
         finally:
             await probe.stop()
 

@@ -294,6 +294,7 @@ EVENTS = Profile(
     state.SIDE_PATHS,
     path_root="/threads",
     client="stream_harness.protocols.langgraph.client:EventsClient",
+    server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )
 WEBSOCKET = Profile(
@@ -304,5 +305,6 @@ WEBSOCKET = Profile(
     state.SIDE_PATHS,
     path_root="/threads",
     client="stream_harness.protocols.langgraph.client:EventsClient",
+    server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )

@@ -282,5 +282,6 @@ RUNS = Profile(
     side_paths=state.SIDE_PATHS,
     path_root="/threads",
     client="stream_harness.protocols.langgraph.client:RunsClient",
+    server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
 )

@@ -84,5 +84,6 @@ SSE = Profile(
     # The standard has a client come back for as long as the server answers 200.
     {"retry-limit": "warning"},
     client="stream_harness.protocols.sse.client:PlainClient",
+    server="stream_harness.protocols.sse.server:SseServer",
     routes="stream_harness.protocols.sse.routes:PlainRoutes",
 )

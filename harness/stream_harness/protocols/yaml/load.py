@@ -60,6 +60,7 @@ def load_profile(path: Path) -> Profile:
         surfaces,
         levels,
         client="stream_harness.protocols.yaml.client:YamlClient",
+        server="stream_harness.protocols.yaml.server:YamlServer",
         routes="stream_harness.protocols.yaml.routes:YamlRoutes",
     )
 

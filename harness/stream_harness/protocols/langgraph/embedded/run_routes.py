@@ -121,7 +121,12 @@ class RunRoutes:
     async def stream_new_run(self, request: web.Request) -> web.StreamResponse:
         thread, run = await self._start(request)
         headers = _locations(request, thread, run, "stream")
-        return await self.service.stream(request, _RUN_STREAM, run.log, 0, headers=headers)
+        stops_with_reader = parse_object(await request.read()).get("on_disconnect") == "cancel"
+        try:
+            return await self.service.stream(request, _RUN_STREAM, run.log, 0, headers=headers)
+        finally:
+            if stops_with_reader:
+                run.task.cancel()
 
     async def join_stream(self, request: web.Request) -> web.StreamResponse:
         thread, run = self._run(request)

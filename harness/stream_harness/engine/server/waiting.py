@@ -1,0 +1,51 @@
+"""Waits for a run to be over, and tells a stream that hangs from one that is only long."""
+
+import asyncio
+from collections.abc import Sequence
+
+from stream_harness.engine import clock
+from stream_harness.engine.server.protocol import Conversation, RunEnd
+from stream_harness.engine.server.readers import Probe, ReaderPool
+from stream_harness.model.errors import TargetError
+from stream_harness.model.trace import RunOutcome
+from stream_harness.protocols.base import Event, Surface
+
+_LONGEST_POLL = 2.0
+
+
+def outcome_in(surface: Surface, events: Sequence[Event]) -> RunOutcome:
+    """How a run ended, by its stream alone."""
+    if any(surface.is_terminal(event) and surface.is_failure(event) for event in events[-3:]):
+        return "failed"
+    if surface.always_terminal and not any(map(surface.is_terminal, events[-3:])):
+        return "unknown"
+    return "succeeded"
+
+
+async def until_over(
+    conversation: Conversation, pool: ReaderPool, readers: Sequence[Probe], patience: float
+) -> RunEnd:
+    """The outcome is "unknown" if the run's readers were silent for `patience`."""
+    limit = conversation.target.settings.run_timeout
+    began = clock.now()
+    first = readers[0]
+    while True:
+        if conversation.has_status:
+            if end := await conversation.finish():
+                return end
+        elif first.done or first.ended:
+            return RunEnd(outcome_in(first.surface, first.events))
+        waited = clock.now() - began
+        listening = [reader for reader in readers if not reader.done]
+        silence = min((reader.silence for reader in listening), default=0)
+        if min(silence, waited) >= patience:
+            for reader in listening:
+                pool.settle(reader)
+            return RunEnd("unknown")
+        if waited - silence > limit:
+            raise TargetError(f"a run took over {limit:.0f} s; if it may, raise --run-timeout")
+        await asyncio.sleep(poll_interval(waited) if conversation.has_status else clock.TICK)
+
+
+def poll_interval(waited: float) -> float:
+    return min(_LONGEST_POLL, 0.1 + waited / 10)

@@ -1,0 +1,108 @@
+"""What a server promises, on an ordinary backend with a seven-line profile."""
+
+import pytest
+
+from flawed.backends import MISTAKES, OPTIONS, backend
+from gates import gate, ids, together
+from stream_harness.engine.target import Target
+
+FAILING = {"    for number in range(1, 41):": "    raise OSError\n    for number in ():"}
+LARGE = {'f"{prompt} {number}. "': 'f"{prompt} {number}. " + "x" * 300_000'}
+GIVES_UP_ON_SLOW_READERS = LARGE | {
+    "                position += 1\n                yield event\n": (
+        "                position += 1\n"
+        "                began = asyncio.get_running_loop().time()\n"
+        "                yield event\n"
+        "                if asyncio.get_running_loop().time() - began > 1.5:\n"
+        "                    return\n"
+    )
+}
+
+
+async def gate_on(cases=None, edits=None, **options):
+    async with backend(edits) as url:
+        return await gate(cases, target_url=url, **(OPTIONS | options))
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backends")
+    (folder / "jobs.yaml").write_text("runs: [{input: {prompt: One}}, {input: {prompt: Two}}]")
+    (folder / "cut.yaml").write_text("subject: server\nfaults: ['cut:event=3,at=data']")
+    flawed = {
+        name: gate_on(mistake.cases, mistake.edits, run_timeout=8)
+        for name, mistake in MISTAKES.items()
+    }
+    return together(
+        flawed
+        | {
+            "sound": gate_on(),
+            "no second user": gate_on("uncut", other_header=()),
+            "unknown second user": gate_on("other-user", other_header=("Authorization: nobody",)),
+            "failing": gate_on(edits=FAILING),
+            "workload": gate_on("uncut", workload=str(folder / "jobs.yaml")),
+            "scenario": gate_on(scenario=(str(folder / "cut.yaml"),)),
+            "explore": gate_on(seconds=60, max_runs=1),
+        }
+    )
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake_fails_under_its_rule(results, name):
+    assert [id for id in ids(results[name]) if id.startswith(MISTAKES[name].finding)]
+
+
+def test_the_sound_backend_passes_and_is_told_what_held(results):
+    result = results["sound"]
+    assert (result.verdict, ids(result)) == ("pass", [])
+    assert result.evidence["my-chat"].keys() >= {"stream-ends", "disconnect", "isolation", "access"}
+    assert len(result.held) == 6
+    subjects = [gap.partition(":")[0] for gap in result.not_covered]
+    assert subjects == ["a reader that stalls", "a resume after a very long run"]
+
+
+def test_what_was_not_tried_names_the_option_that_would_try_it(results):
+    assert any("--other-header" in gap for gap in results["no second user"].not_covered)
+
+
+def test_a_second_user_whom_the_server_does_not_know_proves_nothing(results):
+    result = results["unknown second user"]
+    assert not [line for line in result.held if "second user" in line]
+    assert any("HTTP 401" in gap for gap in result.not_covered)
+
+
+def test_a_gate_whose_every_run_failed_is_inconclusive_and_shows_the_failure(results):
+    assert results["failing"].verdict == "inconclusive"
+    assert "The model failed." in results["failing"].inconclusive[0]
+
+
+def test_a_workload_needs_no_assistant(results):
+    passed = [case.name for case in results["workload"].cases if case.outcome == "passed"]
+    assert passed == ["my-chat/stream-2/uncut", "my-chat/stream/uncut"]
+
+
+@pytest.mark.parametrize("kind", ["scenario", "explore"])
+def test_schedules_run_in_a_profile_that_is_data(results, kind):
+    assert (results[kind].verdict, results[kind].counts.runs) == ("pass", 1)
+    assert results[kind].counts.resumes > 0
+
+
+def test_a_reader_that_stalls_gets_everything_or_an_error():
+    results = together(
+        {
+            "sound": gate_on("stalled-reader", LARGE),
+            "flawed": gate_on("stalled-reader", GIVES_UP_ON_SLOW_READERS),
+        }
+    )
+    assert (results["sound"].verdict, results["sound"].counts.passed) == ("pass", 1)
+    assert "stream-ends/my-chat/stream/stalled-ended-early" in ids(results["flawed"])
+
+
+@pytest.mark.parametrize(("max_runs", "runs"), [(None, 1), (3, 3)])
+async def test_a_remote_target_gets_the_request_once_unless_more_is_allowed(
+    monkeypatch, max_runs, runs
+):
+    monkeypatch.setattr(Target, "is_local", False)
+    result = await gate_on("uncut or disconnect or side-by-side", max_runs=max_runs)
+    assert (result.verdict, result.counts.runs) == ("pass", runs)
+    assert any("--max-runs" in gap for gap in result.not_covered)
