@@ -23,6 +23,7 @@ lint: .venv/installed
 test-peers: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	.ci/install-mitm
+	.ci/install-programs
 	.ci/install-browser
 	$(BIN)/pytest -q -n 2 --dist loadfile -m peers
 
