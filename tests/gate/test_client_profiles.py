@@ -1,6 +1,8 @@
 """A client gets every gate in a profile that is data, on the embedded server and on a real one."""
 
 from contextlib import asynccontextmanager
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import aiohttp
 import pytest
@@ -44,6 +46,11 @@ def scenario(folder, text):
 
 def outcomes(result):
     return {case.name: case.outcome for case in result.cases}
+
+
+def post(url):
+    with build_opener(ProxyHandler({})).open(url, b"{}") as response:
+        return response.read().decode()
 
 
 class Counting(Service):
@@ -155,3 +162,21 @@ async def test_the_embedded_server_answers_at_a_providers_usual_path(path, last_
         async with session.post(path, json={"stream": False}) as response:
             assert response.status == 404
     assert unmatched == [f"POST {path}"]
+
+
+def test_a_proxy_with_no_upstream_serves_each_profile_at_its_url(stream_proxy, tmp_path, capsys):
+    proxy = stream_proxy(profile=chat_profile(tmp_path))
+    assert proxy.urls["openai-chat"] == f"{proxy.url}/v1"
+    assert proxy.urls["openai-chat"] in capsys.readouterr().out
+    assert "event: done" in post(proxy.urls["chat"] + "/chat")
+    assert proxy.verdict().verdict == "pass"
+
+
+def test_a_proxy_that_saw_no_stream_shows_the_requests_that_it_did_see(stream_proxy):
+    proxy = stream_proxy()
+    with pytest.raises(HTTPError, match="404") as refusal:
+        post(f"{proxy.url}/v1/embeddings?key=private")
+    refusal.value.close()
+    outcome = proxy.verdict()
+    assert outcome.verdict == "inconclusive"
+    assert "match no profile: POST /v1/embeddings (HTTP 404)." in " ".join(str(outcome).split())

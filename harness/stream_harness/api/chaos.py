@@ -62,6 +62,7 @@ class ChaosProxy:
         self._chaos = None if chaos is None else Chaos(chaos, settings.seed, harsh, self._profiles)
         self._background: Background | None = None
         self._started: ProxySession | None = None
+        self._usual_paths: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         self._background = background = Background()
@@ -86,9 +87,12 @@ class ChaosProxy:
     async def _start(self, exits: AsyncExitStack) -> ProxySession:
         url = self._upstream
         if url is None:
-            from stream_harness.peers.embedded.server import embedded_server
+            from stream_harness.peers.embedded.server import embedded_server, usual_paths
+            from stream_harness.peers.embedded.service import Service
 
-            url = await exits.enter_async_context(embedded_server())
+            service = Service()
+            url = await exits.enter_async_context(embedded_server(service, profiles=self._profiles))
+            self._usual_paths = usual_paths(service)
         upstream = Upstream(url, self._settings.ca_file)
         session = ProxySession(upstream, Memory(), self._profiles, self._chaos)
         session.arm(self._faults)
@@ -109,6 +113,11 @@ class ChaosProxy:
     def url(self) -> str:
         """Stands for the upstream's whole URL."""
         return self._session.proxy.url
+
+    @property
+    def urls(self) -> dict[str, str]:
+        """In front of the embedded server: the base URL for a client of each profile."""
+        return {profile: self.url + path for profile, path in self._usual_paths.items()}
 
     def arm(self, *faults: FaultSpec | str) -> None:
         """Adds faults for the requests to come."""

@@ -6,7 +6,7 @@ import click
 from stream_harness.cli.options import listen
 from stream_harness.engine import loop
 from stream_harness.model.errors import Stopped
-from stream_harness.peers.embedded.server import embedded_server, routes_by_profile
+from stream_harness.peers.embedded.server import embedded_server, routes_by_profile, usual_paths
 from stream_harness.peers.embedded.service import DEFAULT_BUFFER, Service
 from stream_harness.report.escaping import visible
 
@@ -32,8 +32,11 @@ async def _serve(service: Service, host: str, port: int) -> None:
 
     async with embedded_server(service, host, port, on_unmatched=show_unmatched) as url:
         click.echo(f"Listening on {url}")
-        routes = routes_by_profile(service)
-        width = max(map(len, routes))
-        for name, group in routes.items():
-            click.echo(f"  {name:{width}}  {group.usage(service.profiles[name], url)}")
+        paths = usual_paths(service)
+        width = max(map(len, paths))
+        for profile, path in paths.items():
+            click.echo(f"  {profile:{width}}  {url}{path}")
+        for routes in dict.fromkeys(routes_by_profile(service).values()):
+            if choices := routes.choices():
+                click.echo(choices)
         await asyncio.Event().wait()

@@ -23,6 +23,10 @@ def stream_proxy() -> Iterator[Callable[..., ChaosProxy]]:
     with ExitStack() as proxies:
 
         def start(upstream: str | None = None, **options: Any) -> ChaosProxy:
-            return proxies.enter_context(ChaosProxy(upstream, **options))
+            proxy = proxies.enter_context(ChaosProxy(upstream, **options))
+            # pytest shows these beside a test that fails.
+            for profile, url in proxy.urls.items():
+                print(f"stream_proxy serves {profile} at {url}")
+            return proxy
 
         yield start

@@ -1,6 +1,6 @@
 """Judges what a session has recorded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import judge_for
@@ -19,6 +19,7 @@ from stream_harness.rules.gaps import our_failures
 from stream_harness.rules.judge import Judgement
 
 _LISTED_FAULTS = 10
+_LISTED_REQUESTS = 5
 _STORIES = 3
 _WIRE_ALONE = (
     "What the application showed. The wire alone cannot show text that it doubled, lost or made "
@@ -43,9 +44,11 @@ def conclude(
     tally.doubts |= dict.fromkeys(doubts)
     story: list[str] = tally.details.setdefault("story", [])
     streamed = broken = False
+    unmatched: dict[str, None] = {}
     for stretch in stretches:
         excerpt = KeptTrace(tally.redactor)
         evidence = judge.read(excerpt.through(session.records(stretch)))
+        unmatched |= dict.fromkeys(_unmatched_in(evidence))
         if not (evidence.streams or evidence.seen or stretch.unfired or our_failures(evidence)):
             continue
         judgement = judge.judge(evidence)
@@ -60,10 +63,21 @@ def conclude(
         tally.counts.resumes += sum(stream.is_resume for stream in evidence.streams)
         tally.add(Trial(stretch.name, judgement, excerpt.records, faults))
     if not streamed:
-        tally.doubts["No event stream went through the proxy."] = None
+        listed = "; ".join(list(unmatched)[:_LISTED_REQUESTS])
+        hint = f" These requests match no profile: {listed}." if listed else ""
+        tally.doubts[f"No event stream went through the proxy.{hint}"] = None
     elif session.chaos and not broken:
         tally.doubts["The chaos fired no fault. Raise its rate, or run for longer."] = None
     return concluder.conclude(tally, complete)
+
+
+def _unmatched_in(evidence: Evidence) -> Iterator[str]:
+    """The requests that were no streams, less their queries, which may hold credentials."""
+    for exchange in evidence.exchanges:
+        if not exchange.surface:
+            request, response = exchange.request, exchange.response
+            answer = f"HTTP {response.status}" if response else "no answer"
+            yield f"{request.method} {request.url.partition('?')[0]} ({answer})"
 
 
 def _fired_on(exchanges: Iterable[Exchange]) -> list[FaultSpec]:

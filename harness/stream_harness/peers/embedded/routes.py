@@ -23,9 +23,13 @@ class Routes(ABC):
         """The answer to a request that no route matches, if it is of this protocol."""
         return None
 
-    def usage(self, profile: Profile, url: str) -> str:
-        """What `serve` prints about the profile: the URL to give a client, and any choices."""
-        return url
+    def usual_path(self, profile: Profile) -> str:
+        """What follows the server's address in the URL that a client of this profile is given."""
+        return ""
+
+    def choices(self) -> str:
+        """What else `serve` tells its user about these routes."""
+        return ""
 
 
 async def request_of(incoming: web.Request) -> Request:

@@ -49,6 +49,12 @@ def routes_by_profile(service: Service) -> dict[str, Routes]:
     }
 
 
+def usual_paths(service: Service) -> dict[str, str]:
+    """The path at which a client's base URL ends, for each profile."""
+    routes = routes_by_profile(service)
+    return {name: group.usual_path(service.profiles[name]) for name, group in routes.items()}
+
+
 @asynccontextmanager
 async def embedded_server(
     service: Service | None = None,

@@ -25,8 +25,8 @@ class PlainRoutes(Routes):
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/sse/{sample}", self.stream)]
 
-    def usage(self, profile: Profile, url: str) -> str:
-        return f"{url}/sse/{DEFAULT_ASSISTANT}"
+    def usual_path(self, profile: Profile) -> str:
+        return f"/sse/{DEFAULT_ASSISTANT}"
 
     async def stream(self, request: web.Request) -> web.StreamResponse:
         script = self.service.shared(EmbeddedThreads).script(request.match_info["sample"])

@@ -57,8 +57,8 @@ class YamlRoutes(Routes):
     def routes(self) -> list[web.RouteDef]:
         return [web.route("*", "/play/{profile}/{choice}{path:.*}", self._play)]
 
-    def usage(self, profile: Profile, url: str) -> str:
-        return url + _surfaces(profile)[0].description.serve.base
+    def usual_path(self, profile: Profile) -> str:
+        return _surfaces(profile)[0].description.serve.base
 
     async def _play(self, incoming: web.Request) -> web.StreamResponse:
         name = incoming.match_info["profile"]
