@@ -211,7 +211,7 @@ def test_a_secret_is_hidden_in_a_quotation_that_was_cut_short():
 
 @pytest.mark.parametrize(
     ("prefix", "alphabet", "length"),
-    [("glpat-", ALPHANUMERIC, 20), ("dop_v1_", "0123456789abcdef", 64), ("gsk_", ALPHANUMERIC, 52)],
+    [("npm_", ALPHANUMERIC, 36), ("dop_v1_", "0123456789abcdef", 64), ("gsk_", ALPHANUMERIC, 52)],
 )
 def test_the_keys_of_other_vendors_are_known_by_their_shape(prefix, alphabet, length):
     key = prefix + "".join(Random(1).choices(alphabet, k=length))

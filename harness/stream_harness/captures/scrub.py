@@ -7,6 +7,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 from msgspec.structs import replace
@@ -32,6 +34,10 @@ _PLAIN_BLOCK = re.compile(rf"({_OTHER_FIELDS}data: ?)([^\r\n]*)(\r?\n{_OTHER_FIE
 _JSON_LINES = re.compile(r"\{[^\n]*\}\r?\n")
 _START_BYTES = 64 << 10
 
+# What comes before its data, the data, what follows, and its id. An event that is not of the
+# commonest form has all of its text in place of the data.
+_Event = tuple[str, str, str, str | None]
+
 
 def scrub(records: Iterable[Record], profiles: Profiles | None = None) -> Iterator[Record]:
     """Holds the incident in memory: the filler is chosen only once all text has been seen."""
@@ -41,10 +47,21 @@ def scrub(records: Iterable[Record], profiles: Profiles | None = None) -> Iterat
     requests = RequestScrubber(needs, scrubber.stand_ins)
     for record in incident:
         requests.study(record)
-    contents = _Contents(incident, scrubber.stand_ins)
-    contents.visit(scrubber.study, lambda text: text)
+    bodies = list(_bodies(incident, scrubber.stand_ins))
+    studying = _Contents(scrubber.study, lambda text: text)
+    studying.records(incident)
+    for body in bodies:
+        studying.body(body)
     scrubber.settle()
-    return map(requests.scrubbed, contents.visit(scrubber.scrubbed, scrubber.filler))
+    scrubbing = _Contents(scrubber.scrubbed, scrubber.filler)
+    incident = scrubbing.records(incident)
+    for body in bodies:
+        content = BytesIO(scrubbing.body(body))
+        for place, size in zip(body.places, body.sizes, strict=True):
+            chunk = incident[place]
+            assert isinstance(chunk, Data)
+            incident[place] = Data.of(chunk.conn, chunk.t, content.read(size), chunk.side)
+    return map(requests.scrubbed, incident)
 
 
 def _needs_of(incident: list[Record], profiles: Profiles) -> Needs:
@@ -71,41 +88,71 @@ def _needs_of(incident: list[Record], profiles: Profiles) -> Needs:
     return together(surface.needs for surface in surfaces if surface)
 
 
+@dataclass
+class _Body:
+    """One side of a response. `places` are those of its chunks in the incident."""
+
+    reader: Hashable
+    places: list[int]
+    sizes: list[int]
+    # A stream's events, or else all of the bytes.
+    content: list[_Event] | bytes
+
+
+def _bodies(incident: list[Record], stand_ins: StandIns) -> Iterator[_Body]:
+    chunks_of: defaultdict[int, dict[int, Data]] = defaultdict(dict)
+    streams = set()
+    for place, record in enumerate(incident):
+        if type(record) is Data:
+            chunks_of[record.conn][place] = record
+        elif type(record) is Response and "event-stream" in str(record.headers).lower():
+            streams.add(record.conn)
+    for conn, chunks in chunks_of.items():
+        # What was sent comes last, so it decides the chunks that both sides share.
+        forked = any(chunk.side != "both" for chunk in chunks.values())
+        for other in ("sent", "delivered") if forked else ("",):
+            pieces = {place: chunk.data for place, chunk in chunks.items() if chunk.side != other}
+            body = b"".join(pieces.values())
+            is_stream = _SSE_START.match(body) or (conn in streams and body[:1] != b"{")
+            content = _events(body, stand_ins) if is_stream else body
+            yield _Body((conn, other), list(pieces), list(map(len, pieces.values())), content)
+
+
+def _events(body: bytes, stand_ins: StandIns) -> list[_Event]:
+    parser = SseParser()
+    blocks = [*parser.feed(body), Block(parser.pending, None)]
+    # Events repeat their names and ids in their data.
+    stand_ins.keep(*{block.name for block in blocks}, *{block.id or "" for block in blocks})
+    events = []
+    for block in blocks:
+        text = block.raw.decode(errors="surrogateescape")
+        plain = _PLAIN_BLOCK.fullmatch(text)
+        before, data, after = plain.groups() if plain else ("", text, "")
+        events.append((before, data, after, block.id))
+    return events
+
+
 class _Contents:
     """Visits every text that a server sent or an application saw, always in the same order."""
 
-    def __init__(self, incident: list[Record], stand_ins: StandIns) -> None:
-        self._incident, self._stand_ins = incident, stand_ins
-        self._blocks: dict[Hashable, list[tuple[str, str | None]]] = {}
-
-    def visit(
+    def __init__(
         self, on_json: Callable[[str, Hashable, str | None], str], on_text: Callable[[str], str]
-    ) -> list[Record]:
-        self._on_json, self._on_text, incident = on_json, on_text, self._incident
-        records = [r if type(r) is Data else self._record(r) for r in incident]
-        bodies: defaultdict[int, list[tuple[int, Data]]] = defaultdict(list)
-        streams = set()
-        for place, record in enumerate(incident):
-            if isinstance(record, Data):
-                bodies[record.conn].append((place, record))
-            elif isinstance(record, Response) and "event-stream" in str(record.headers).lower():
-                streams.add(record.conn)
-        for conn, chunks in bodies.items():
-            # What was sent comes last, so it decides the chunks that both sides share.
-            forked = any(chunk.side != "both" for _, chunk in chunks)
-            for other in ("sent", "delivered") if forked else ("",):
-                side = [(place, chunk) for place, chunk in chunks if chunk.side != other]
-                body = b"".join(chunk.data for _, chunk in side)
-                if _SSE_START.match(body) or (conn in streams and body[:1] != b"{"):
-                    body = self._stream(body, (conn, other))
-                else:
-                    body = self._bytes(body, conn)
-                start = 0
-                for place, chunk in side:
-                    end = start + len(chunk.data)
-                    records[place] = Data.of(conn, chunk.t, body[start:end], chunk.side)
-                    start = end
-        return records
+    ) -> None:
+        self._on_json, self._on_text = on_json, on_text
+
+    def records(self, incident: list[Record]) -> list[Record]:
+        return [record if type(record) is Data else self._record(record) for record in incident]
+
+    def body(self, body: _Body) -> bytes:
+        if isinstance(body.content, bytes):
+            return self._bytes(body.content, body.reader)
+        texts = [
+            before + self._document(data, body.reader, id) + after
+            if before
+            else self._block(data, body.reader, id)
+            for before, data, after, id in body.content
+        ]
+        return "".join(texts).encode(errors="surrogateescape")
 
     def _record(self, record: Record) -> Record:
         if isinstance(record, Message) and record.side != "client":
@@ -160,20 +207,7 @@ class _Contents:
         text = "\n".join(self._document(document, reader) for document in documents)
         return text.encode(errors="surrogateescape")
 
-    def _stream(self, body: bytes, reader: Hashable) -> bytes:
-        if reader not in self._blocks:
-            parser = SseParser()
-            blocks = [*parser.feed(body), Block(parser.pending, None)]
-            # Events repeat their names and ids in their data.
-            for label in {block.name for block in blocks} | {block.id for block in blocks}:
-                self._stand_ins.keep(label or "")
-            self._blocks[reader] = [(b.raw.decode(errors="surrogateescape"), b.id) for b in blocks]
-        texts = [self._block(block, reader, id) for block, id in self._blocks[reader]]
-        return "".join(texts).encode(errors="surrogateescape")
-
     def _block(self, block: str, reader: Hashable, id: str | None) -> str:
-        if plain := _PLAIN_BLOCK.fullmatch(block):
-            return plain[1] + self._document(plain[2], reader, id) + plain[3]
         if block == "\ufeff":
             return block
         lines = [list(line) for line in _SSE_LINE.findall(block)]

@@ -29,10 +29,9 @@ class StandIns:
         self._digits: dict[tuple[str, str], str] = {}
         self._taken: Counter[object] = Counter()
 
-    def keep(self, text: str) -> None:
+    def keep(self, *texts: str) -> None:
         """A name that stays in one place, such as a URL or a namespace, must stay in all."""
-        self._kept.add(text)
-        self._kept.update(_SEPARATORS.split(text))
+        self._kept.update(texts, _SEPARATORS.split("|".join(texts)))
 
     def is_kept(self, name: str) -> bool:
         return name in self._kept or bool(_UUID.fullmatch(name))

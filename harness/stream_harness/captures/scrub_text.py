@@ -110,9 +110,8 @@ class TextScrubber:
         return document
 
     def settle(self) -> None:
-        for value in self._needed_values:
-            if value[:1] == '"' and not _PERSONAL.search(value):
-                self.stand_ins.keep(unescaped(value.strip('"')))
+        strings = (value for value in self._needed_values if value.startswith('"'))
+        self.stand_ins.keep(*(unescaped(s.strip('"')) for s in strings if not _PERSONAL.search(s)))
         groups = [texts for texts in self._by_id.values() if len(texts) > 1]
         groups.append(self._finished_texts)
         counts = Counter("".join(text for texts in groups for text in texts))

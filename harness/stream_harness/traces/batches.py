@@ -30,28 +30,28 @@ class BatchRedactor:
 
     def swap(self, batch: list[Record]) -> list[Record]:
         """Takes the next batch, and gives back the one before it, redacted."""
-        for record in batch:
-            if type(record) is not Data:
-                self._redactor.learn(record)
-        batch = self._bystanders.without_bodies(batch)
-        records, self._held = self._held, batch
-        aligned: list[tuple[int, bytes]] = []
+        others = [record for record in batch if type(record) is not Data]
+        for record in others:
+            self._redactor.learn(record)
+        records, self._held = self._held, self._bystanders.without_bodies(batch, others)
+        whole_events: dict[int, str] = {}
         split: dict[int, list[tuple[int, Data]]] = {}
         ended = []
         before = self._before
         for place, record in enumerate(records):
-            if type(record) is Data:
-                if record.conn in before or not record.text.endswith(_BLOCK_ENDS):
-                    before.setdefault(record.conn, (b"", b""))
-                    split.setdefault(record.conn, []).append((place, record))
-                else:
-                    aligned.append((place, record.text.encode()))
-            else:
+            if type(record) is not Data:
                 records[place] = self._redactor.whole(record)
                 if type(record) is End:
                     ended.append(record.conn)
+            elif record.text.endswith(_BLOCK_ENDS) and record.conn not in before:
+                whole_events[place] = record.text
+            else:
+                before.setdefault(record.conn, (b"", b""))
+                split.setdefault(record.conn, []).append((place, record))
         # Whole events need no context, so those of all connections are searched at once.
-        self._hide(records, aligned, b"", b"", cut=False)
+        if self._redactor.spans("".join(whole_events.values()).encode()):
+            pieces = [(place, text.encode()) for place, text in whole_events.items()]
+            self._hide(records, pieces, b"", b"", cut=False)
         if split:
             self._hide_split(records, split)
         for conn in ended:

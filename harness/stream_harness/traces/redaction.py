@@ -43,6 +43,8 @@ _BATCH_BYTES = 2 << 20
 _MOST_GUESSES = 10_000
 _ALREADY_HIDDEN = re.compile(rb"(?:\w+ )?(?:hidden-\d+|\*+\d*)")
 _ELLIPSIS = re.compile(r"( ?… ?|\.\.\.)")
+# The end of a URL with a query, less the punctuation of the sentence around it.
+_QUOTED_URL = re.compile(r'/[^\s"`/?]*+\?[^\s"`]*[^\s"`,.;:)]')
 _NAMES_ID = re.compile(r"(?:\b|_)ids?$|[a-z]Ids?$")
 _MEDIA_TYPES = re.compile(r"(?:(?:application|text|\*)/[a-z*+-]+(?:[,;] ?|$)(?:charset=\S+)?)+")
 _NESTED_PARAMETER = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
@@ -103,6 +105,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """For text that is shown. A quotation in it may have been cut short at an ellipsis."""
+        text = _QUOTED_URL.sub(lambda url: self._placeholders.url(url[0]), text)
         parts = [part.encode(errors="replace") for part in _ELLIPSIS.split(text)]
         for at in range(0, len(parts), 2):
             part, is_cut = parts[at], at + 1 < len(parts)

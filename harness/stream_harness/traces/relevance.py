@@ -42,8 +42,8 @@ class Bystanders:
         self._unread: set[int] = set()
         self._has_call = False
 
-    def without_bodies(self, batch: list[Record]) -> list[Record]:
-        others = [record for record in batch if type(record) is not Data]
+    def without_bodies(self, batch: list[Record], others: list[Record]) -> list[Record]:
+        """`others` are the batch's records other than Data."""
         for record in others:
             if type(record) is Call:
                 self._has_call = True

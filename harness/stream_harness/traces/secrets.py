@@ -57,7 +57,7 @@ _CLOSING_QUOTE = re.compile(rb"""\\*["']""")
 # The scanner in vendor_keys.py knows only whole keys. These are the commonest, which are worth
 # hiding even when they are cut short: how each begins, its form, and its least length.
 _KEY_STARTS = [
-    (b"sk- sk_live_ sk_test_ rk_live_ lsv2_ xox aiza", rb"[\w-]+", 20),
+    (b"sk- sk_live_ sk_test_ rk_live_ lsv2_ xox aiza glpat-", rb"[\w-]+", 20),
     (b"hf_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", rb"[a-z]+_(?:pat_\w*|[a-z0-9]*)", 30),
     (b"akia", rb"[a-z0-9]+", 20),
     (b"eyj", rb"[\w-]{3,400}+(?:(?:\.[\w-]*)+|\Z)", 24),

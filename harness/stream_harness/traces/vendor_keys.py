@@ -12,9 +12,13 @@ from stream_harness.traces.secrets import Span, serves_as_id
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
-# Loading the rules takes a moment, so it waits until this many letters and digits come in a row.
-_LONG_RUN = b"a" * 16
-_RUNS = bytes(ord("a" if bytes([byte]).isalnum() else " ") for byte in range(256))
+# Loading the rules takes a moment, so it waits for a text that could hold a key: letters and digits
+# in a long row, or in a shorter one that follows a prefix such as "npm_". A UUID has neither.
+_KEY_OUTLINES = (b"_" + b"a" * 13, b"a" * 30)
+_OUTLINE = bytes(
+    ord("a" if bytes([byte]).isalnum() else "_" if byte in b"_-." else " ") for byte in range(256)
+)
+_SCRUBBED = b"x" * 12
 # The rules expect plain text, where a key does not follow the "n" of an escaped line break.
 _ESCAPES = {b"\\n": b"  ", b"\\t": b"  ", b'\\"': b' "'}
 
@@ -26,8 +30,13 @@ def _scanner() -> "Scanner":
     return Scanner(base64=False)
 
 
+def _could_hold_key(data: bytes, ignored: bytes = b"") -> bool:
+    outline = data.translate(_OUTLINE, ignored)
+    return any(key in outline for key in _KEY_OUTLINES)
+
+
 def vendor_keys_in(data: bytes, lowered: bytes) -> Iterator[Span]:
-    if _LONG_RUN not in data.translate(_RUNS):
+    if not _could_hold_key(data) or (_SCRUBBED in data and not _could_hold_key(data, b"x")):
         return
     plain = data
     for escape, blank in _ESCAPES.items() if b"\\" in data else ():
