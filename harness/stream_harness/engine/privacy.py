@@ -26,7 +26,7 @@ def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
     redactor.add_url(settings.target_url or "")
     if not for_golden:
         for value in _inputs(settings):
-            _add_input(redactor, value)
+            add_input(redactor, value)
     return redactor
 
 
@@ -35,7 +35,7 @@ def given_headers(settings: Settings) -> list[tuple[str, str]]:
     return [*headers_of(settings).items(), *other_headers_of(settings).items()]
 
 
-def _add_input(redactor: Redactor, value: Any) -> None:
+def add_input(redactor: Redactor, value: Any) -> None:
     """Takes every text inside a JSON value as a secret."""
     pending = [value]
     while pending:

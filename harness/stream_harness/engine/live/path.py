@@ -12,7 +12,9 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from stream_harness.engine.configuration import headers_of, judge_for
+from stream_harness.engine.privacy import add_input
 from stream_harness.model.errors import TargetError, UsageError
+from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, FaultSpec, Reader, Record, Recorder, Request
 from stream_harness.peers.embedded.server import listening
@@ -51,7 +53,8 @@ class Route:
 async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
     judge = judge_for(settings, True)
     for url in (route.public, route.origin):
-        tally.redactor.learn(Request(0, 0, "GET", url))
+        tally.redactor.add_url(url)
+    add_input(tally.redactor, parse(route.body))
     tally.subject = {"server": route.public}
     probing = _Probing(route, settings)
     await probing.run()
