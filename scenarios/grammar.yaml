@@ -22,8 +22,8 @@ vary:
   at: [field-name, colon, utf8]
 ---
 name: split-bom
-about: A pause inside the byte order mark.
-faults: ["bom", "stall:byte=1,seconds=0.3"]
+about: A byte order mark that is split across chunks.
+faults: ["bom", "fragment:size=2"]
 ---
 name: no-last-newline
 about: The last line of JSON Lines needs no newline.

@@ -28,7 +28,14 @@ def request_of(case: Case) -> Json:
 async def report_events(case: Case, resource: Any) -> None:
     stream = await case.enter(await settled(resource.create(**request_of(case), stream=True)))
     async for event in each(stream):
-        await case.item("events", {"json": event.to_dict(mode="json", warnings=False)})
+        await case.item("events", {"json": _as_json(event)})
+
+
+def _as_json(event: Any) -> Any:
+    if hasattr(event, "to_dict"):
+        return event.to_dict(mode="json", warnings=False)
+    # The same, in releases from before `to_dict`.
+    return event.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
 
 
 async def drained(case: Case, resource: Any) -> Any:

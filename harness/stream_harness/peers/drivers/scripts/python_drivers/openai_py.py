@@ -28,6 +28,9 @@ async def application(case: Case) -> None:
 def main(output: Output) -> None:
     # Loads the SDK's lazy modules once, before hundreds of threads race to.
     with openai.OpenAI(api_key="unused", base_url="http://127.0.0.1") as client:
-        _ = client.responses, client.chat.completions
-    calls = model_apis.offers("openai-responses", "openai-chat")
+        has_responses = hasattr(client, "responses")
+        has_helper = hasattr(client.chat.completions, "stream")
+    profiles = ("openai-responses", "openai-chat") if has_responses else ("openai-chat",)
+    offers = model_apis.offers(*profiles)
+    calls = [offer for offer in offers if has_helper or offer["call"] == "stream"]
     serve(output, "openai", {"name": "openai", "calls": calls}, application)
