@@ -10,6 +10,7 @@ _EXPORTS = {
     "ChaosProxy": "api.chaos",
     "ClientCall": "protocols.clients",
     "ClientSide": "protocols.clients",
+    "Conversation": "engine.server.protocol",
     "Event": "protocols.base",
     "Evidence": "rules.evidence",
     "Fault": "faults.base",
@@ -24,7 +25,10 @@ _EXPORTS = {
     "Rig": "api.rig",
     "Routes": "peers.embedded.routes",
     "Rule": "rules.catalogue",
+    "RunPlan": "engine.server.protocol",
+    "ServerSupport": "engine.server.protocol",
     "Staging": "protocols.clients",
+    "StreamAddress": "engine.server.protocol",
     "StreamEvent": "model.scenario",
     "StreamWarning": "api.chaos",
     "StreamWriter": "protocols.clients",
@@ -47,6 +51,10 @@ if TYPE_CHECKING:
     from stream_harness.api.commands import run as run
     from stream_harness.api.outcome import Outcome as Outcome
     from stream_harness.api.rig import Rig as Rig
+    from stream_harness.engine.server.protocol import Conversation as Conversation
+    from stream_harness.engine.server.protocol import RunPlan as RunPlan
+    from stream_harness.engine.server.protocol import ServerSupport as ServerSupport
+    from stream_harness.engine.server.protocol import StreamAddress as StreamAddress
     from stream_harness.faults.base import Fault as Fault
     from stream_harness.faults.registry import register_fault as register_fault
     from stream_harness.model.errors import HarnessError as HarnessError

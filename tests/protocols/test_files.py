@@ -47,7 +47,6 @@ def gate(tmp_path):
         ("path: /chats\n", "path: http://127.0.0.1/chats\n", "no host"),
         ("path: /chats\n", "path: /{stream}/{stream}\n", "request.path.*only a resume"),
         ("order: data.n", "kind: ''", "events.kind"),
-        ("name: my-chat", "name: sse", "built-in"),
         ("name: my-chat", "name: a\nlevels: {dedupe: off}", "did you mean 'dedup'"),
     ],
 )

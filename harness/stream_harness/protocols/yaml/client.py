@@ -24,9 +24,13 @@ from stream_harness.protocols.clients import (
 from stream_harness.protocols.replays import Replay, SideReply
 from stream_harness.protocols.yaml.routes import base_path
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples, samples_of
+from stream_harness.protocols.yaml.sessions import Sessions
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.rules.client.chains import Chain
 from stream_harness.wire.sse import Block
+
+# A real client opens its own session. The reference client is handed the headers of one.
+_GIVEN_SESSION = "given-session"
 
 
 def _described(surface: Surface) -> YamlSurface:
@@ -97,7 +101,10 @@ class YamlClient(ClientSide):
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
         surface = _described(case.api_call.surface)
         if staging.job:
-            return {"input": surface.body_for(staging.job.input)}
+            prepared = {"input": surface.body_for(staging.job.input)}
+            if _GIVEN_SESSION in case.api_call.offer.abilities:
+                prepared["headers"] = await staging.target.shared(Sessions).open(surface)
+            return prepared
         playback = staging.new_playback()
         if isinstance(case.stream, str):
             sample = _sample_for(case.stream, case.faults, arguments)
@@ -121,6 +128,11 @@ class YamlClient(ClientSide):
     def describe_run(self, call: ClientCall, job: Job) -> str:
         request = _described(call.surface).opening("", job.input)
         return f"{request.method} {request.url}" + (f" with {request.body}" if request.body else "")
+
+    def reference_abilities(self, call: ClientCall) -> tuple[str, ...]:
+        abilities = super().reference_abilities(call)
+        has_sessions = _described(call.surface).description.session.setup
+        return (*abilities, _GIVEN_SESSION) if has_sessions else abilities
 
     async def open(self, call: ClientCall, arguments: Arguments, endpoint: Endpoint) -> Opening:
         return Opening(request=_described(call.surface).opening("", arguments.get("input")))
