@@ -5,7 +5,7 @@ Each becomes `hidden-N`. N counts the distinct values of a file, so equal ones s
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
@@ -44,6 +44,7 @@ _USERINFO = re.compile(r"(?<=://)[^/]*(?=@)")
 _FORM = re.compile(r"[\w.%\[\]-]+=\S*")
 # A smaller number is a setting or a count. A hidden one is this plus its serial number.
 _LARGE_NUMBER = 100_000
+_REMEMBERED = 256
 
 # Is told the dotted name and the value of all that is hidden.
 OnHidden = Callable[[str, str], object]
@@ -58,6 +59,9 @@ class Placeholders:
     def __init__(self, profiles: Profiles, on_hidden: OnHidden) -> None:
         self._profiles, self._on_hidden = profiles, on_hidden
         self._numbers: dict[int, int] = {}
+        # A client repeats its URL and headers with every request.
+        self.url = lru_cache(_REMEMBERED)(self._url)
+        self._known_header = lru_cache(_REMEMBERED)(self._header)
         # Headers that the user gave, which are secret even under a harmless name.
         self.given_headers: set[tuple[str, str]] = set()
 
@@ -67,9 +71,9 @@ class Placeholders:
         return together(surface.needs for profile in self._profiles for surface in profile.surfaces)
 
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._header(name.lower(), value) for name, value in headers.items()}
+        return {name: self._known_header(name.lower(), value) for name, value in headers.items()}
 
-    def url(self, url: str) -> str:
+    def _url(self, url: str) -> str:
         path = re.split("[?#]", url, maxsplit=1)[0]
         rest = _PAIR.sub(self._pair, url[len(path) :])
         path = _USERINFO.sub(lambda found: self._hidden("password", found[0]), path)
@@ -82,7 +86,7 @@ class Placeholders:
                 return body if hidden == value else dump(hidden)
             except (RecursionError, UnicodeError):
                 return self._hidden("", body)
-        return self.url(f"?{body}")[1:] if _FORM.fullmatch(body) else self._hidden("", body)
+        return self._url(f"?{body}")[1:] if _FORM.fullmatch(body) else self._hidden("", body)
 
     def value(self, value: Any, path: str = "") -> Any:
         """A request's JSON, or the part of it at `path`."""
@@ -101,10 +105,10 @@ class Placeholders:
 
     def _header(self, name: str, value: str) -> str:
         if (name, value) not in self.given_headers:
-            if name in _URL_HEADERS or (name in self.needs.headers and "?" in value):
-                return self.url(value)
-            if name in _HARMLESS_HEADERS or name in self.needs.headers:
+            if name in _HARMLESS_HEADERS:
                 return value
+            if name in _URL_HEADERS or name in self.needs.headers:
+                return self.url(value) if name in _URL_HEADERS or "?" in value else value
         if name == "cookie":
             # The rules tell a session's cookie from a load balancer's by its name.
             return "; ".join(self._cookie(pair.strip()) for pair in value.split(";"))
