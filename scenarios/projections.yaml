@@ -24,6 +24,13 @@ faults: ["cut:event=1,how={how}"]
 vary:
   how: [fin, rst, eof]
 ---
+name: outcome-refused
+about: The reconnect is refused for good, so the run's final state cannot be known.
+needs: [reconnect]
+calls: [threads.stream.output, threads.stream.values]
+arguments: {pace: 0.02}
+faults: ["cut:event=1", "status:code=401,reconnect=true,times=forever"]
+---
 name: message-kinds
 about: Reasoning, tool calls and usage in messages, across a cut.
 calls: [threads.stream.messages*]

@@ -18,7 +18,7 @@ from rules.client_kit import (
     run_stream,
     thread,
 )
-from stream_harness.model.trace import Call, Header, Message, Paused, Response
+from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response
 
 TWINS = []
 WHOLE = events(1, 2, 3)
@@ -80,6 +80,13 @@ def awkward_text(flawed, text):
 def hole_before_a_drop(flawed):
     trace = event_source(reconnects=False).opens(WHOLE).cut()
     return trace.shows(*((1, 3) if flawed else (1, 2))).raises()
+
+
+@twin("delivery/misread")
+def hole_before_a_reconnect_with_no_cursor(flawed):
+    without_ids = "".join(f"event: token\ndata: word {number}\n\n" for number in (1, 2, 3))
+    trace = event_source().opens(without_ids).cut().shows(*((2,) if flawed else (1, 2))).logs()
+    return trace.opens(event(4)).ends().shows(4).finishes()
 
 
 @twin("delivery/invalid-json-accepted")
@@ -326,6 +333,14 @@ def error_hook(flawed, view, shown):
     return trace.items(shown, view=view).finishes(THREAD) if flawed else trace.raises()
 
 
+@twin("no-silent-end/failure-swallowed")
+def failure_in_the_stream(flawed):
+    trace = chat("text").opens(as_stream(CHUNKS[0], {"error": {"message": "overloaded"}}))
+    trace.add(Fired(1, trace.now, 0, {"fault": "error-event"}, effects=("breaking", "fails-run")))
+    trace.ends("proxy")
+    return trace.items("a", view="text").finishes(ANSWER) if flawed else trace.raises()
+
+
 @twin("no-silent-end/hang")
 def hanging(flawed):
     trace = event_source().opens(WHOLE).ends().shows(1, 2, 3)
@@ -343,6 +358,12 @@ def hanging_after_a_break(flawed, refusals):
 def hanging_at_a_stall(flawed):
     trace = event_source(False, timeout=1).opens(event(1)).shows(1).fault("stall")
     return trace.hangs() if flawed else trace.wait(1).ends("client", "fin").raises()
+
+
+@twin("no-silent-end/connection-left-open?")
+def leaving_a_connection(flawed):
+    trace = event_source().opens(WHOLE).shows(1, 2, 3).finishes().wait(2)
+    return trace.ends("proxy", "open") if flawed else trace.ends("client", "fin")
 
 
 @twin("backoff/absent-when-refused", wait=0, headers={})

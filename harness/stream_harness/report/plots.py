@@ -11,6 +11,7 @@ from stream_harness.report.scene import Scene
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.client.retries import streaks
 from stream_harness.rules.client.waits import lengths_of, reports_waits, speed_of
+from stream_harness.wire.retry_after import retry_after
 
 _BARS = 16
 _HEIGHT = 90
@@ -49,9 +50,8 @@ def waits_of(scene: Scene) -> Waits | None:
     lengths, _ = lengths_of(evidence, [wait for _, wait in longest])
     bars = []
     for (stream, _), seconds in zip(longest[:_BARS], lengths, strict=False):
-        asked = stream.response.headers.get("retry-after", "") if stream.response else ""
-        delay = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
-        bars.append(RetryWait(seconds, ending_of(stream), delay))
+        asked = retry_after(stream.response.headers) if stream.response else None
+        bars.append(RetryWait(seconds, ending_of(stream), round(asked or 0)))
     if not evidence.header.timed or (len(bars) < 2 and not any(bar.asked for bar in bars)):
         return None
     return Waits(bars, len(longest), 1 if reports_waits(evidence) else speed_of(evidence))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from time import time
 from typing import Any
 
 from stream_harness.engine.client.allowance import RunAllowance
@@ -9,19 +10,20 @@ from stream_harness.engine.client.calling import Caller
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.client_clock import ClientClock
 from stream_harness.engine.client.processes import processes_for
-from stream_harness.engine.client.watchdog import Watchdog, has_ended
+from stream_harness.engine.client.watchdog import SLOW_DEADLINE, Watchdog, has_ended
 from stream_harness.engine.client.witness import Witness
 from stream_harness.engine.target import Target
 from stream_harness.faults.schedule import build_fault, format_fault
 from stream_harness.model.errors import TargetError
 from stream_harness.model.scenario import Job
-from stream_harness.model.trace import Record, Response, Seen
+from stream_harness.model.trace import FaultSpec, Record, Response, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.protocols.clients import Staging
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Trial
 from stream_harness.rules.judge import Judge, Judgement
+from stream_harness.wire.retry_after import retry_after
 
 NEVER_FIRED = "never fired"
 # A real server may be silent for this share of --run-timeout.
@@ -106,7 +108,7 @@ class Runner:
         return self._judged(case, watchdog, [], server=False)
 
     def _longest_silence(self, case: Case) -> float:
-        asked = sum(fault.get("seconds") or fault.get("retry_after") or 0 for fault in case.faults)
+        asked = sum(fault.get("seconds") or _asked_wait(fault) for fault in case.faults)
         of_target = self.target.settings.run_timeout * _SILENT_SHARE_OF_A_RUN if self.job else 0
         return float(asked + of_target + (case.arguments.get("pace") or 0))
 
@@ -178,3 +180,9 @@ class Runner:
             size=size,
             unfired=bool(unfired and judgement.unsure),
         )
+
+
+def _asked_wait(fault: FaultSpec) -> float:
+    """A client that is told to stay away for longer than a case can last is not waited for."""
+    asked = retry_after({"retry-after": str(fault.get("retry_after"))}, time())
+    return min(asked or 0, SLOW_DEADLINE)

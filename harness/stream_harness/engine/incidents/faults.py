@@ -1,6 +1,7 @@
 """Reads an incident as a scenario: the stream that it carried, and the faults that it met."""
 
 from collections.abc import Iterator
+from math import ceil
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.scenario import StreamEvent
@@ -8,6 +9,7 @@ from stream_harness.model.trace import FaultSpec
 from stream_harness.protocols.replays import Replay
 from stream_harness.rules.client.chains import Chain, ending
 from stream_harness.rules.exchange import Exchange
+from stream_harness.wire.retry_after import retry_after
 
 _MOST_FAULTS = 40
 
@@ -45,9 +47,9 @@ def _oddities(stream: Exchange) -> Iterator[FaultSpec]:
 def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
     response, reading, how = stream.response, stream.delivered, ending(stream)
     if response and response.status >= 400:
-        wait = response.headers.get("retry-after", "")
+        wait = retry_after(response.headers)
         yield {"fault": "status", "code": response.status} | (
-            {"retry_after": int(wait)} if wait.isdecimal() else {}
+            {} if wait is None else {"retry_after": ceil(wait)}
         )
         return
     if is_last and how not in ("drop", "clean-end-mid-event"):

@@ -48,7 +48,7 @@ CLIENTS = {
         "OpenAI's Python SDK: Responses and Chat Completions", "python", "openai", "openai_py"
     ),
     "anthropic": Client("Anthropic's Python SDK: Messages", "python", "anthropic", "anthropic_py"),
-    "mcp": Client("MCP's Python SDK from 2.0, in both revisions", "python", "mcp", "mcp_py"),
+    "mcp": Client("MCP's Python SDK from 1.26, in its revisions", "python", "mcp", "mcp_py"),
     "browser": Client("EventSource in the Chromium or Chrome on PATH", "browser", "", "browser"),
 }
 

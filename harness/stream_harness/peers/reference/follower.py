@@ -3,10 +3,10 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
-from time import monotonic
+from time import monotonic, time
 from typing import Any
 
 import aiohttp
@@ -16,6 +16,7 @@ from yarl import URL
 from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Subscription, Surface, View
 from stream_harness.wire.formats import EventParser, format_of
+from stream_harness.wire.retry_after import retry_after
 from stream_harness.wire.sse import Block
 
 _LONGEST_RETRY_AFTER = 60
@@ -204,9 +205,9 @@ class Follower:
             return self._messages(request, self.surface.command(subscription))
         return self._body(request)
 
-    def _check(self, status: int, retry_after: str) -> None:
+    def _check(self, status: int, headers: Mapping[str, str]) -> None:
         if status in self.surface.retried_statuses:
-            wait = int(retry_after) if retry_after.isdecimal() else 0
+            wait = retry_after(headers, time()) or 0
             raise Dropped(f"HTTP {status}", min(wait, _LONGEST_RETRY_AFTER), status == 429)
         if status >= 300:
             raise StreamError(f"HTTP {status}")
@@ -220,7 +221,7 @@ class Follower:
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(sock_read=self.read_timeout),
         ) as response:
-            self._check(response.status, response.headers.get("Retry-After", ""))
+            self._check(response.status, response.headers)
             self._answered += 1
             if response.status == 204:
                 self._told_to_stop = not self.surface.always_terminal
@@ -260,7 +261,7 @@ class Follower:
                 timeout=aiohttp.ClientWSTimeout(ws_receive=self.read_timeout, ws_close=0.2),
             )
         except aiohttp.WSServerHandshakeError as error:
-            self._check(error.status, error.headers.get("Retry-After", "") if error.headers else "")
+            self._check(error.status, error.headers or {})
             raise StreamError("the server did not accept a WebSocket") from None
         async with socket:
             await socket.send_str(command)

@@ -11,7 +11,12 @@ from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
 from stream_harness.rules.client.conduct import check_connections_closed, check_log
 from stream_harness.rules.client.crash import crash_in
 from stream_harness.rules.client.cursors import Harm, check_cursors
-from stream_harness.rules.client.fidelity import check_items, check_projection, check_restart
+from stream_harness.rules.client.fidelity import (
+    check_damaged_projection,
+    check_items,
+    check_projection,
+    check_restart,
+)
 from stream_harness.rules.client.hangs import check_timeout
 from stream_harness.rules.client.outcome import (
     check_error,
@@ -136,7 +141,9 @@ def _check_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observation]:
         yield Held("no-silent-end", story.surface.profile)
     if lacking:
         yield from check_partial_end(story, lacking)
-    elif story.view.project and not story.lossy:
+    if story.view.project and story.lossy:
+        yield from check_damaged_projection(story)
+    elif story.view.project and not lacking:
         yield from check_projection(story)
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from stream_harness.model.trace import Seen
-from stream_harness.model.verdict import Held, Observation
+from stream_harness.model.verdict import Observation
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import ending
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.wording import accuse, shorten
 
 # A connection that is open so long after its call has ended has been left behind.
-LINGER_SECONDS = 1.5
+_LINGER_SECONDS = 1.5
 
 
 def check_log(story: ViewStory) -> Iterator[Observation]:
@@ -44,13 +43,15 @@ def check_connections_closed(story: ViewStory, last_word: Seen) -> Iterator[Obse
     """For a call that has ended or raised."""
     for stream in (stream for chain in story.all_chains for stream in chain.streams):
         end = stream.end
-        if end is None or not stream.accepted:
+        if end is None or end.how != "open" or not stream.accepted:
             continue
-        if end.by == "client":
-            yield Held("no-leak", story.surface.profile)
-        elif not ending(stream):
-            open_for = story.evidence.running_time(last_word.t, end.t)
-            if open_for >= LINGER_SECONDS:
-                message = "The call is over, but the client keeps its connection open."
-                seen = f"still open {open_for:.0f} s later"
-                yield accuse(stream, "no-leak", "left-open", message, "client", seen=seen)
+        if (open_for := story.evidence.running_time(last_word.t, end.t)) >= _LINGER_SECONDS:
+            yield accuse(
+                stream,
+                "no-silent-end",
+                "connection-left-open",
+                "The call is over, but the client keeps its connection open.",
+                "client",
+                level="warning",
+                seen=f"still open {open_for:.0f} s later",
+            )

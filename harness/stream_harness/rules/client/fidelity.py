@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from stream_harness.model.verdict import Held, Observation, Violation
+from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.labels import check_labels
@@ -99,15 +99,28 @@ def _due(story: ViewStory, finished: bool) -> Iterator[Hashable]:
     spanned = _deliveries_spanned(story) or 0
     # A client that went on to another connection was done with what the earlier ones brought.
     moved_on = story.streams[-1].request.t if story.timed_out else -1
-    # The cursor of a next connection is not the only proof of how far the client read.
-    is_alone = len(story.streams) == 1
+    shown_later = _followed_by_a_shown_event(story)
     for index, (event, surely_read, identity) in enumerate(story.deliveries):
-        if index < spanned:
-            if surely_read or is_alone:
-                yield identity
         # A client that raises may drop what it had not yet passed on.
-        elif surely_read and (finished or event.t < moved_on):
+        had_time = finished or index < spanned or event.t < moved_on
+        if (surely_read and had_time) or (event.t, story.sign(event)) in shown_later:
             yield identity
+
+
+def _followed_by_a_shown_event(story: ViewStory) -> set[tuple[float, bytes]]:
+    """By time and signature. To show an event, a client reads all before it on its connection."""
+    times_delivered, shown = Counter(_delivered(story)), set(story.shown)
+    followed: set[tuple[float, bytes]] = set()
+    for stream in story.streams:
+        waiting: list[tuple[float, bytes]] = []
+        for event in stream.delivered.events:
+            signature = story.sign(event)
+            # One that came twice may have been shown from another connection.
+            if signature in shown and times_delivered[signature] == 1:
+                followed.update(waiting)
+                waiting = []
+            waiting.append((event.t, signature))
+    return followed
 
 
 def _is_garbled(story: ViewStory, event: Event) -> bool:
@@ -182,6 +195,15 @@ def _check_held_back(story: ViewStory) -> Iterator[Violation]:
             symptom, held = with_conditions(story, "held-back"), describe([events[index]])
             yield story.accuse("delivery", symptom, message, level="warning", events=held)
             return
+
+
+def check_damaged_projection(story: ViewStory) -> Iterator[Observation]:
+    """After a fault that no client could notice, clients differ on what the events add up to."""
+    for events in (story.truth or [], story.owed, story.delivered):
+        right, shown = story.projection(events)
+        if right == shown:
+            return
+    yield Unsure("a fault changed the events, so what they add up to is not known", "delivery")
 
 
 def check_projection(story: ViewStory) -> Iterator[Observation]:

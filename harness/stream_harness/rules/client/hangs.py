@@ -6,9 +6,10 @@ from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending, is_stalled
+from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, chains_in, ending, is_stalled
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.outcome import phrase
+from stream_harness.rules.client.waits import reports_waits, speed_of, wait_between, waits_unseen
 from stream_harness.rules.wording import accuse, plural
 from stream_harness.wire.retry_after import retry_after
 
@@ -41,7 +42,7 @@ def _hang(story: ViewStory, chain: Chain, symptom: str, cause: str, idle: float)
 
 
 def _still_at_work(story: ViewStory) -> Observation:
-    if any(chain.fruitless >= FAIR_RETRIES for chain in story.all_chains):
+    if any(chain.fruitless >= FAIR_RETRIES for chain in chains_in(story.evidence)):
         # It was retrying to the last, which is no hang. Whether it ever stops is `retry-limit`.
         return Held("reconnect", story.surface.profile)
     return Unsure("the client was still making progress at the deadline")
@@ -63,20 +64,22 @@ def _after_a_break(story: ViewStory, chain: Chain, idle: float) -> Observation:
 
 def _longest_next_wait(story: ViewStory, chain: Chain) -> float:
     """By how the client's waits have grown so far, and by what the server asked for."""
-    waits = [
-        story.evidence.running_time(lost.end.t, again.request.t)
+    evidence = story.evidence
+    gaps = [
+        wait_between(evidence, lost, lost.end.t, again)
         for lost, again in chain.reconnects
         if lost.end
     ]
+    # A sleep that the driver reports has been waited out already.
+    if reports_waits(evidence) and not waits_unseen(gaps):
+        return 0
+    waits = [gap.running for gap in gaps]
     growth = waits[-1] / max(waits[-2], _SHORT_WAIT) if len(waits) > 1 else 0
     own = max(waits, default=0) * max(growth, _USUAL_GROWTH)
-    # A sleep that the driver reports has been waited out already.
-    if "waits" in story.call.abilities:
-        return own
     response = chain.streams[-1].response
     asked = retry_after(response.headers) if response else None
     told = max(stream.delivered.retry or 0 for stream in chain.streams) / 1000
-    return max(own, max(asked or 0, told) / float(story.call.arguments.get("speed", 1)))
+    return max(own, max(asked or 0, told) / speed_of(evidence))
 
 
 def _with_nothing_broken(story: ViewStory, idle: float) -> Observation:

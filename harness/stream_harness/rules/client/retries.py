@@ -146,7 +146,8 @@ def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
     attempts, last, outcome = chain.fruitless, chain.streams[-1], last_word(evidence)
     # A side stream is retried until its call ends, whatever the client's budget.
     was_cut_short = outcome is not None and (outcome.what == "timeout" or chain.only_listens)
-    if attempts > FLOOD_ATTEMPTS:
+    # How many attempts fit into a call depends on the machine, so a side stream is never a flood.
+    if attempts > FLOOD_ATTEMPTS and not (evidence.call and chain.only_listens):
         yield _endless(chain, "never gives up", None)
     elif was_cut_short and attempts >= ENDLESS_ATTEMPTS:
         # Short of a flood, it may only have a larger budget than we had time for.

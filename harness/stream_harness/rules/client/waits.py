@@ -44,11 +44,15 @@ def wait_between(evidence: Evidence, lost: Exchange, lost_at: float, again: Exch
     return Wait(asked, rest, max(0.0, rest - evidence.paused_between(lost_at, retried_at)))
 
 
+def waits_unseen(waits: list[Wait]) -> bool:
+    """Whether the client also waits in some way that its driver does not see."""
+    later = [wait.running for wait in waits[len(waits) // 2 :]]
+    return min(later, default=0) >= _LONGEST_OVERHEAD
+
+
 def lengths_of(evidence: Evidence, waits: list[Wait]) -> tuple[list[float], list[float]]:
     """The seconds of each wait: with any pauses, and without them."""
-    later = [wait.running for wait in waits[len(waits) // 2 :]]
-    if reports_waits(evidence) and min(later, default=0) < _LONGEST_OVERHEAD:
+    if reports_waits(evidence) and not waits_unseen(waits):
         asked = [wait.asked for wait in waits]
         return asked, asked
-    # The client also waits in some way that its driver does not see.
     return [wait.asked + wait.rest for wait in waits], [wait.asked + wait.running for wait in waits]

@@ -24,7 +24,7 @@ export class ThreadApplication {
   #running;
   #thread;
   #subscription;
-  #gaveUp;
+  #gaveUp = false;
 
   constructor(running, thread) {
     this.#running = running;
@@ -33,7 +33,10 @@ export class ThreadApplication {
     // The views just end when the SDK gives up. This listener is where it says why.
     thread.onError?.((error) => {
       if (error.name === "ProtocolError") running.warn(describe(error));
-      else this.#gaveUp ??= error;
+      else {
+        this.#gaveUp = true;
+        running.hook(describe(error));
+      }
     });
   }
 
@@ -50,16 +53,15 @@ export class ThreadApplication {
       await this.#readAll(first);
     }
     if (respond === undefined) return;
-    const [{ interruptId, namespace }] = await this.#pendingInterrupts();
+    const [interrupt] = await this.#pendingInterrupts();
+    if (!interrupt) return;
+    const { interruptId, namespace } = interrupt;
     await this.#thread.input.respond({ interrupt_id: interruptId, namespace, response: respond });
     await this.#readAll(views.filter((view) => view !== "interrupts"));
   }
 
   async #readAll(views) {
-    await together(views.map((view) => this.#read(view))).catch((error) => {
-      throw this.#gaveUp ?? error;
-    });
-    if (this.#gaveUp) throw this.#gaveUp;
+    await together(views.map((view) => this.#read(view)));
   }
 
   async #read(view) {
@@ -115,8 +117,7 @@ export class ThreadApplication {
 
   /** A request for input can follow the end of its run, and the SDK has no way to wait for it. */
   async #pendingInterrupts() {
-    while (this.#thread.interrupts.length === 0) {
-      if (this.#gaveUp) throw this.#gaveUp;
+    while (this.#thread.interrupts.length === 0 && !this.#gaveUp) {
       await this.#running.sleep(0.05);
     }
     return [...this.#thread.interrupts];
