@@ -2,11 +2,14 @@
 
 import pytest
 
-from flawed.clients import CLIENTS
+from flawed.clients import CLIENTS, NeverWaits, WaitsForTheNextEvent, WaitsTheSame
 from flawed.servers import SERVERS, AttachesLate
 from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.rules.catalogue import RULES
+
+# Their flaw is in their timing, and they run on the loop that all the other gates keep busy.
+TIMED_CLIENTS = [NeverWaits, WaitsTheSame, WaitsForTheNextEvent]
 
 
 @pytest.fixture(scope="module")
@@ -17,13 +20,8 @@ def results():
         "server": gate(" or ".join(f"({kind.cases})" for kind in SERVERS)),
         "client": gate(" or ".join(kind.cases for kind in CLIENTS), follower=Follower),
     }
-    results = together(servers | clients | sound)
-    # A busy machine can hide a defect, though never fake one, so a miss gets more tries.
-    for peer in (SERVERS + CLIENTS) * 3:
-        if not any(id.startswith(peer.finding) for id in ids(results[peer])):
-            stand_in = {"service": peer()} if peer in SERVERS else {"follower": peer}
-            results |= together({peer: gate(peer.cases, **stand_in)})
-    return results
+    timed = {kind: clients.pop(kind) for kind in TIMED_CLIENTS}
+    return together(servers | clients | sound) | together(timed)
 
 
 @pytest.mark.parametrize("peer", SERVERS + CLIENTS, ids=lambda kind: kind.__name__)
