@@ -18,10 +18,12 @@ from stream_harness.engine.scenarios import name_after, scenario_text, variation
 from stream_harness.engine.search.server import server_gate
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
 from stream_harness.engine.selection import everything
+from stream_harness.engine.server.gate import ServerGate
 from stream_harness.model.errors import UsageError
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.settings import Settings
 from stream_harness.model.writing import write_whole
+from stream_harness.protocols.base import Surface
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.relevance import Selection
@@ -66,8 +68,17 @@ async def _on_a_server(context: RunContext, recording: Recording, tally: Tally) 
         return scenario
     gate = server_gate(context, variations)
     gate.saves_scenarios = True
-    await gate.run(lambda name: "/subgraphs/" not in name, tally)
+    await gate.run(_plainest_cases(gate).__contains__, tally)
     return scenario
+
+
+def _plainest_cases(gate: ServerGate) -> set[str]:
+    """A protocol may run a job in several ways. The first on each kind of stream is enough."""
+    firsts: dict[tuple[str, Surface], list[str]] = {}
+    for run in gate.runs:
+        if run.plan.job and (names := [case.name for case in run.cases]):
+            firsts.setdefault((run.plan.job.name, run.plan.surfaces[0]), names)
+    return {name for names in firsts.values() for name in names}
 
 
 async def _to_a_client(
