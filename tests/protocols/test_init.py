@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from protocols.describing import connection, findings
 from stream_harness.cli.init import command
@@ -100,6 +101,14 @@ def test_a_draft_knows_the_resume_and_the_text_of_its_capture(tmp_path, style):
         events = [surface.decode(block) for block in blocks if block.data]
         assert surface.grammar.answer(events) == ["".join(WORDS)]
         assert [surface.is_terminal(event) for event in events].index(True) == len(events) - 1
+
+
+def test_a_body_that_the_capture_lacks_is_taken_to_name_the_stream():
+    request, *rest = CAPTURES["from-the-start"][0]
+    draft = draft_profile([replace(request, body=None), *rest], "mine", Redactor())
+    assert draft.value_of("resume.path") == "/api/talk/{stream}/stream"
+    assert draft.value_of("request.body") == {"id": "{unique}"}
+    assert any(line.startswith("request.body") for line in draft.unknown)
 
 
 @pytest.mark.parametrize("events", [NAMED, TYPED, WITH_IDS, LINES])

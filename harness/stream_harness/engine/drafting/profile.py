@@ -71,7 +71,7 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
 
 
 def _main_stream(streams: list[SeenExchange]) -> tuple[SeenExchange, list[SeenResume]]:
-    """The first stream that was resumed, with its resumes, or else the longest."""
+    """The first stream that was resumed, with its resumes, or else the longest, a POST if any."""
     for at, opening in enumerate(streams):
         later = streams[at + 1 : at + 1 + _NEARBY_STREAMS]
         if not (resume := find_resume(opening, later)):
@@ -85,7 +85,9 @@ def _main_stream(streams: list[SeenExchange]) -> tuple[SeenExchange, list[SeenRe
             if same_path and not previous.ended_cleanly:
                 resumes.append(SeenResume(other, resume.name, resume.carrier, resume.cursor))
         return opening, resumes
-    return max(streams, key=lambda stream: len(stream.blocks)), []
+    return max(
+        streams, key=lambda stream: (stream.request.method == "POST", len(stream.blocks))
+    ), []
 
 
 def _joined(opening: SeenExchange, resumes: list[SeenResume]) -> list[Block]:

@@ -71,6 +71,10 @@ def draft_request(draft: Draft, request: Request, own_id: str, other_bodies: byt
         draft.unknown.append(f"left out, as they may be secret: {names}. Give them with --header")
     if request.method == "GET":
         return
+    if request.body is None:
+        body = {"id": UNIQUE} if own_id else {}
+        draft.assume("request.body", body, "the capture lacks it: give it here or with --input")
+        return
     if request.body and not parse_object(request.body):
         draft.assume("request.body", {}, "the body was no JSON object, which a profile needs")
         return

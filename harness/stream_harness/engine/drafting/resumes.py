@@ -105,7 +105,12 @@ def _name_of(opening: SeenExchange, later: SeenExchange, carrier: str) -> Stream
     # A segment that both paths share may name only the user or the chat that holds the run.
     own = [name for name in names if name.value not in path_segments(opening.request)]
     found = (name for name in (*own, *names) if name.value in in_url | in_body)
-    return next(found, None)
+    name = next(found, None)
+    if name is None and opening.request.body is None and later.request.method == "GET":
+        # The capture lacks the body, which is then the only place left for the name.
+        segments = filter(looks_like_id, reversed(path_segments(later.request)))
+        return next((StreamName("body.id", segment) for segment in segments), None)
+    return name
 
 
 def find_resume(opening: SeenExchange, later_ones: list[SeenExchange]) -> SeenResume | None:
