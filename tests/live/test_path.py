@@ -1,6 +1,7 @@
 """`path`, with our own proxy as the intermediary. tests/peers has it with nginx."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -60,15 +61,14 @@ async def test_it_names_what_the_path_does_and_what_was_not_tried(origin):
         (lambda: probe(origin, listen=("127.0.0.1", free_port())), [], []),
     ]
 
-    async def settle(run, *expected):
-        # If this machine pauses, the streams really do fall silent or bunch up.
-        for _ in range(6):
-            if (found := await run()) == expected:
-                break
-        return found
-
-    found = await asyncio.gather(*(settle(*case) for case in cases))
+    found = await asyncio.gather(*(run() for run, *_ in cases))
     assert found == [(symptoms, untried) for _, symptoms, untried in cases]
+
+
+async def test_a_pause_of_ours_is_not_taken_for_buffering(origin):
+    asyncio.get_running_loop().call_later(0.4, time.sleep, 1.5)
+    symptoms, untried = await probe(origin + "/slow")
+    assert (symptoms, len(untried)) == ([], 2)
 
 
 async def test_a_side_that_gives_no_stream_is_no_finding(origin):

@@ -17,7 +17,7 @@ from stream_harness.model.trace import Paused, Recorder
 TICK = 0.02
 # Timers are this late even on an idle machine.
 _USUAL_LATENESS = 0.005
-_SHORTEST_RECORDED_PAUSE = 0.05
+_SHORTEST_RECORDED_PAUSE = 0.02
 _PAUSES_KEPT = 10_000
 
 

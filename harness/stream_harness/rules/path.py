@@ -20,8 +20,9 @@ PLAIN, GZIP, IDLE, CUT = "plain", "gzip", "idle", "cut"
 
 # Events that come this close together came at once.
 _BURST = 0.05
-# The shortest hold, and the shortest silence, that is more than a busy machine's doing.
+# The shortest hold, and the shortest silence, that is held against a path.
 _NOTICEABLE = 0.5
+_HARMFUL_PAUSE = 0.3
 _OVERDUE = 1.5
 # How many separate moments it takes for a stream to have a rhythm.
 _RHYTHM = 10
@@ -69,8 +70,16 @@ def is_path_trace(evidence: Evidence) -> bool:
     return any(one.reader == f"{PUBLIC}/{PLAIN}" for one in evidence.exchanges)
 
 
+def was_paused(evidence: Evidence) -> bool:
+    """A pause of ours makes events bunch up and streams fall silent, just as a path can."""
+    return any(pause.seconds >= _HARMFUL_PAUSE for pause in evidence.pauses)
+
+
 def check_path(evidence: Evidence) -> Iterator[Observation]:
     """Each `Unsure` names something that this trace did not exercise."""
+    if was_paused(evidence):
+        yield Unsure("The harness was paused, so the path's timing is not known.", fatal=True)
+        return
     first = {one.reader: one for one in reversed(evidence.exchanges)}
     pairs = {}
     for probe in (PLAIN, GZIP, IDLE, CUT):

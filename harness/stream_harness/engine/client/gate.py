@@ -5,12 +5,7 @@ from collections.abc import Sequence
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.scheduler import (
-    RETRY_RULES,
-    SHORT_CASE_SECONDS,
-    Scheduler,
-    lasted,
-)
+from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler, lasted
 from stream_harness.engine.client.watchdog import timed_out
 from stream_harness.engine.reproduce import command_for
 from stream_harness.results.compare import WIDESPREAD
@@ -19,6 +14,7 @@ from stream_harness.results.tally import Cause, Tally, Trial
 # How often a finding's smallest case is repeated, to learn whether it always shows the finding.
 _REPEATS = 2
 _REPEATS_OF_A_RARE_FINDING = 6
+_QUICK_TO_REPEAT_SECONDS = 5
 _RUNS_KEPT_FOR_THE_SERVER = 2
 
 
@@ -79,8 +75,11 @@ class ScriptedRun:
 
     async def _mark_race(self, cause: Cause, case: Case) -> None:
         violation, hurried = cause.violation, self.scheduler.can_hurry(case)
-        slow = timed_out(cause.trial.records) or lasted(cause.trial) >= SHORT_CASE_SECONDS
-        if violation.race or violation.rule in RETRY_RULES or (slow and not hurried):
+        slow = lasted(cause.trial) >= _QUICK_TO_REPEAT_SECONDS
+        if hurried and timed_out(cause.trial.records):
+            # The trial may be the one in real time.
+            slow = False
+        if violation.race or violation.rule in RETRY_RULES or slow:
             return
         if violation.symptom == "crash":
             # It has shown three times already, and would take other cases down with it.

@@ -27,7 +27,7 @@ from stream_harness.rules.judge import Judgement
 SPEED = 200
 # These are judged by the waits that a client asks for, and would take minutes in real time.
 RETRY_RULES = ("backoff", "retry-after", "retry-limit")
-SHORT_CASE_SECONDS = 8
+_SHORT_CASE_SECONDS = 8
 _TRIES = 3
 _TRIES_WHEN_DISTURBED = 6
 # A client's own timeouts are seconds long, unless the case sets one.
@@ -93,7 +93,7 @@ class Scheduler:
         """For a client whose waits have to be measured."""
         abilities = case.api_call.offer.abilities
         backed_off = any(held.rule == "backoff" for held in trial.judgement.held)
-        quick = lasted(trial) < SHORT_CASE_SECONDS
+        quick = lasted(trial) < _SHORT_CASE_SECONDS
         if backed_off and quick and "waits" not in abilities and self._may_repeat(case):
             return await self.launch(case, ALONE)
         if _outlasted_us(trial) and "speed" in abilities and self._may_repeat(case):
@@ -126,7 +126,7 @@ class Scheduler:
             trial = again
             for violation in trial.judgement.violations:
                 violation.race |= tries > 1
-            if claims <= claims_in(trial) or lasted(trial) >= SHORT_CASE_SECONDS:
+            if claims <= claims_in(trial) or lasted(trial) >= _SHORT_CASE_SECONDS:
                 break
         return trial
 

@@ -11,6 +11,7 @@ import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
+from stream_harness.engine import clock
 from stream_harness.engine.configuration import headers_of, judge_for
 from stream_harness.engine.privacy import add_input
 from stream_harness.model.errors import TargetError, UsageError
@@ -24,7 +25,7 @@ from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
-from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC
+from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, was_paused
 from stream_harness.wire.formats import SSE_FORMAT
 
 _MARK = "x-stream-harness-probe"
@@ -35,6 +36,7 @@ _FAULTS: dict[str, list[FaultSpec]] = {
 _TICKS, _TICK_SECONDS = 10, 0.2
 # How long the origin's reader goes on after the others, to show that the origin did not end too.
 _OUTLAST_SECONDS = 1.5
+_TRIES = 5
 _BYTES_A_READER = 16 << 20
 
 
@@ -56,14 +58,18 @@ async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
         tally.redactor.add_url(url)
     add_input(tally.redactor, parse(route.body))
     tally.subject = {"server": route.public}
-    probing = _Probing(route, settings)
-    await probing.run()
-    for record in probing.records:
-        tally.redactor.learn(record)
-    evidence = judge.read(probing.records)
+    # A POST may start work that costs money, so it is not repeated.
+    for _ in range(_TRIES if route.body is None else 1):
+        probing = _Probing(route, settings)
+        await probing.run()
+        for record in probing.records:
+            tally.redactor.learn(record)
+        evidence = judge.read(probing.records)
+        if not was_paused(evidence):
+            break
     _require_streams(evidence, route)
     judgement = judge.judge(evidence)
-    tally.not_covered += [one.reason for one in judgement.unsure]
+    tally.not_covered += [one.reason for one in judgement.unsure if not one.fatal]
     tally.add(Trial("path", judgement, probing.records))
 
 
@@ -107,6 +113,9 @@ class _Probing:
             if self._inside:
                 await self._stand_at_the_origin(exits)
             session = await exits.enter_async_context(new_session())
+            began = self._recorder.now() - clock.TICK
+            # The first reading starts the clock.
+            clock.now()
             readers = [
                 await exits.enter_async_context(
                     self._reader(session, self._public, f"{PUBLIC}/{probe}", mark)
@@ -128,6 +137,7 @@ class _Probing:
             for task in waits:
                 exits.callback(task.cancel)
             await asyncio.wait(waits, timeout=self._route.seconds, return_when="FIRST_COMPLETED")
+            self.records += (pause for pause in clock.pauses(self._recorder) if pause.t > began)
 
     async def _stand_at_the_origin(self, exits: AsyncExitStack) -> None:
         parts = urlsplit(self._route.origin)
