@@ -111,6 +111,13 @@ def test_a_body_that_the_capture_lacks_is_taken_to_name_the_stream():
     assert any(line.startswith("request.body") for line in draft.unknown)
 
 
+def test_a_resume_that_got_204_shows_that_only_live_runs_resume(tmp_path):
+    records = CAPTURES["from-the-start"][0]
+    assert drafted(tmp_path, records).surfaces[0].resumes_after_end
+    late = connection(3, "GET", "/api/talk/k9/stream", None, status=204)
+    assert not drafted(tmp_path, records + late).surfaces[0].resumes_after_end
+
+
 @pytest.mark.parametrize("events", [NAMED, TYPED, WITH_IDS, LINES])
 def test_a_draft_passes_its_capture_and_fails_half_of_it(tmp_path, events):
     def capture(count):

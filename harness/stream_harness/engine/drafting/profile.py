@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 from stream_harness.engine.drafting.draft import Draft
 from stream_harness.engine.drafting.events import guess_events, guess_text, is_ping
-from stream_harness.engine.drafting.requests import draft_request, draft_resume, draft_unseen_resume
+from stream_harness.engine.drafting.requests import (
+    draft_only_live,
+    draft_request,
+    draft_resume,
+    draft_unseen_resume,
+)
 from stream_harness.engine.drafting.resumes import SeenResume, find_resume
 from stream_harness.engine.drafting.seen import SeenExchange, exchanges_in, fields_of
 from stream_harness.model.errors import UsageError
@@ -46,6 +51,7 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
     draft_request(draft, opening.request, own_id, issued)
     if resume:
         draft_resume(draft, opening, resume)
+        draft_only_live(draft, resume, exchanges)
     else:
         draft_unseen_resume(draft, opening)
 

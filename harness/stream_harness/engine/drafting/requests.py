@@ -120,6 +120,15 @@ def draft_resume(draft: Draft, opening: SeenExchange, resume: SeenResume) -> Non
         draft.guess("resume.snapshot", kind, "the resume had no cursor, and opened with this")
 
 
+def draft_only_live(draft: Draft, resume: SeenResume, exchanges: list[SeenExchange]) -> None:
+    url = resume.exchange.request.url
+    answers = (exchange.response for exchange in exchanges if exchange.request.url == url)
+    if any(answer and answer.status == 204 for answer in answers):
+        draft.guess("resume.only_live", True, "a resume got 204, as if no run was under way")
+    elif not resume.carrier:
+        draft.suggest("resume.only_live", True, "turn this on if a run that has ended is gone")
+
+
 def draft_unseen_resume(draft: Draft, opening: SeenExchange) -> None:
     has_ids = sum("id" in event for event in opening.events) * 2 > len(opening.events)
     headers = opening.response.headers if opening.response else {}

@@ -87,6 +87,7 @@ class Follower:
         # How often each event with no key has come: on the best connection, and on this one.
         self._most_copies: Counter[bytes] = Counter()
         self._copies: Counter[bytes] = Counter()
+        self._snapshot = b""
         self._answered = 0
         self._told_to_stop = False
         self.last_byte = 0.0
@@ -149,7 +150,15 @@ class Follower:
         self.cursors_given.append(cursor)
 
     def is_new(self, event: Event) -> bool:
-        if event.key is not None:
+        if self.surface.is_snapshot(event):
+            # It takes the place of all before it, so whatever follows it counts.
+            self._seen.clear()
+            self._most_copies.clear()
+            self._copies.clear()
+            if event.content == self._snapshot:
+                return True
+            self._snapshot = event.content
+        elif event.key is not None:
             identity = event.key if self.surface.promises_dedup else (event.key, event.content)
             if identity in self._seen:
                 return False
