@@ -124,7 +124,7 @@ def _take_run(data: bytes, start: int, pieces: list[bytes]) -> int:
         return start
     if run.endings != 1:
         return start
-    pieces.append(b"".join(run.pieces))
+    pieces += run.pieces
     return end
 
 

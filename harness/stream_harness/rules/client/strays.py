@@ -1,6 +1,7 @@
 """Items that stand for no delivered event, and where each is likely to have come from."""
 
 from collections import Counter
+from copy import deepcopy
 from typing import Any
 
 from stream_harness.model.jsonvalue import as_object
@@ -19,6 +20,7 @@ def stray_items(story: ViewStory) -> list[Any]:
     from_elsewhere = _on_other_subscriptions(story).difference(delivered)
     # A client may make anything of corrupt data, though not a second copy of an intact event.
     garbled = "garbles" in story.effects
+    whole_lines = _whole_but_for_a_newline(story)
     return [
         item
         for item, signature in zip(story.items, story.shown, strict=True)
@@ -27,6 +29,7 @@ def stray_items(story: ViewStory) -> list[Any]:
         and not (garbled and signature not in delivered)
         and not _is_named_block(story, item)
         and not _is_unparsed_text(story, item)
+        and signature not in whole_lines
     ]
 
 
@@ -37,6 +40,13 @@ def _on_other_subscriptions(story: ViewStory) -> set[bytes]:
     events = (event for stream in streams for event in stream.delivered.events)
     wanted = story.view.filter
     return {story.sign(event) for event in events if story.surface.matches(wanted, event)}
+
+
+def _whole_but_for_a_newline(story: ViewStory) -> set[bytes]:
+    """A reader of JSON Lines may show a value as soon as it is whole, or wait for its newline."""
+    parsers = (deepcopy(stream.delivered.parser) for stream in story.streams)
+    blocks = (block for parser in parsers for block in parser.finish())
+    return {story.sign(event) for event in filter(None, map(story.surface.decode, blocks))}
 
 
 def _is_empty(story: ViewStory, item: Any) -> bool:
