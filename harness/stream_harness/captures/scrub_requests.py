@@ -31,6 +31,10 @@ class RequestScrubber:
             self._keep_needed(parse(record.body))
         elif isinstance(record, Message) and record.side == "client":
             self._keep_needed(parse(record.text))
+        elif isinstance(record, Call):
+            # Such as the views that the client was asked for, which name channels.
+            asked = record.arguments.keys() - {"headers", *SENT_ARGUMENTS}
+            self._keep([record.arguments[name] for name in asked])
 
     def scrubbed(self, record: Record) -> Record:
         if type(record) is Request and record.body:

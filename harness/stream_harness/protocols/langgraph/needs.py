@@ -29,7 +29,7 @@ NEEDS = Needs(
         no_such_run ns output_tokens parent_checkpoint parent_id path payload reason reasoning
         response_metadata source state step subscription_id tags tasks tool_call_chunks
         tool_call_id tool_calls tool_name tools triggers trigger_call_id updates
-        usage_metadata values AIMessage AIMessageChunk HumanMessage ToolMessage
+        texts usage_metadata values AIMessage AIMessageChunk HumanMessage ToolMessage
         """
     ),
 )
