@@ -13,3 +13,9 @@ name: retry-field
 about: A block that only sets the reconnection time is no event.
 calls: [stream, stream.*]
 faults: ["retry:ms=200"]
+---
+name: side-stream-empty
+about: The session's own stream gets a 200 and ends at once, every time, while a call goes on.
+profiles: [mcp]
+calls: [stream.text]
+arguments: {headers: {x-listen: empty}, pace: 0.4}

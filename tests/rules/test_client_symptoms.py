@@ -103,10 +103,10 @@ def raising(flawed):
 
 @twin("delivery/held-back?")
 def holding_back(flawed):
-    trace = event_source().opens(event(1)).shows(1).gets(event(2)).wait(2)
-    if not flawed:
-        trace.add(Paused(0.5, 2))
-    return trace.gets(event(3)).shows(2, 3).ends().finishes()
+    trace = event_source().opens(event(1)).shows(1).gets(event(2))
+    if flawed:
+        return trace.wait(2).gets(event(3)).shows(2, 3).ends().finishes()
+    return trace.shows(2).wait(2).gets(event(3)).shows(3).ends().finishes()
 
 
 @twin("delivery/id-altered?")
@@ -438,6 +438,7 @@ def test_the_flawed_client_is_accused_and_its_twin_is_not(write, variant, findin
         ),
         pytest.param(event_source().opens(event(1)).shows(1).hangs(None), id="in-progress"),
         pytest.param(event_source().opens(event(1)).fault("stall").hangs(), id="stalled"),
+        pytest.param(holding_back(True).add(Paused(0.5, 2)), id="paused"),
         pytest.param(event_source().opens(event(1)).shows(1), id="no-last-word"),
         pytest.param(cut_after_one().finishes(), id="no-witness-and-no-known-end"),
         pytest.param(

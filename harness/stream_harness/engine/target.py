@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from ipaddress import ip_address
-from time import monotonic
+from time import monotonic, time
 from typing import Self, TypeVar, cast
 
 from stream_harness.engine.configuration import API_KEY_VARIABLE, headers_of, other_headers_of
@@ -18,6 +18,7 @@ from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.wire.retry_after import retry_after
 
 MAX_CONNECTIONS = 64
 DEFAULT_RUNS = 20
@@ -91,8 +92,8 @@ class Target:
     def recorder(self, sink: Callable[[Record], object]) -> Recorder:
         def add(record: Record) -> None:
             if type(record) is Response and record.status == 429 and not record.injected:
-                asked = record.headers.get("retry-after", "")
-                self._busy_until = monotonic() + (min(int(asked), 60) if asked.isdecimal() else 1)
+                asked = retry_after(record.headers, time())
+                self._busy_until = monotonic() + (1 if asked is None else min(asked, 60))
             sink(record)
 
         return Recorder(add)

@@ -1,6 +1,7 @@
 """The calls of a server that are no streams."""
 
 import asyncio
+from time import time
 from typing import Any
 
 import aiohttp
@@ -12,6 +13,7 @@ from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
 from stream_harness.model.trace import Request
 from stream_harness.peers.reference.follower import Endpoint
+from stream_harness.wire.retry_after import retry_after
 
 _BUSY_TRIES = 6
 _CALL_SECONDS = 60
@@ -56,8 +58,8 @@ class JsonApi:
             # A 429 means that the request was not acted on, so even a POST can be sent again.
             if answer.status != 429:
                 break
-            asked = answer.headers.get("Retry-After", "")
-            wait = int(asked) if asked.isdecimal() else 0.5 * 2**attempt
+            asked = retry_after(answer.headers, time())
+            wait = 0.5 * 2**attempt if asked is None else asked
             await asyncio.sleep(min(wait, _LONGEST_WAIT))
         if answer.status >= 300:
             location = answer.headers.get("Location", "") if answer.status < 400 else ""

@@ -171,6 +171,10 @@ class Surface(ABC):
         """Whether this is another call of the protocol, which is a stream only if answered so."""
         return False
 
+    def cancelled(self, requests: Sequence[Request]) -> set[int]:
+        """The `conn` of each of these requests that a later one calls off."""
+        return set()
+
     def is_whole_answer(self, response: Response) -> bool:
         """Whether the server has answered in one piece, as the protocol allows."""
         return False

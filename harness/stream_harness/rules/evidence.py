@@ -172,6 +172,16 @@ class Evidence:
                 given = [*(one.cursor for one in sent.events), *(one.id for _, one in sent.bare)]
                 sources.update(((realm, cursor), source) for cursor in given if cursor)
 
+    def was_cancelled(self, request: Request) -> bool:
+        """Whether the client called the request off, so that no more of its answer is due."""
+        return request.conn in self._cancelled
+
+    @cached_property
+    def _cancelled(self) -> set[int]:
+        requests = [exchange.request for exchange in self.exchanges]
+        surfaces = {stream.surface for stream in self.streams if stream.surface}
+        return {conn for surface in surfaces for conn in surface.cancelled(requests)}
+
     def role(self, exchange: Exchange) -> str:
         reader = self.readers.get(exchange.reader)
         return reader.role if reader else ""

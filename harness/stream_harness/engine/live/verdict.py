@@ -111,7 +111,11 @@ def _note_what_is_unseen(
         return
     lines = [_WIRE_ALONE]
     # A 204 is how a server says that there is no more.
-    answers = (chain for chain in chains_in(evidence) if not chain.only_listens)
+    answers = (
+        chain
+        for chain in chains_in(evidence)
+        if not (chain.only_listens or evidence.was_cancelled(chain.streams[0].request))
+    )
     left = [chain.streams[-1] for chain in answers if chain.is_broken]
     if any(not last.response or last.response.status != 204 for last in left):
         reason = (

@@ -148,6 +148,22 @@ class DescribedRequests(Surface):
     def is_side(self, request: Request) -> bool:
         return self._is_side(RequestFacts(request))
 
+    def cancelled(self, requests: Sequence[Request]) -> set[int]:
+        session, called_off = self.description.session, set[int]()
+        if session.cancel is None:
+            return called_off
+        is_cancel = condition(session.cancel.when)
+        under_way: dict[tuple[str | None, str], int] = {}
+        for request in requests:
+            facts, session_id = RequestFacts(request), request.headers.get(session.header.lower())
+            if is_cancel(facts):
+                conn = under_way.get((session_id, dump(value_at(facts, session.cancel.names))))
+                if conn is not None:
+                    called_off.add(conn)
+            elif (id := value_at(facts, session.cancel.id)) is not None:
+                under_way[session_id, dump(id)] = request.conn
+        return called_off
+
     def is_whole_answer(self, response: Response) -> bool:
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         # Many servers label JSON Lines as plain JSON.

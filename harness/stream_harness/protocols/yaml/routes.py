@@ -84,7 +84,9 @@ class YamlRoutes(Routes):
             if (is_at_home or _is_at_usual_path(surface, request)) and (
                 reply := surface.reply_to(request)
             ):
-                return json_reply(reply.status, reply.body)
+                response = json_reply(reply.status, reply.body)
+                response.headers.update(reply.headers)
+                return response
         return None
 
     async def _stream(

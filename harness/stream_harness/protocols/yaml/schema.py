@@ -118,18 +118,26 @@ class RetrySpec(Struct, forbid_unknown_fields=True):
     statuses: list[int | Literal["5xx"]] = field(default_factory=lambda: [429, "5xx"])
 
 
+class Cancel(Struct, forbid_unknown_fields=True):
+    when: When
+    names: str
+    id: str
+
+
 class SessionSpec(Struct, forbid_unknown_fields=True):
     side: When = None
     setup: list[RequestSpec] = []
     carry: dict[str, str] = {}
     listen: RequestSpec | None = None
     close: RequestSpec | None = None
+    cancel: Cancel | None = None
     header: str = ""
 
 
 class Reply(Struct, forbid_unknown_fields=True):
     when: When
     status: int = 200
+    headers: dict[str, str] = {}
     body: dict[str, Any] | None = None
 
 

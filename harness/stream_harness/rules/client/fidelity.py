@@ -179,7 +179,7 @@ def _check_renumbered(story: ViewStory, finished: bool) -> Iterator[Violation]:
         yield story.accuse("delivery", "dedup-by-number", message, level="warning", events=events)
 
 
-def _check_held_back(story: ViewStory) -> Iterator[Violation]:
+def _check_held_back(story: ViewStory) -> Iterator[Observation]:
     """Finds an event that the client showed only when the next one arrived."""
     shown_at, events = [report.t for report in story.reports], story.owed
     if len(shown_at) != len(events) or "pause" in story.call.arguments:
@@ -187,14 +187,17 @@ def _check_held_back(story: ViewStory) -> Iterator[Violation]:
     running_time = story.evidence.running_time
     for index in range(1, len(events) - 1):
         arrived, next_arrived = events[index].t, events[index + 1].t
-        if shown_at[index] < next_arrived or running_time(arrived, next_arrived) <= _HELD_SECONDS:
+        if shown_at[index] < next_arrived or next_arrived - arrived <= _HELD_SECONDS:
             continue
         # The event before it was shown at once, so the client was neither busy nor slow.
-        if running_time(arrived, shown_at[index - 1]) < _PROMPT_SECONDS:
+        was_prompt = running_time(arrived, shown_at[index - 1]) < _PROMPT_SECONDS
+        if was_prompt and running_time(arrived, next_arrived) > _HELD_SECONDS:
             message = "A complete event reached the application only when more bytes followed it."
             symptom, held = with_conditions(story, "held-back"), describe([events[index]])
             yield story.accuse("delivery", symptom, message, level="warning", events=held)
-            return
+        else:
+            yield Unsure("a pause or a slow client hid whether an event was held back")
+        return
 
 
 def check_damaged_projection(story: ViewStory) -> Iterator[Observation]:

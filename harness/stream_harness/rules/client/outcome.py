@@ -111,7 +111,8 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
             )
     elif story.lossy or any(chain.may_have_a_gap for chain in story.chains):
         # The fault lost them, or else the reconnect with no cursor did, which has its own rules.
-        return
+        if not story.lossy and len(story.lacking(story.delivered)) < len(lacking):
+            yield Unsure("a break may have taken events that the client had not read", "delivery")
     elif _skipped_by_cursor(story, lacking):
         message = "The client subscribed from a cursor that is past events which it never got."
         yield _accuse(last_chain, "cursor-tracks", "cursor-ahead", message, **details)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.base import Flaw, Passage
 from stream_harness.rules.evidence import Evidence, Source
@@ -15,6 +17,8 @@ def check_passage(
     evidence: Evidence, source: Source, passage: Passage, stream: Exchange
 ) -> Iterator[Observation]:
     """`stream` is the passage's last connection. Each symptom is told once."""
+    if evidence.was_cancelled(passage.request):
+        passage = replace(passage, whole=False, end=None)
     rules_with_evidence: set[str] = set()
     told: set[tuple[str, str]] = set()
     for found in source.surface.inspect(passage):

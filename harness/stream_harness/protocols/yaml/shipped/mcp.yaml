@@ -29,6 +29,7 @@ session:
   carry: {mcp-protocol-version: data.result.protocolVersion}
   listen: {method: GET, headers: {accept: text/event-stream, mcp-protocol-version: "2025-11-25"}}
   close: {method: DELETE, headers: {mcp-protocol-version: "2025-11-25"}}
+  cancel: {when: {body.method: notifications/cancelled}, names: body.params.requestId, id: body.id}
   side:
     - {header.mcp-protocol-version: "*"}
     - {header.mcp-session-id: "*"}
@@ -59,14 +60,19 @@ serve:
   input: {params: {name: greet, arguments: {}}}
   echo: {data.id: body.id, data.params.progressToken: body.params._meta.progressToken}
   replies:
-    - when: {body.method: initialize}
-      body:
+    # A scenario asks by this header for a session whose own stream ends as soon as it opens.
+    - when: {method: GET, header.x-listen: empty}
+      headers: {content-type: text/event-stream}
+    - when: {body.method: initialize, header.x-listen: empty}
+      headers: {mcp-session-id: listening}
+      body: &initialized
         jsonrpc: "2.0"
         id: 0
         result:
           protocolVersion: "2025-11-25"
           capabilities: {tools: {}}
           serverInfo: {name: stream-harness, version: "1"}
+    - {when: {body.method: initialize}, body: *initialized}
     - when: {body.method: tools/list}
       body: {jsonrpc: "2.0", id: 0, result: {tools: [{name: greet, inputSchema: {type: object}}]}}
     - {when: {body.method: notifications/*}, status: 202}
