@@ -29,7 +29,7 @@ from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.rules.client.chains import Chain
 from stream_harness.wire.sse import Block
 
-# A real client opens its own session. The reference client is handed the headers of one.
+# The ability of a call that opens no session of its own, and is handed the headers of one.
 _GIVEN_SESSION = "given-session"
 
 

@@ -49,7 +49,7 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
     observations = list(check_single_run(evidence, chains))
     harm = None
     if call:
-        answering = [chain for chain in chains if not chain.only_listens]
+        answering = _answering(chains)
         if not answering:
             said = next((str(seen.value) for seen in evidence.seen if seen.what == "error"), "")
             yield Unsure(f"the client opened no stream. {said}".strip())
@@ -72,6 +72,12 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         if call and isinstance(observation, Violation):
             _name_for_the_call(observation, call)
         yield observation
+
+
+def _answering(chains: list[Chain]) -> list[Chain]:
+    """The chains that answer the call. A server may stream its answers to set-up requests too."""
+    asked = [chain for chain in chains if not chain.only_listens]
+    return [chain for chain in asked if chain.surface.claims(chain.streams[0].request)] or asked
 
 
 def _was_starved(call: Call, chain: Chain) -> bool:

@@ -78,9 +78,14 @@ async def call_tool(case: Case, transport: Any, mode: str) -> None:
 
 def main(output: Output) -> None:
     calls = [
-        {"call": call, "profiles": [profile], "abilities": ["timeout", "speed", "waits", *more]}
+        {
+            "call": call,
+            "profiles": [profile],
+            "abilities": ["timeout", "speed", "waits", *more, *needs],
+        }
         for profile, more in (("mcp", ["reconnect"]), ("mcp-2026-07-28", []))
-        for call in ("stream", "stream.text")
+        # The transport alone opens no session.
+        for call, needs in (("stream", ["given-session"]), ("stream.text", []))
         if profile == "mcp" or not IS_VERSION_1
     ]
     serve(output, "mcp", {"name": "mcp", "calls": calls}, application)
