@@ -53,7 +53,10 @@ def _for_a_real_server(cases: list[Case]) -> list[Case]:
         staged = case.arguments.keys() & {"pace", "after", "respond"}
         own_stream = case.stream != case.api_call.default_stream
         endless = any(fault.get("times") == "forever" for fault in case.faults)
-        if case.api_call.call.suits_any_job and not (staged or own_stream or endless):
+        # A real answer need hold neither of these.
+        needs_text = any(fault.get("at") in ("utf8", "crlf") for fault in case.faults)
+        unfit = staged or own_stream or endless or needs_text
+        if case.api_call.call.suits_any_job and not unfit:
             chosen.setdefault((case.api_call, case.group), case)
     return list(chosen.values())
 

@@ -69,9 +69,14 @@ def asks_a_question(stream: Exchange) -> bool:
 
 def only_listens(stream: Exchange) -> bool:
     """Whether this is a session's side stream, on which no answer is due."""
+    return stream.request.method == "GET" and _is_side_stream(stream)
+
+
+def _is_side_stream(stream: Exchange) -> bool:
+    """Whether it answers another request of the session than the one that starts a run."""
     surface, request = stream.surface, stream.request
     assert surface
-    return request.method == "GET" and surface.is_side(request) and not surface.claims(request)
+    return surface.is_side(request) and not surface.claims(request)
 
 
 def _starts_afresh(evidence: Evidence, earlier: Exchange, later: Exchange) -> bool:
@@ -197,11 +202,15 @@ def chains_in(evidence: Evidence) -> list[Chain]:
     by_subscription: dict[object, Chain] = {}
     # The chain of each request that was turned down, until the same request is made again.
     turned_down: dict[object, Chain] = {}
+    side_sources: set[str] = set()
     for stream in evidence.streams:
         surface, request = stream.surface, stream.request
         if surface is None or evidence.role(stream) or not evidence.profiles.get(surface.profile):
             continue
-        subscription = _subscription_of(evidence, stream)
+        if _is_side_stream(stream):
+            side_sources.add(stream.subscription.source)
+        is_the_calls = bool(evidence.call) and stream.subscription.source not in side_sources
+        subscription = _subscription_of(stream, is_the_calls)
         same_request = (surface, request.method, request.url, request.body)
         chain = _awaiting_handshake(chains, stream) or by_subscription.get(subscription)
         if chain is None:
@@ -210,7 +219,7 @@ def chains_in(evidence: Evidence) -> list[Chain]:
                 chains.append(chain := Chain(surface))
             by_subscription[subscription] = chain
         chain.streams.append(stream)
-        if only_listens(stream) and not evidence.call:
+        if only_listens(stream):
             # Its resume looks like any other, and is known by the source that its cursor names.
             by_subscription[surface, stream.subscription.source, Filter()] = chain
         if not stream.accepted and stream.subscription.starts_run:
@@ -218,7 +227,7 @@ def chains_in(evidence: Evidence) -> list[Chain]:
     return chains
 
 
-def _subscription_of(evidence: Evidence, stream: Exchange) -> object:
+def _subscription_of(stream: Exchange, is_the_calls: bool) -> object:
     """Equal for the connections of one chain."""
     surface, asked = stream.surface, stream.subscription
     assert surface
@@ -226,7 +235,7 @@ def _subscription_of(evidence: Evidence, stream: Exchange) -> object:
     if only_listens(stream):
         return surface, "listening", stream.request.url, surface.cursor_realm(stream.request)
     # One call reads one source, whatever it is named along the way.
-    return surface, "" if evidence.call else asked.source, wanted
+    return surface, "" if is_the_calls else asked.source, wanted
 
 
 def _awaiting_handshake(chains: list[Chain], stream: Exchange) -> Chain | None:
