@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Observation
-from stream_harness.rules.client.application import ViewStory
+from stream_harness.rules.client.application import ViewStory, views_of
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.wording import accuse, shorten
 
@@ -41,6 +41,9 @@ def _was_untroubled(story: ViewStory) -> bool:
 
 def check_connections_closed(story: ViewStory, last_word: Seen) -> Iterator[Observation]:
     """For a call that has ended or raised."""
+    # How long views that are read together take to close is a race. Each is judged by itself.
+    if len(views_of(story.call)) > 1:
+        return
     for stream in (stream for chain in story.all_chains for stream in chain.streams):
         end = stream.end
         if end is None or end.how != "open" or not stream.accepted:

@@ -13,6 +13,7 @@ from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.labels import check_labels
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.strays import accuse_of_stray, stray_items, unfinished_events
+from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.wording import contrast, describe, quote
 
 # An event is held back if it waits this long, while the one before it was shown promptly.
@@ -196,7 +197,7 @@ def _check_held_back(story: ViewStory) -> Iterator[Observation]:
             symptom, held = with_conditions(story, "held-back"), describe([events[index]])
             yield story.accuse("delivery", symptom, message, level="warning", events=held)
         else:
-            yield Unsure("a pause or a slow client hid whether an event was held back")
+            yield Unsure(BLURRED)
         return
 
 
