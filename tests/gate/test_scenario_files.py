@@ -4,6 +4,7 @@ from gates import gate
 from stream_harness.engine.scenarios import load_variations
 from stream_harness.engine.selection import selection
 from stream_harness.model.errors import InputError, UsageError
+from stream_harness.peers.reference.follower import Follower
 
 CLEAN = 'calls: [runs.stream]\nfaults: ["cut:event={n}"]\nvary:\n  n: [2, 3]\n'
 ALIAS_BOMB = "a: &a [x, x]\n" + "".join(
@@ -101,3 +102,11 @@ def test_cases_are_chosen_by_expression(expression, chosen):
 def test_a_bad_expression_is_refused(expression):
     with pytest.raises(UsageError):
         selection(expression)
+
+
+async def test_retry_after_may_be_a_date(tmp_path):
+    path = tmp_path / "dated.yaml"
+    refusal = "{fault: status, retry_after: 'Mon, 01 Jan 2001 00:00:00 GMT', reconnect: true}"
+    path.write_text(f"profiles: [mcp]\ncalls: [stream]\nfaults: ['cut:event=2', {refusal}]\n")
+    result = await gate(follower=Follower, scenario=[str(path)])
+    assert (result.verdict, result.counts.passed) == ("pass", 2)
