@@ -176,6 +176,6 @@ class ChaosProxy:
             self.save(path := Path(self._settings.out, f"inconclusive-{uuid4().hex[:8]}.jsonl"))
             raise AssertionError(f"{outcome}\nThe trace is in {path}")
         outcome.assert_ok()
-        for finding in (one for one in outcome.findings if one.known is None):
+        for finding in (found for found in outcome.findings if found.known is None):
             warnings.warn(unstyle("\n".join(finding_lines(finding))), StreamWarning, stacklevel=2)
         return outcome

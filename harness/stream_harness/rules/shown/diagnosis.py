@@ -32,7 +32,7 @@ class Fit(IntEnum):
 
 
 def owed(guess: FieldGuess) -> list[Piece]:
-    return [one for one in guess.pieces if one.arrival.standing != "repeat"]
+    return [piece for piece in guess.pieces if piece.arrival.standing != "repeat"]
 
 
 def is_optional(piece: Piece) -> bool:
@@ -41,28 +41,28 @@ def is_optional(piece: Piece) -> bool:
 
 def _fit(guess: FieldGuess, is_text: bool) -> Fit:
     shown = guess.shown
-    once = [(one.code, is_optional(one)) for one in owed(guess)]
+    once = [(piece.code, is_optional(piece)) for piece in owed(guess)]
     whole, begun = fit(shown, once)
     if whole and (shown or not any(code for code, _ in once)):
         return Fit.WHOLE
     if begun:
         return Fit.BEGINNING
-    if fit(shown, ((one.code, is_optional(one)) for one in guess.pieces))[1]:
+    if fit(shown, ((piece.code, is_optional(piece)) for piece in guess.pieces))[1]:
         return Fit.REPEATED
     twice = (step for code, optional in once for step in ((code, optional), (code, True)))
     if fit(shown, twice)[0] or is_doubled("".join(code for code, may in once if not may), shown):
         return Fit.DOUBLED
-    if fit(shown, ((one.code, True) for one in guess.pieces))[0]:
+    if fit(shown, ((piece.code, True) for piece in guess.pieces))[0]:
         return Fit.GAPS
-    codes = {one.code for one in guess.pieces}
+    codes = {piece.code for piece in guess.pieces}
     mostly = not is_text and 2 * sum(code in codes for code in shown) > len(shown)
     return Fit.FOREIGN if mostly else Fit.UNKNOWN
 
 
-def parting(one: Sequence[Any], other: Sequence[Any]) -> int:
+def parting(first: Sequence[Any], other: Sequence[Any]) -> int:
     """The first place where the two differ."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+    pairs = enumerate(zip(first, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(other)))
 
 
 def is_doubled(right: Sequence[Any], shown: Sequence[Any]) -> bool:
@@ -75,7 +75,9 @@ def _readings(streams: list[Exchange]) -> Iterator[list[Exchange]]:
     """An application may also start afresh whenever its stream does."""
     yield streams
     restarts = [
-        at for at, one in enumerate(streams) if one.delivered.fingerprints and not one.is_resume
+        index
+        for index, stream in enumerate(streams)
+        if stream.delivered.fingerprints and not stream.is_resume
     ]
     if len(restarts) > 1:
         yield streams[restarts[-1] :]
