@@ -1,7 +1,9 @@
 """Plain feeds that are unlike the embedded server's, sound and flawed."""
 
 import asyncio
+from contextlib import suppress
 from itertools import count
+from time import monotonic
 from uuid import uuid4
 
 import pytest
@@ -11,6 +13,7 @@ from gates import gate, together
 from stream_harness.peers.embedded.server import listening
 
 LAST = 12
+TICK = 0.1
 
 
 def event(number, data=None, name="item", numbered=True):
@@ -57,6 +60,28 @@ def fresh(after, connection):
     return [event(number, uuid4().hex) for number in range(after + 1, LAST + 1)]
 
 
+def ticking(keeps_state):
+    """A feed that keeps no history. With `keeps_state`, a reader first gets the latest event."""
+    began = monotonic()
+
+    async def serve(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        latest = 1 + int((monotonic() - began) / TICK)
+        with suppress(ConnectionError):
+            for number in count(latest if keeps_state else latest + 1):
+                await asyncio.sleep(began + (number - 1) * TICK - monotonic())
+                await response.write(event(number).encode())
+        return response
+
+    return serve
+
+
+async def gate_on_handler(serve):
+    async with listening([web.get("/feed", serve)]) as url:
+        return await gate("not search", target_url=f"{url}/feed")
+
+
 async def gate_on(feed):
     connections = count()
 
@@ -72,20 +97,29 @@ async def gate_on(feed):
             await asyncio.sleep(0.005)
         return response
 
-    async with listening([web.get("/feed", serve)]) as url:
-        return await gate("not search", target_url=f"{url}/feed")
+    return await gate_on_handler(serve)
 
 
 @pytest.fixture(scope="module")
 def results():
     feeds = {name: feed for name, (feed, _) in FEEDS.items()} | {"lossy": lossy, "fresh": fresh}
-    return together({name: gate_on(feed) for name, feed in feeds.items()})
+    gates = {name: gate_on(feed) for name, feed in feeds.items()}
+    gates["live"] = gate_on_handler(ticking(keeps_state=False))
+    gates["state"] = gate_on_handler(ticking(keeps_state=True))
+    return together(gates)
 
 
 @pytest.mark.parametrize("name", FEEDS)
 def test_a_feed_gets_its_findings_and_no_others(results, name):
     assert [one.id.rpartition("/")[2] for one in results[name].findings] == FEEDS[name][1]
     assert results[name].inconclusive == []
+
+
+@pytest.mark.parametrize("name", ["live", "state"])
+def test_a_feed_that_keeps_no_history_gets_a_warning_and_no_error(results, name):
+    findings = results[name].findings
+    assert "resume-complete/sse/stream/live-only" in [finding.id for finding in findings]
+    assert {finding.level for finding in findings} == {"warning"}
 
 
 def test_a_feed_that_loses_events_uncut_fails(results):

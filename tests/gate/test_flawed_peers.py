@@ -2,6 +2,7 @@
 
 import pytest
 
+from flawed.backends import MISTAKES
 from flawed.clients import CLIENTS, NeverWaits, WaitsForTheNextEvent, WaitsTheSame
 from flawed.servers import SERVERS, AttachesLate
 from gates import gate, ids, together
@@ -10,6 +11,8 @@ from stream_harness.rules.catalogue import RULES
 
 # Their flaw is in their timing, and they run on the loop that all the other gates keep busy.
 TIMED_CLIENTS = [NeverWaits, WaitsTheSame, WaitsForTheNextEvent]
+# test_backends.py has the sound peer and the flawed ones for these.
+OF_BACKENDS = {"stream-ends", "disconnect", "isolation", "access"}
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +46,12 @@ def test_the_sound_peer_passes_with_evidence_for_every_rule(results, side):
     result = results[side]
     assert (result.verdict, ids(result)) == ("pass", [])
     judged = {rule for rules in result.evidence.values() for rule in rules}
-    assert judged >= {rule.name for rule in RULES if rule.side in (side, "both")}
+    assert judged >= {rule.name for rule in RULES if rule.side in (side, "both")} - OF_BACKENDS
 
 
-@pytest.mark.parametrize(("side", "peers"), [("server", SERVERS), ("client", CLIENTS)])
+@pytest.mark.parametrize(
+    ("side", "peers"), [("server", [*SERVERS, *MISTAKES.values()]), ("client", CLIENTS)]
+)
 def test_every_rule_has_a_flawed_peer(side, peers):
     tripped = {peer.finding.partition("/")[0] for peer in peers}
     assert tripped == {rule.name for rule in RULES if rule.side in (side, "both")}

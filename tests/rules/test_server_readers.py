@@ -84,7 +84,10 @@ def test_not_replayed():
 def test_stale_gap():
     bounded = thread().reader(RUN[4:])
     assert bounded.reader([], cursor="2", status=410).findings() == []
-    assert bounded.reader(RUN[4:], cursor="2").findings() == ["warning bad-cursor/stale-gap"]
+    assert bounded.reader(RUN[4:], cursor="2").findings() == ["error bad-cursor/stale-gap"]
+    bounded_feed = Trace(FEED).witness(ITEMS).twin(ITEMS).reader(ITEMS[4:])
+    found = bounded_feed.reader(ITEMS[4:], cursor="2").findings()
+    assert found == ["warning bad-cursor/stale-gap"]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +205,7 @@ def test_a_witness_whose_run_ended_too_soon():
     events = [event.but(id=f"170000000000{n}-0") for n, event in enumerate(steps(4))]
     assert Trace(RUN_STREAM).witness(events).reader([*events, Sent("end", {})]).findings() == []
     short = Trace(RUN_STREAM).witness(events[:3]).reader(events)
-    assert short.findings() == ["error resume-complete/lost-uncut"]
+    assert short.findings() == ["error stream-ends/ended-early"]
 
 
 def test_a_hole_is_a_loss_under_any_cursor():

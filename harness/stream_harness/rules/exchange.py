@@ -1,6 +1,5 @@
 """One request, what came back, and the events that were in it."""
 
-import re
 from array import array
 from bisect import bisect_left
 from copy import copy, deepcopy
@@ -27,14 +26,6 @@ from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.formats import SSE_FORMAT, EventFormat, EventParser, format_of
 from stream_harness.wire.sse import Block
 
-_BARE_CR = re.compile(rb"\r(?!\n)")
-_CR_THEN_NO_FIELD = re.compile(rb"\r(?![\r\n:]|(?:data|event|id|retry)[:\r\n]|\Z)")
-
-
-def _has_stray_cr(block: Block) -> bool:
-    """Where other lines end in LF, a CR before a line that is no field was meant as text."""
-    return b"\n" in block.raw and _CR_THEN_NO_FIELD.search(block.raw) is not None
-
 
 class Reading:
     """The events of one connection, as the server sent them or as the client got them."""
@@ -57,7 +48,6 @@ class Reading:
         self.retry: int | None = None
         # Hashes of the SSE ids, where the profile has no use for them and so gives no keys.
         self.unused_ids = array("q")
-        self._has_bare_cr = False
 
     def fork(self) -> "Reading":
         other = copy(self)
@@ -70,8 +60,6 @@ class Reading:
         """The blocks that the chunks complete, and the time of the chunk that completes each."""
         data = b"".join(chunks)
         blocks = self.parser.feed(data)
-        if not self._has_bare_cr and self.exchange.format is SSE_FORMAT:
-            self._has_bare_cr = _BARE_CR.search(data) is not None
         if len(chunks) == 1 or not blocks:
             return blocks, times[:1] * len(blocks)
         raws = [block.raw for block in blocks]
@@ -85,8 +73,7 @@ class Reading:
 
     def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
-        index, has_bare_cr = len(self.fingerprints), self._has_bare_cr
-        keeps_ids = not surface.resumable
+        index, keeps_ids = len(self.fingerprints), not surface.resumable
         for block, t in zip(blocks, times, strict=True):
             if block.retry is not None:
                 self.retry = block.retry
@@ -100,7 +87,7 @@ class Reading:
             event.t = t
             if event.flaw:
                 self.flawed.setdefault(event.flaw, index)
-            if has_bare_cr and _has_stray_cr(block):
+            if block.has_stray_cr:
                 self.flawed.setdefault("stray-cr", index)
             if keeps_ids:
                 self.unused_ids.append(hash(block.id or ""))

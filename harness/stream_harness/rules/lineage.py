@@ -42,19 +42,19 @@ def is_anonymised(stream: Exchange) -> bool:
 def lineages(streams: Sequence[Exchange]) -> list[list[Exchange]]:
     """The connections of each reader, in order. A cursor is better evidence than a time."""
     if len(streams) < 2:
-        return [[one] for one in streams]
+        return [[stream] for stream in streams]
     audiences: dict[Exchange, Hashable] = {
-        one: (audience(one), *map(one.request.headers.get, _DEVICE)) for one in streams
+        stream: (audience(stream), *map(stream.request.headers.get, _DEVICE)) for stream in streams
     }
     links: _Links = {}
-    if any(one.is_resume for one in streams):
-        reached = {one: _reached(one) for one in streams}
+    if any(stream.is_resume for stream in streams):
+        reached = {stream: _reached(stream) for stream in streams}
         _link_by_cursor(reached, audiences, links)
         # A token can be renewed between two connections.
         _link_by_cursor(reached, {}, links)
     _link_by_time(audiences, links)
     later = set(links.values())
-    found = [[one] for one in streams if one not in later]
+    found = [[stream] for stream in streams if stream not in later]
     for lineage in found:
         while lineage[-1] in links:
             lineage.append(links[lineage[-1]])
@@ -63,12 +63,16 @@ def lineages(streams: Sequence[Exchange]) -> list[list[Exchange]]:
 
 def _reached(stream: Exchange) -> str | None:
     """The cursor that a reader has once the connection is over."""
-    events, cursor, at = stream.delivered.events, stream.subscription.cursor, 0
-    for before, block in stream.delivered.bare:
+    events, cursor = stream.delivered.events, stream.subscription.cursor
+    # An id can also come in a block that is no event. Only the events after it can outdo it.
+    first_after = 0
+    for events_before, block in stream.delivered.bare:
         if block.id is not None:
-            cursor, at = block.id, before
-    given = (events[index].cursor for index in range(len(events) - 1, at - 1, -1))
-    return next((one for one in given if one is not None), cursor)
+            cursor, first_after = block.id, events_before
+    for index in reversed(range(first_after, len(events))):
+        if events[index].cursor is not None:
+            return events[index].cursor
+    return cursor
 
 
 def _link_by_cursor(

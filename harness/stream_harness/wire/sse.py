@@ -17,6 +17,7 @@ _USUAL = (
 )
 _USUAL_LF = re.compile(_USUAL.replace(b"<", rb"\n").replace(b">", rb"\n")).findall
 _USUAL_CRLF = re.compile(_USUAL.replace(b"<", rb"\r\n").replace(b">", rb"\r")).findall
+_CR_THEN_NO_FIELD = re.compile(rb"\r(?![\r\n:]|(?:data|event|id|retry)[:\r\n]|\Z)")
 _CR, _LF = b"\r\n"
 
 
@@ -28,6 +29,8 @@ class Block(Struct, gc=False):
     name: str = ""
     id: str | None = None
     retry: int | None = None
+    # Whether a CR that was meant as text has cut a line, so that its rest is no field.
+    has_stray_cr: bool = False
 
 
 class SseParser:
@@ -119,6 +122,8 @@ def parse_block(raw: bytes) -> Block:
             block.retry = int(value)
     if data:
         block.data = b"\n".join(data)
+        # Where every line ends in CR, a line that is no field is only an unknown field.
+        block.has_stray_cr = _LF in raw and _CR_THEN_NO_FIELD.search(raw) is not None
     return block
 
 

@@ -31,7 +31,9 @@ def check_losses(alignment: Alignment, history: History) -> Iterator[Violation]:
     if evicted and alignment.anchor != START:
         message = "A cursor older than the server's buffer got neither a replay nor a signal."
         events = describe(baseline.events[position] for position in evicted)
-        yield alignment.accuse("bad-cursor", "stale-gap", message, events=events)
+        # A feed may keep only its latest events, but a run's stream is owed whole.
+        level = "error" if baseline.surface.shared else None
+        yield alignment.accuse("bad-cursor", "stale-gap", message, level=level, events=events)
     not_replayed, lost = _by_cause(missing[len(evicted) :], alignment, history)
     yield from _not_replayed(baseline, alignment, not_replayed)
     if lost:

@@ -9,7 +9,7 @@ from stream_harness.protocols.base import Event
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
-from stream_harness.rules.wording import accuse, describe, plural
+from stream_harness.rules.wording import describe
 
 
 def is_selective(lost: Iterable[Event], got: Iterable[Event]) -> bool:
@@ -21,23 +21,14 @@ def is_selective(lost: Iterable[Event], got: Iterable[Event]) -> bool:
 def check_witness_end(
     baseline: Baseline, witness: Exchange, alignments: list[Alignment]
 ) -> Iterator[Violation]:
-    """What readers got after the last event of a witness that saw its run to the end."""
+    """What readers got after the terminal event with which the witness's run ended."""
     surface = baseline.surface
-    if not (baseline.is_of_a_run and witness.ended_cleanly and baseline.events):
+    saw_the_end = witness.ended_cleanly and any(map(surface.is_terminal, baseline.events[-1:]))
+    if not (baseline.is_of_a_run and surface.always_terminal and saw_the_end):
         return
     for alignment in alignments:
         later = [alignment.stream.sent.events[index] for index in alignment.beyond]
-        if not surface.always_terminal:
-            # An event with no id may be an `end` that only those who join are sent.
-            if lost := [event for event in later if event.key]:
-                message = (
-                    "The stream of a reader that was never cut ended cleanly, "
-                    f"{plural(len(lost), 'event')} before another reader's did."
-                )
-                events = describe(lost)
-                yield accuse(witness, "resume-complete", "lost-uncut", message, events=events)
-                return
-        elif later and surface.is_terminal(baseline.events[-1]) and not alignment.from_snapshot:
+        if later and not alignment.from_snapshot:
             message = "A reader got an event after the one that ended the stream for another."
             symptom = f"extra-event:{later[0].kind}"
             yield alignment.accuse("replay-stable", symptom, message, events=describe(later))
