@@ -116,10 +116,10 @@ def _take_run(data: bytes, start: int, pieces: list[bytes]) -> int:
     if end == start:
         return start
     run = _Run()
+    parser = HttpResponseParser(run)
     try:
-        HttpResponseParser(run).feed_data(
-            b"".join((_HEAD, memoryview(data)[start:end], LAST_CHUNK))
-        )
+        for part in (_HEAD, memoryview(data)[start:end], LAST_CHUNK):
+            parser.feed_data(part)
     except HttpParserError:
         return start
     if run.endings != 1:
