@@ -153,10 +153,10 @@ class Follower:
         if self.surface.is_snapshot(event):
             # It takes the place of all before it, so whatever follows it counts.
             self._seen.clear()
-            self._most_copies.clear()
             self._copies.clear()
             if event.content == self._snapshot:
                 return True
+            self._most_copies.clear()
             self._snapshot = event.content
         elif event.key is not None:
             identity = event.key if self.surface.promises_dedup else (event.key, event.content)
@@ -167,7 +167,8 @@ class Follower:
             # Equal events can be real, such as a token said twice, so they are counted.
             self._copies[event.content] += 1
             if self._copies[event.content] <= self._most_copies[event.content]:
-                return False
+                # After a snapshot it has to be applied again, though it is no progress.
+                return bool(self._snapshot)
             self._most_copies[event.content] += 1
         self.note_progress()
         return True
