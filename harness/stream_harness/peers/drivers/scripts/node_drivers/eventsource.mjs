@@ -1,16 +1,15 @@
 // The driver for the eventsource package.
 
-import { load, serve, speedUp } from "./runtime.mjs";
+import { load, offer, serve } from "./runtime.mjs";
 
-const { module, version, home } = await load("eventsource");
-speedUp(home, () => true);
+const module = await load("eventsource", { since: "3.0.0", isSleep: () => true });
 
 async function application(running) {
   const { url, headers, events = [], stop_at: stopAt } = running.args;
   const withHeaders = (target, init) =>
     fetch(target, { ...init, headers: { ...headers, ...init.headers } });
   const source = new module.EventSource(url, headers && { fetch: withHeaders });
-  running.signal.addEventListener("abort", () => source.close());
+  running.onClose(() => source.close());
 
   // A server may itself name an event "error" or "open".
   const isFromServer = (event) => "data" in event;
@@ -18,8 +17,7 @@ async function application(running) {
     for (const name of new Set(["message", ...events, stopAt ?? "message"])) {
       source.addEventListener(name, (event) => {
         if (!isFromServer(event)) return;
-        const value = { event: event.type, data: event.data, id: event.lastEventId };
-        running.report("item", { view: "events", value });
+        running.push("events", { event: event.type, data: event.data, id: event.lastEventId });
         if (name !== stopAt) return;
         source.close();
         resolve();
@@ -28,12 +26,10 @@ async function application(running) {
     source.addEventListener("error", (event) => {
       if (isFromServer(event)) return;
       const message = `ErrorEvent: ${event.message ?? "the connection ended"}`;
-      if (source.readyState === source.CLOSED) running.finish("error", message);
+      if (source.readyState === source.CLOSED) running.error(message);
       else running.warn(message);
     });
   });
 }
 
-const abilities = ["reconnect", "speed", "waits"];
-const calls = [{ call: "sse", profiles: ["sse"], abilities, views: ["events"] }];
-await serve({ name: "eventsource", version, calls }, application);
+await serve(application, [offer("sse", "sse", ["reconnect"])]);

@@ -1,11 +1,9 @@
 // The driver for @langchain/langgraph-sdk: what the installed release offers, and its run calls.
 
 import { ThreadApplication, VIEW_PROPERTIES } from "./langgraph-views.mjs";
-import { load, serve, speedUp } from "./runtime.mjs";
+import { load, serve } from "./runtime.mjs";
 
-const { module, version, home } = await load("@langchain/langgraph-sdk");
-// A sleep is a timer inside a promise. The SDK's other timers are time-outs, which stay as set.
-speedUp(home, (itsCaller) => itsCaller?.includes("new Promise"));
+const module = await load("@langchain/langgraph-sdk");
 
 // Each call's method, its view, and the method's arguments.
 const CALLS = {
@@ -113,4 +111,5 @@ function survey() {
   return { calls, missing };
 }
 
-await serve({ name: "langgraph-js", version, ...survey() }, application);
+const { calls, missing } = survey();
+await serve(application, calls, { name: "langgraph-js", missing });

@@ -1,18 +1,24 @@
-// The driver's side of the protocol, for Node. The client is found from the working directory.
+// The driver's side of the protocol, for Node. docs/drivers.md describes what it exports.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as wait } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { format } from "node:util";
 
-const DRIVERS = new URL(".", import.meta.url).href;
+import { findPackage, isOlder } from "./packages.mjs";
+
+// What is thrown in these is the driver's own failure.
+const OWN_CODE = [new URL(".", import.meta.url).href, pathToFileURL(process.argv[1] ?? "-").href];
+// Clients leave their waits between attempts to these.
+const RETRY_HELPERS = /\/node_modules\/(p-retry|retry|async-retry|exponential-backoff)\//;
 const currentCase = new AsyncLocalStorage();
 // A case with no timer due within so many milliseconds has nothing left to run.
 const IDLE_HORIZON = 10_000;
 // A timer that is due may take so long to be run.
 const OVERDUE = 250;
 const realNow = performance.now.bind(performance);
+// The first package that was loaded.
+let client;
 
 // stdout is kept for the protocol. Whatever else is printed goes to stderr.
 const write = process.stdout.write.bind(process.stdout);
@@ -70,13 +76,28 @@ class Case {
     await this.sleep(this.args.pause);
   }
 
+  /** Like `item`, for a client that pushes its events and so cannot be made to wait. */
+  push(view, value) {
+    this.report("item", { view, value: value ?? null });
+  }
+
   warn(message) {
     this.report("warning", { message });
   }
 
   /** The client called the application's hook for errors. */
-  hook(message) {
-    this.report("hook", { message });
+  hook(error) {
+    this.report("hook", { message: messageOf(error) });
+  }
+
+  /** The client has failed, and says so in some other way than by throwing. */
+  error(error) {
+    this.finish("error", messageOf(error));
+  }
+
+  /** Calls `close` when the case is over or cancelled. */
+  onClose(close) {
+    this.signal.addEventListener("abort", close);
   }
 
   async sleep(seconds) {
@@ -90,7 +111,8 @@ class Case {
 
   fail(error) {
     const thrownAt = String(error?.stack).match(/^ +at .*/m)?.[0];
-    this.finish(thrownAt?.includes(DRIVERS) ? "broken" : "error", describe(error));
+    const isOurs = OWN_CODE.some((place) => thrownAt?.includes(place));
+    this.finish(isOurs ? "broken" : "error", describe(error));
   }
 
   close() {
@@ -101,37 +123,54 @@ class Case {
 export const describe = (error) =>
   error instanceof Error ? `${error.name}: ${error.message}` : `Error: ${format(error)}`;
 
-/** Imports the package, and gives its version and the URL of its directory. */
-export async function load(name) {
-  let entry;
-  try {
-    entry = import.meta.resolve(name, pathToFileURL("./").href);
-  } catch (error) {
-    console.error(error.message);
-    process.exit(1);
-  }
-  for (let home = new URL(".", entry); home.pathname !== "/"; home = new URL("..", home)) {
-    const file = new URL("package.json", home);
-    const manifest = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
-    if (manifest.version) {
-      return { module: await import(entry), version: manifest.version, home: home.href };
-    }
-  }
-  throw new Error(`no package.json gives the version of ${entry}`);
+const messageOf = (error) => (typeof error === "string" ? error : describe(error));
+
+function refuse(message) {
+  console.error(message);
+  process.exit(1);
 }
+
+/** Most sleeps are a timer inside a promise. The other timers are timeouts, which stay as set. */
+const isInPromise = ({ itsCaller }) => itsCaller.includes("new Promise");
+
+/**
+ * Imports the client's module. `specifier` is a URL or a package's name, or a list of names of
+ * which the first that is installed is taken. `since` is the oldest release that will do.
+ */
+export async function load(specifier, { since, isSleep = isInPromise } = {}) {
+  const found = findPackage([specifier].flat());
+  if (found.problem) refuse(found.problem);
+  const { entry, name, version, home } = found;
+  if (since && isOlder(version, since)) {
+    refuse(`${name} ${version} is too old: this driver needs ${since} or later.`);
+  }
+  if (!client) {
+    client = { name, version };
+    speedUp(home, isSleep);
+  }
+  return import(entry);
+}
+
+/** One way of calling the client, as `serve` takes it. */
+export const offer = (call, profiles, abilities = []) => ({
+  call,
+  profiles: [profiles].flat(),
+  abilities: [...abilities, "speed", "waits"],
+});
 
 /**
  * Reports each sleep of the package at `home`, and divides it by the case's speed. A sleep is a
- * timer for which `isSleep` holds, given the stack's line above the function that set it.
+ * timer for which `isSleep` holds, given the stack's lines for the function that set it and the
+ * one above.
  */
-export function speedUp(home, isSleep) {
+function speedUp(home, isSleep) {
   const { setTimeout: set, clearTimeout: clear } = globalThis;
   globalThis.setTimeout = Object.assign((callback, delay, ...rest) => {
     const running = currentCase.getStore();
     if (!running || !(delay > 0)) return set(callback, delay, ...rest);
-    const [caller, itsCaller] = new Error().stack.split("\n").slice(2);
+    const [caller = "", itsCaller = ""] = new Error().stack.split("\n").slice(2);
     let length = delay;
-    if (caller?.includes(home) && isSleep(itsCaller)) {
+    if (RETRY_HELPERS.test(caller) || (caller.includes(home) && isSleep({ caller, itsCaller }))) {
       const at = (performance.timeOrigin + realNow()) / 1000;
       running.report("wait", { seconds: Math.min(delay, Number.MAX_VALUE) / 1000, at });
       length = delay / running.speed;
@@ -156,14 +195,16 @@ export function speedUp(home, isSleep) {
   }
 }
 
-export async function serve(hello, application) {
+/** Runs `application` for each case, until the harness closes stdin. */
+export async function serve(application, calls, hello = {}) {
+  if (!client) refuse("The driver must call load() before serve().");
   const open = new Map();
 
   function start(message) {
     const running = new Case(message);
     open.set(message.case, running);
     currentCase.run(running, () => {
-      running.signal.addEventListener("abort", () => open.delete(message.case));
+      running.onClose(() => open.delete(message.case));
       application(running).then(
         () => running.finish("end"),
         (error) => running.fail(error),
@@ -182,7 +223,7 @@ export async function serve(hello, application) {
     setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));
   }
 
-  output({ type: "hello", protocol: 1, answers_pings: true, ...hello });
+  output({ type: "hello", protocol: 1, answers_pings: true, ...client, calls, ...hello });
   // Not node:readline, which may also end a line at U+2028.
   let unfinished = "";
   for await (const text of process.stdin.setEncoding("utf8")) {

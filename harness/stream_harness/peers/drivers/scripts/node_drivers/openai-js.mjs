@@ -1,0 +1,27 @@
+// The driver for OpenAI's JavaScript SDK.
+
+import { clientFor, drained, offers, reportEvents } from "./model-apis.mjs";
+import { load, serve } from "./runtime.mjs";
+
+const { OpenAI } = await load("openai", { since: "4.15.0" });
+
+async function application(running) {
+  const client = clientFor(running, OpenAI);
+  const chats = running.args.profile === "openai-chat";
+  const resource = chats ? client.chat.completions : client.responses;
+  if (running.args.call === "stream") return reportEvents(running, resource);
+  if (chats) {
+    // Before 5.0 the helper was in beta.
+    const helper = await drained(running, resource.stream ? resource : client.beta.chat.completions);
+    const { choices } = await helper.finalChatCompletion();
+    return running.item("text", choices[0]?.message.content ?? "");
+  }
+  const { output } = await (await drained(running, resource)).finalResponse();
+  const messages = output.filter((item) => item.type === "message");
+  const parts = messages.flatMap((message) => message.content);
+  await running.item("text", parts.map((part) => part.text ?? "").join(""));
+}
+
+const profiles = OpenAI.Responses ? ["openai-responses", "openai-chat"] : ["openai-chat"];
+const missing = OpenAI.Responses ? {} : { "openai-responses": "this release has no responses" };
+await serve(application, offers(profiles), { name: "openai-js", missing });
