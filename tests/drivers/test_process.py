@@ -19,9 +19,9 @@ def shell(script, **options):
     return ProcessDriver(["sh", "-c", script], **options)
 
 
-async def test_the_documented_driver_works():
+async def test_the_documented_driver_without_the_runtime_works():
     page = (Path(__file__).parents[2] / "docs" / "drivers.md").read_text()
-    source = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    source = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
     hung_up = asyncio.Event()
 
     async def handler(request):

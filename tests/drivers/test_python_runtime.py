@@ -6,16 +6,11 @@ import sys
 import pytest
 
 from drivers.driving import DEADLINE, Case, forever, run_case, serving, stream
-from stream_harness.peers.drivers.builtin import SCRIPTS
 from stream_harness.peers.drivers.process import ProcessDriver
 
 CLIENT = """
 import asyncio, logging, os, socket, threading, time, warnings
-from python_drivers import hooks, runtime
-
-output = runtime.take_stdout()
-hooks.install()
-__name__ = "langgraph_sdk.made_up"
+import stream_harness_driver as runtime
 
 def complain(word):
     print("noise")
@@ -49,15 +44,15 @@ async def application(case):
             await case.together(fail(), go_on())
         case {"call": "misuse"}:
             case.given(["unhashable"])
-
-runtime.serve(output, "pytest", {"name": "made-up", "calls": []}, application)
 """
+DRIVER = "from stream_harness_driver import *; serve(load('made_up').application, [])"
 both = pytest.mark.parametrize("variant", ["async", "sync"])
 
 
 @pytest.fixture
-async def driver():
-    async with ProcessDriver([sys.executable, "-c", CLIENT], SCRIPTS) as driver:
+async def driver(tmp_path):
+    (tmp_path / "made_up.py").write_text(CLIENT)
+    async with ProcessDriver([sys.executable, "-c", DRIVER], tmp_path) as driver:
         yield driver
     assert driver.failure is None
 

@@ -236,7 +236,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 async def test_a_missing_package_says_how_to_install_it(tmp_path):
-    with pytest.raises(DriverError, match=r"(?s)Cannot find package.*npm install eventsource"):
+    with pytest.raises(DriverError, match=r"(?s)is not installed.*npm install eventsource"):
         async with builtin_driver("eventsource", directory=tmp_path):
             pass
 

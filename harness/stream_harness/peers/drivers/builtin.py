@@ -7,9 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_harness.model.errors import UsageError, unknown
-from stream_harness.peers.drivers.process import ProcessDriver
+from stream_harness.peers.drivers.process import SCRIPTS, ProcessDriver
 
-SCRIPTS = Path(__file__).parent / "scripts"
 NODE = (
     "node",
     "--no-warnings",
@@ -23,7 +22,6 @@ NODE = (
 class Client(Struct, frozen=True):
     description: str
     runtime: Literal["python", "node", "browser"]
-    packages: str
     script: str
 
 
@@ -31,25 +29,28 @@ CLIENTS = {
     "langgraph-py": Client(
         "LangGraph's Python SDK from 0.4.0: async, sync, and its SSE decoder alone",
         "python",
-        "langgraph-sdk",
         "langgraph_py",
     ),
-    "langgraph-js": Client(
-        "LangGraph's JavaScript SDK from 1.9.15",
-        "node",
-        "@langchain/langgraph-sdk",
-        "langgraph-js.mjs",
+    "langgraph-js": Client("LangGraph's JavaScript SDK from 1.9.15", "node", "langgraph-js.mjs"),
+    "eventsource": Client("The EventSource of npm", "node", "eventsource.mjs"),
+    "fetch-event-source": Client(
+        "@microsoft/fetch-event-source, on a feed and on a POST", "node", "fetch-event-source.mjs"
     ),
-    "eventsource": Client("The EventSource of npm", "node", "eventsource", "eventsource.mjs"),
-    "httpx-sse": Client(
-        "An SSE parser for httpx, async and sync", "python", "httpx httpx-sse", "httpx_parser"
-    ),
-    "openai": Client(
-        "OpenAI's Python SDK: Responses and Chat Completions", "python", "openai", "openai_py"
-    ),
-    "anthropic": Client("Anthropic's Python SDK: Messages", "python", "anthropic", "anthropic_py"),
-    "mcp": Client("MCP's Python SDK from 1.26, in its revisions", "python", "mcp", "mcp_py"),
-    "browser": Client("EventSource in the Chromium or Chrome on PATH", "browser", "", "browser"),
+    "httpx-sse": Client("An SSE parser for httpx, async and sync", "python", "httpx_parser"),
+    "openai": Client("OpenAI's Python SDK: Responses and Chat Completions", "python", "openai_py"),
+    "openai-js": Client("OpenAI's JavaScript SDK", "node", "openai-js.mjs"),
+    "anthropic": Client("Anthropic's Python SDK: Messages", "python", "anthropic_py"),
+    "anthropic-js": Client("Anthropic's JavaScript SDK", "node", "anthropic-js.mjs"),
+    "google-genai": Client("Google's Python SDK for Gemini", "python", "google_genai_py"),
+    "google-genai-js": Client("@google/genai, for Gemini", "node", "google-genai-js.mjs"),
+    "ollama": Client("Ollama's Python client", "python", "ollama_py"),
+    "ollama-js": Client("Ollama's JavaScript client", "node", "ollama-js.mjs"),
+    "mcp": Client("MCP's Python SDK from 1.24, in its revisions", "python", "mcp_py"),
+    "mcp-js": Client("MCP's TypeScript SDK, in revision 2025-11-25", "node", "mcp-js.mjs"),
+    "ai": Client("Vercel's AI SDK: its chat, and its transport alone", "node", "ai.mjs"),
+    "ag-ui": Client("@ag-ui/client's HttpAgent", "node", "ag-ui.mjs"),
+    "a2a": Client("A2A's Python SDK, a2a-sdk, over JSON-RPC", "python", "a2a_py"),
+    "browser": Client("EventSource in the Chromium or Chrome on PATH", "browser", "browser"),
 }
 
 
@@ -69,14 +70,11 @@ def builtin_driver(
         python = str(python or sys.executable)
         return ProcessDriver(
             [python, str(SCRIPTS / "start_python.py"), client.script],
-            advice=f"If {name} is missing, run `{python} -m pip install {client.packages}`, "
-            "or point --client-python at an interpreter that has it.",
+            advice="--client-python names the interpreter that has the client.",
         )
     directory = Path(directory or ".").absolute()
     return ProcessDriver(
         [*NODE, str(SCRIPTS / "node_drivers" / client.script)],
         directory,
-        advice=f"{name} needs Node 20.10 or later. If it is missing, run "
-        f"`npm install {client.packages}` in {directory}, "
-        "or point --client-dir at a project that has it.",
+        advice="--client-dir names the project that has the client. Node must be 20.10 or later.",
     )

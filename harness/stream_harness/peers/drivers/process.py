@@ -26,6 +26,13 @@ INHERITED = (
     *("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
 )
+SCRIPTS = Path(__file__).parent / "scripts"
+# How a driver finds the shared runtime, in an environment that need not have the harness.
+RUNTIMES = {
+    "PYTHONPATH": str(SCRIPTS / "python-path"),
+    "STREAM_HARNESS_PYTHON_RUNTIME": str(SCRIPTS / "python-path"),
+    "STREAM_HARNESS_NODE_RUNTIME": (SCRIPTS / "node_drivers/runtime.mjs").as_uri(),
+}
 # Leads the driver's process group, and ends the group when its stdin closes. That happens
 # however we die, so nothing depends on the driver's good manners.
 GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
@@ -139,7 +146,7 @@ class ProcessDriver(Driver):
             self._process = subprocess.Popen(
                 self.command,
                 cwd=self.cwd,
-                env={**environment, "no_proxy": "*"},
+                env={**environment, **RUNTIMES, "no_proxy": "*"},
                 stdin=self._stdin.child_end,
                 stdout=pipe,
                 stderr=pipe,

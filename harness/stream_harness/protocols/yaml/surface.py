@@ -143,8 +143,11 @@ class YamlSurface(DescribedRequests):
         return View(hides=lambda event: self._is_hidden(EventFacts(event)))
 
     def gist(self, item: dict[str, Any], field: str) -> Any:
-        """SDKs give an event's data, and seldom its SSE name."""
-        return [item.get(field)]
+        """SDKs give an event's data, and seldom its SSE name or the fields that vary."""
+        data, varies = item.get(field), self.description.events.varies
+        if varies and isinstance(data, dict):
+            data = {name: value for name, value in data.items() if name not in varies}
+        return [data]
 
     def speaks_like(self, other: Surface) -> bool:
         return other.profile == self.profile

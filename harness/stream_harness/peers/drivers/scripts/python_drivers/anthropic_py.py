@@ -1,11 +1,10 @@
 """The driver for Anthropic's Python SDK."""
 
-from importlib import import_module
+from stream_harness_driver import Case, load, serve, settled
 
 from . import model_apis
-from .runtime import Case, Output, serve, settled
 
-anthropic = import_module("anthropic")
+anthropic = load("anthropic", since="0.16")
 
 
 async def application(case: Case) -> None:
@@ -18,9 +17,8 @@ async def application(case: Case) -> None:
     await case.item("text", "".join(one.text for one in message.content if one.type == "text"))
 
 
-def main(output: Output) -> None:
+def main() -> None:
     # Loads the SDK's lazy modules once, before hundreds of threads race to.
     with anthropic.Anthropic(api_key="unused", base_url="http://127.0.0.1") as client:
         _ = client.messages
-    calls = model_apis.offers("anthropic")
-    serve(output, "anthropic", {"name": "anthropic", "calls": calls}, application)
+    serve(application, model_apis.offers("anthropic"))

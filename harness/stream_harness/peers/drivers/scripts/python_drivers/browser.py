@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NoReturn
 
-from .runtime import Json, Output
+from stream_harness_driver import Json, output
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 FLAGS = (
@@ -53,8 +53,7 @@ class BlankPage(BaseHTTPRequestHandler):
 
 
 class Browser:
-    def __init__(self, program: str, output: Output) -> None:
-        self._output = output
+    def __init__(self, program: str) -> None:
         self._numbers = count(1)
         self._answers: dict[int, Future[Json]] = {}
         # The page of each open case.
@@ -95,7 +94,7 @@ class Browser:
             said = json.loads(message["params"]["payload"])
             if said["type"] in ("end", "error"):
                 self._cases.pop(said["case"], None)
-            self._output(said)
+            output(said)
         elif method == "Inspector.targetCrashed":
             quit_with("a page of the browser has crashed")
 
@@ -140,11 +139,11 @@ class Browser:
             self.ask("Runtime.evaluate", known, expression=f"cancel({json.dumps(message['case'])})")
 
 
-def main(output: Output) -> None:
+def main() -> None:
     program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         sys.exit(f"no browser is on PATH; install one of {', '.join(PROGRAMS)}")
-    browser = Browser(program, output)
+    browser = Browser(program)
     version = browser.ask("Browser.getVersion")["product"].rpartition("/")[2]
     browser.page_with_room()
     calls = [{"call": "sse", "profiles": ["sse"], "abilities": ["reconnect"], "views": ["events"]}]

@@ -2,10 +2,11 @@
 
 from importlib import import_module
 
-from . import parsers
-from .runtime import Case, Output, each, serve
+from stream_harness_driver import Case, each, load, serve
 
-httpx_sse = import_module("httpx_sse")
+from . import parsers
+
+httpx_sse = load("httpx_sse", "httpx-sse")
 
 
 async def application(case: Case) -> None:
@@ -19,8 +20,8 @@ async def application(case: Case) -> None:
     )
 
 
-def main(output: Output) -> None:
+def main() -> None:
     # Loads the certificates once, before hundreds of threads race to.
-    parsers.httpx.Client().close()
+    import_module("httpx").Client().close()
     calls = [parsers.offer("async"), parsers.offer("sync")]
-    serve(output, "httpx-sse", {"name": "httpx-sse", "calls": calls}, application)
+    serve(application, calls)

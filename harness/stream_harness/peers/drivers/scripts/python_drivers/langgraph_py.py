@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import AsyncIterator
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from stream_harness_driver import Case, Json, each, load, serve, settled
+
 from . import parsers
 from .langgraph_views import VIEW_ATTRIBUTES, ThreadApplication
-from .runtime import Case, Json, Output, each, serve, settled
 
-sdk = import_module("langgraph_sdk")
+sdk = load("langgraph_sdk", "langgraph-sdk")
 
 STREAMS = ("runs.stream", "runs.join_stream", "threads.join_stream")
 WAITS = ("runs.wait", "runs.join", "runs.cancel")
@@ -135,5 +135,5 @@ def takes(function: Any, parameter: str) -> bool:
     return parameter in inspect.signature(function).parameters
 
 
-def main(output: Output) -> None:
-    serve(output, "langgraph-sdk", {"name": "langgraph-py", **survey()}, application)
+def main() -> None:
+    serve(application, name="langgraph-py", **survey())

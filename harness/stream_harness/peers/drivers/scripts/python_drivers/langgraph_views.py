@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from .runtime import Case, Json, each, settled
+from stream_harness_driver import Case, Json, each, settled
 
 VIEW_ATTRIBUTES = {
     "events": "events",

@@ -6,9 +6,9 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from .runtime import Case, Output, serve
+from stream_harness_driver import Case, load, serve
 
-mcp = import_module("mcp")
+mcp = load("mcp", since="1.24")
 IS_VERSION_1 = version("mcp").startswith("1.")
 types = import_module("mcp.types" if IS_VERSION_1 else "mcp_types")
 httpx = import_module("httpx" if IS_VERSION_1 else "httpx2")
@@ -76,7 +76,7 @@ async def call_tool(case: Case, transport: Any, mode: str) -> None:
     await case.item("text", "".join(one.text for one in result.content if one.type == "text"))
 
 
-def main(output: Output) -> None:
+def main() -> None:
     calls = [
         {
             "call": call,
@@ -88,4 +88,4 @@ def main(output: Output) -> None:
         for call, needs in (("stream", ["given-session"]), ("stream.text", []))
         if profile == "mcp" or not IS_VERSION_1
     ]
-    serve(output, "mcp", {"name": "mcp", "calls": calls}, application)
+    serve(application, calls)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .runtime import Case, Json, each, settled
+from stream_harness_driver import Case, Json, each, settled
 
 
 def offers(*profiles: str) -> list[Json]:

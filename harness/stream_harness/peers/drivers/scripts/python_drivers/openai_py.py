@@ -1,11 +1,10 @@
 """The driver for OpenAI's Python SDK."""
 
-from importlib import import_module
+from stream_harness_driver import Case, load, serve, settled
 
 from . import model_apis
-from .runtime import Case, Output, serve, settled
 
-openai = import_module("openai")
+openai = load("openai", since="1.0")
 
 
 async def application(case: Case) -> None:
@@ -25,7 +24,7 @@ async def application(case: Case) -> None:
         await case.item("text", (await settled(helper.get_final_response())).output_text)
 
 
-def main(output: Output) -> None:
+def main() -> None:
     # Loads the SDK's lazy modules once, before hundreds of threads race to.
     with openai.OpenAI(api_key="unused", base_url="http://127.0.0.1") as client:
         has_responses = hasattr(client, "responses")
@@ -33,4 +32,4 @@ def main(output: Output) -> None:
     profiles = ("openai-responses", "openai-chat") if has_responses else ("openai-chat",)
     offers = model_apis.offers(*profiles)
     calls = [offer for offer in offers if has_helper or offer["call"] == "stream"]
-    serve(output, "openai", {"name": "openai", "calls": calls}, application)
+    serve(application, calls)

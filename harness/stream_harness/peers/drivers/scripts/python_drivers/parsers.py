@@ -4,9 +4,7 @@ from collections.abc import AsyncIterator
 from importlib import import_module
 from typing import Any
 
-from .runtime import Case, Json
-
-httpx = import_module("httpx")
+from stream_harness_driver import Case, Json
 
 
 def offer(variant: str) -> Json:
@@ -20,13 +18,14 @@ def offer(variant: str) -> Json:
 
 
 def read_timeout(case: Case) -> Any:
-    return httpx.Timeout(None, read=case.arguments.get("timeout"))
+    return import_module("httpx").Timeout(None, read=case.arguments.get("timeout"))
 
 
 async def http_client(case: Case) -> Any:
     headers = dict(case.arguments.get("headers", {}))
     if cursor := case.arguments.get("last_event_id"):
         headers["Last-Event-ID"] = cursor.encode()
+    httpx = import_module("httpx")
     client = httpx.Client if case.threaded else httpx.AsyncClient
     return await case.enter(client(headers=headers, timeout=read_timeout(case)))
 

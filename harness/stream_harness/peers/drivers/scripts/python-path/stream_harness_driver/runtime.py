@@ -16,7 +16,6 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar, copy_context
-from importlib.metadata import version
 from typing import Any
 
 Json = dict[str, Any]
@@ -27,6 +26,8 @@ Work = Coroutine[Any, Any, None]
 IDLE_HORIZON = 10
 # A timer that is due may take so long to be run.
 _OVERDUE = 0.25
+# What is raised in these is the driver's own failure.
+_OWN_CODE = ("__main__", "stream_harness_driver", "python_drivers")
 
 current_case: ContextVar["Case | None"] = ContextVar("case", default=None)
 
@@ -70,12 +71,21 @@ class Case:
         return all(moment > now + IDLE_HORIZON for moment in due)
 
     async def item(self, view: str, value: Any) -> None:
-        self.report("item", view=view, value=value)
+        self.push(view, value)
         await self.sleep(self.arguments.get("pause", 0))
 
-    def hook(self, message: str) -> None:
+    def push(self, view: str, value: Any) -> None:
+        """Like `item`, for a client that calls back and so cannot be made to wait."""
+        self.report("item", view=view, value=value)
+
+    def hook(self, error: BaseException | str) -> None:
         """The client called the application's hook for errors."""
-        self.report("hook", message=message)
+        self.report("hook", message=_describe(error))
+
+    def error(self, error: BaseException | str) -> None:
+        """The client has failed, and says so in some other way than by raising."""
+        self.report("error", message=_describe(error))
+        self.over.set()
 
     async def sleep(self, seconds: float) -> None:
         if seconds and self.threaded:
@@ -154,7 +164,7 @@ def take_stdout() -> Output:
     return output
 
 
-def serve(output: Output, package: str, hello: Json, application: Application) -> None:
+def serve(output: Output, hello: Json, application: Application) -> None:
     loop = asyncio.new_event_loop()
     running: dict[str, tuple[Case, asyncio.Task[None] | None]] = {}
 
@@ -196,8 +206,7 @@ def serve(output: Output, package: str, hello: Json, application: Application) -
             # An ordinary exit would wait for the client's threads.
             os._exit(0)
 
-    hello = {"version": version(package), "answers_pings": True, **hello}
-    output({"type": "hello", "protocol": 1, **hello})
+    output({"type": "hello", "protocol": 1, "answers_pings": True, **hello})
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 
@@ -212,11 +221,15 @@ async def _run(case: Case, application: Application) -> None:
         while inner := getattr(error, "exceptions", None):
             error = inner[0]
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        ours = frame.f_globals.get("__package__") == __package__
-        case.report("broken" if ours else "error", message=f"{type(error).__name__}: {error}")
+        is_ours = str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_CODE
+        case.report("broken" if is_ours else "error", message=_describe(error))
     # Its sockets are left to the client, so that one that it never closes shows.
     case.over.set()
     await case.release()
+
+
+def _describe(error: BaseException | str) -> str:
+    return error if isinstance(error, str) else f"{type(error).__name__}: {error}"
 
 
 def _on_thread(work: Work) -> threading.Thread:

@@ -15,12 +15,12 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
 
+from .packages import is_loaded
 from .runtime import CaseOver, current_case
 
-# Their sleeps are waits between attempts. Those of websockets are its keep-alive.
-RETRYING_PACKAGES = ("langgraph_sdk", "httpcore", "anyio", "openai", "anthropic")
-# They see the time that their sleeps would have taken, in case they retry until a deadline.
-CLIENT_PACKAGES = ("langgraph_sdk", "openai", "anthropic", "mcp")
+# Clients leave their waits between attempts to these. The sleeps of others, such as the keep-alive
+# of websockets, stay as they are.
+RETRY_HELPERS = ("anyio", "backoff", "httpcore", "stamina", "tenacity", "urllib3")
 # Python hides these from an application's users.
 HIDDEN_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 
@@ -78,7 +78,8 @@ def _caller(depth: int) -> str:
 
 def _shortened(delay: float, caller: str) -> float:
     """Reports a wait between attempts, and divides it by the case's speed."""
-    if not (delay and (case := current_case.get()) and caller.startswith(RETRYING_PACKAGES)):
+    is_the_clients = is_loaded(caller) or caller.startswith(RETRY_HELPERS)
+    if not (delay and (case := current_case.get()) and is_the_clients):
         return delay
     if delay < float("inf"):
         case.report("wait", seconds=delay, at=time.time())
@@ -122,9 +123,11 @@ def _call_at(call_at: Any, *args: Any, **keywords: Any) -> Any:
 
 
 def _with_skipped_time(clock: Callable[[], float]) -> Callable[[], float]:
+    """The client sees the time that its sleeps would have taken, in case it has a deadline."""
+
     def read() -> float:
         case = current_case.get()
-        if case and case.skipped and _caller(1).startswith(CLIENT_PACKAGES):
+        if case and case.skipped and is_loaded(_caller(1)):
             return clock() + case.skipped
         return clock()
 
