@@ -116,8 +116,8 @@ class Evidence:
                 exchange.missing[record.what] = record
         self.exchanges = list(exchanges.values())
         self._adopt_refusals()
-        self.streams = [one for one in self.exchanges if one.surface]
-        for reader, last in {one.reader: one for one in self.streams}.items():
+        self.streams = [exchange for exchange in self.exchanges if exchange.surface]
+        for reader, last in {stream.reader: stream for stream in self.streams}.items():
             # A fault of ours may be why nothing more came.
             last.settled = reader in settled and not last.fired
         for stream in self.streams if not (self.call or self.readers) else ():
@@ -140,16 +140,17 @@ class Evidence:
     def _adopt_refusals(self) -> None:
         """A client need not say that it wants a stream, so a refused one is known by its URL."""
         surfaces = {
-            (one.request.method, one.request.url): one.surface
-            for one in self.exchanges
-            if one.surface and one.surface.known_by_url
+            (exchange.request.method, exchange.request.url): exchange.surface
+            for exchange in self.exchanges
+            if exchange.surface and exchange.surface.known_by_url
         }
         called = self.profiles.get(self.call.profile) if self.call else None
         only_call = called if called and called.surfaces[0].known_by_url else None
-        for one in self.exchanges:
-            if not one.surface and not one.accepted:
-                one.surface = surfaces.get((one.request.method, one.request.url))
-                one.surface = one.surface or (only_call.surfaces[0] if only_call else None)
+        for exchange in self.exchanges:
+            if not exchange.surface and not exchange.accepted:
+                exchange.surface = surfaces.get((exchange.request.method, exchange.request.url))
+                if only_call and not exchange.surface:
+                    exchange.surface = only_call.surfaces[0]
 
     def _unkey_greetings(self) -> None:
         """An id on a greeting or a ping is taken as inherited, which it means."""
@@ -169,7 +170,8 @@ class Evidence:
                 asked, sent = stream.subscription, stream.sent
                 source = sources.get((realm, asked.cursor), asked.source)
                 stream.subscription = replace(asked, source=source)
-                given = [*(one.cursor for one in sent.events), *(one.id for _, one in sent.bare)]
+                given = [event.cursor for event in sent.events]
+                given += [block.id for _, block in sent.bare]
                 sources.update(((realm, cursor), source) for cursor in given if cursor)
 
     def was_cancelled(self, request: Request) -> bool:
@@ -205,7 +207,9 @@ class Evidence:
 
     @cached_property
     def _page_loads(self) -> list[float]:
-        return sorted(one.request.t for one in self.exchanges if asks_for_page(one.request))
+        return sorted(
+            exchange.request.t for exchange in self.exchanges if asks_for_page(exchange.request)
+        )
 
     @property
     def event_count(self) -> int:
