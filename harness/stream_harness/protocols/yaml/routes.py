@@ -4,11 +4,13 @@ A base URL under /play says what to play. Anywhere else, a request that a profil
 profile's default sample, so a client works with the path that its provider uses.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from secrets import token_hex
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.jsonvalue import dump, parse
@@ -20,6 +22,7 @@ from stream_harness.peers.embedded.service import refuse
 from stream_harness.protocols.base import Event, Profile, Subscription
 from stream_harness.protocols.clients import DEFAULT_SAMPLE
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples
+from stream_harness.protocols.yaml.snapshots import snapshot_of
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.protocols.yaml.templates import STREAM
 from stream_harness.wire.sse import Block
@@ -101,8 +104,20 @@ class YamlRoutes(Routes):
             headers = _naming_headers(surface, name)
         else:
             log = _log_for(playback, surface, request, asked)
+            if surface.has_snapshots and surface.replays_from_start:
+                return await self._from_snapshot(incoming, request, surface, log)
         position = self.service.start_of(log, asked.cursor)
         return await self.service.stream(incoming, surface, log, position, headers=headers)
+
+    async def _from_snapshot(
+        self, incoming: web.Request, request: Request, surface: YamlSurface, log: EventLog
+    ) -> web.StreamResponse:
+        own = Playback(self.service.buffer)
+        try:
+            summed_up = own.start(_summed_up(surface, log, request))
+            return await self.service.stream(incoming, surface, summed_up, 0)
+        finally:
+            own.close()
 
     def _sample(self, surface: YamlSurface, name: str) -> Sequence[Block]:
         if name in self.service.written:
@@ -136,6 +151,32 @@ def _log_for(
     return log
 
 
+async def _summed_up(surface: YamlSurface, log: EventLog, request: Request) -> AsyncIterator[Event]:
+    """A snapshot of the run so far, short of its last event, and then the rest as it comes."""
+    past = list(takewhile(lambda block: not _ends(surface, block), map(_block_of, log.events)))
+    snapshot = snapshot_of(surface, past)
+    data = _echoed(surface, snapshot.data or b"", request)
+    yield Event(snapshot.name, data, data)
+    async for batch in log.follow(len(past)):
+        for event in batch:
+            yield replace(event, data=_echoed(surface, event.data, request))
+
+
+def _block_of(event: Event) -> Block:
+    return Block(b"", event.data, event.kind, event.key)
+
+
+def _ends(surface: YamlSurface, block: Block) -> bool:
+    event = surface.decode(block)
+    return event is not None and surface.is_terminal(event)
+
+
+def _echoed(surface: YamlSurface, data: bytes, request: Request) -> bytes:
+    if surface.description.serve.echo and isinstance(value := parse(data), dict):
+        return dump(surface.echoing(value, request)).encode()
+    return data
+
+
 def _name_in(surface: YamlSurface, blocks: Sequence[Block]) -> str:
     events = filter(None, map(surface.decode, blocks))
     return next(filter(None, map(surface.name_in, events)), "")
@@ -159,8 +200,7 @@ def _fresh(surface: YamlSurface, blocks: Sequence[Block], request: Request) -> l
         data = block.data or b""
         if name:
             data = data.replace(dump(name).encode(), dump(name + token).encode())
-        if surface.description.serve.echo and isinstance(value := parse(data), dict):
-            data = dump(surface.echoing(value, request)).encode()
+        data = _echoed(surface, data, request)
         fresh.append(Block(b"", data, block.name, f"{token}-{number}" if own_ids else block.id))
     return fresh
 
