@@ -97,11 +97,13 @@ async def test_a_bad_file_is_refused(tmp_path, text, words):
         await gate(known=str(tmp_path / "known.yaml"))
 
 
-def test_what_a_busy_machine_can_hide_is_written_as_a_race(tmp_path):
+def test_only_a_race_is_written_as_one(tmp_path):
     tally = tally_of()
-    tally.add(trial("case", violation("absent", "backoff"), violation("lost", "delivery")))
+    tally.add(
+        trial("case", violation("absent", "backoff"), violation("lost", "delivery", race=True))
+    )
     entries = write_known(tmp_path / "known.yaml", conclude(tally).result)
     assert [(entry.id.partition("/")[0], entry.race) for entry in entries] == [
-        ("backoff", True),
-        ("delivery", False),
+        ("backoff", False),
+        ("delivery", True),
     ]

@@ -1,12 +1,14 @@
 """The gate on real client releases."""
 
-import json
+import asyncio
 import subprocess
 import sys
 
 import pytest
 
 import stream_harness
+from expected_findings import assert_exact_findings
+from gates import gate
 from releases import node_client, python_client
 
 pytestmark = pytest.mark.peers
@@ -21,25 +23,6 @@ MENDED_IN_0_4_11 = {
     "cancel is not retried": f"reconnect/{RUNS}.cancel/gave-up:5xx",
     "no warning without a cursor": f"cursorless-warning/{RUNS}.stream/silent",
     "an event that ends in CR is held back": f"delivery/{RUNS}.stream/held-back@line-ends-cr",
-}
-IN_BOTH_SDKS = {
-    f"phantom-event/{RUNS}.stream/unfinished-event",
-    f"phantom-event/{RUNS}.stream/unfinished-event-empty",
-    f"no-silent-end/{RUNS}.stream/partial-after-clean-end",
-    f"retry-limit/{RUNS}.stream/endless-on-repeats",
-    f"retry-after/{RUNS}.stream/ignored",
-    "reconnect/langgraph-runs/threads.join_stream/gave-up:drop",
-    "retry-limit/langgraph-events/threads.stream.subscribe/endless-when-accepted",
-}
-IN_PYTHON = {
-    f"reconnect/{RUNS}.stream/gave-up:clean-end-mid-event",
-    f"reconnect/{RUNS}.wait/gave-up:clean-end",
-    "no-silent-end/langgraph-events/threads.stream.events/partial-after-drop",
-    "dedup/langgraph-events/threads.stream.events/shown-twice",
-    "no-silent-end/langgraph-events/threads.stream.subscribe/partial-after-clean-end",
-    "no-silent-end/langgraph-events/threads.stream.subscribe/partial-after-retries",
-    "cursor-tracks/langgraph-events/threads.stream.subscribe/stale-after-renumber",
-    "no-silent-end/langgraph-events/threads.stream.messages/hang",
 }
 
 
@@ -85,37 +68,30 @@ def test_an_incident_recorded_with_0_4_10_fails_there_and_passes_with_0_4_11():
 
 
 def test_the_python_sdk():
-    outcome = stream_harness.run(**sdk("0.4.17"))
-    assert found(outcome) >= IN_BOTH_SDKS | IN_PYTHON
-    assert outcome.result.counts.cases >= 1000
+    result = stream_harness.run(**sdk("0.4.17")).result
+    assert_exact_findings("langgraph-sdk-0.4.17", result)
+    assert result.counts.cases >= 1000
 
 
 def test_the_javascript_sdk():
-    outcome = stream_harness.run("not search", **node_client("langgraph-js"))
-    assert IN_BOTH_SDKS | {f"reconnect/{RUNS}.wait/gave-up:drop"} <= found(outcome)
+    result = stream_harness.run(**node_client("langgraph-js")).result
+    assert_exact_findings("langgraph-js", result)
 
 
 def test_httpx_sse_is_judged_as_a_parser():
-    outcome = stream_harness.run(**python_client("httpx-sse", "httpx-sse"))
-    errors = {finding.id for finding in outcome.findings if finding.level == "error"}
-    assert errors == {"phantom-event/sse/sse/empty-event", "delivery/sse/sse/misread@bom"}
+    result = stream_harness.run(**python_client("httpx-sse", "httpx-sse")).result
+    assert_exact_findings("httpx-sse", result)
 
 
-def test_eventsource_gets_no_error():
-    stream_harness.run(
-        "not for-ever and not accepted-then", **node_client("eventsource")
-    ).assert_ok()
+def test_eventsource():
+    assert_exact_findings("eventsource", stream_harness.run(**node_client("eventsource")).result)
 
 
 def test_the_search_finds_and_shrinks_what_no_scenario_told_it():
-    search = harness(
-        "explore", "--seconds", "20", "-k", "runs.stream/async", json="r.json", **sdk("0.4.17")
-    )
-    with open("r.json") as file:
-        findings = {finding["id"]: finding for finding in json.load(file)["findings"]}
-    assert search.returncode == 1
+    search = gate("runs.stream/async", seconds=600, drawn=600, out="runs", **sdk("0.4.17"))
+    findings = asyncio.run(search).findings
     for symptom in ("unfinished-event", "unfinished-event-empty", "gave-up:clean-end-mid-event"):
-        [finding] = [one for id, one in findings.items() if id.endswith("/" + symptom)]
-        assert len(finding["minimal"]["faults"]) == 1
-        again = harness(*finding["reproduce"].split()[1:])
-        assert finding["id"] in again.stdout
+        [finding] = [found for found in findings if found.id.endswith("/" + symptom)]
+        assert len(finding.minimal.faults) == 1
+        again = harness(*finding.reproduce.split()[1:])
+        assert finding.id in again.stdout

@@ -21,8 +21,7 @@ def write_known(path: Path, result: Result) -> list[KnownFailure]:
     tried = {part for name in ran for part in name.split("/")}
     for finding in result.findings:
         before = old.get(finding.id, KnownFailure(finding.id, ""))
-        # A busy machine lengthens a client's waits, and so can hide that it has none.
-        race = finding.race or before.race or finding.rule == "backoff"
+        race = finding.race or before.race
         variants = sorted({*finding.variants, *(set(before.variants) - tried)})
         entries[finding.id] = KnownFailure(
             finding.id, before.reason, finding.minimal.case, variants, race

@@ -38,6 +38,7 @@ RUNTIMES = {
 GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 # Patience is counted in turns of our own loop, so that a pause of ours does not use it up.
 _TURN = 0.1
+_SHARE_WHILE_LOADING = 0.1
 _GLANCE = 0.01
 # A process that never sleeps is busy, and not only short of CPU.
 _GLANCES_AT_A_BUSY_PROCESS = 20
@@ -251,7 +252,7 @@ class ProcessDriver(Driver):
             reads = self._greeted and (consumed > before or consumed == self._stdin.sent)
             answers = self._answered.is_set() or self._pings > pings
             pings = self._pings
-            unread = 0 if reads else unread + _TURN
+            unread = 0 if reads else unread + _TURN * self._share_that_counts()
             unanswered = 0 if answers else unanswered + _TURN
             if unread > self.patience:
                 failed_to = "read its stdin for" if self._greeted else "say hello within"
@@ -261,6 +262,11 @@ class ProcessDriver(Driver):
         # Its last words may still be in the pipe.
         await asyncio.sleep(1)
         return self._crashed(status)
+
+    def _share_that_counts(self) -> float:
+        """A driver that is still loading its client, on whatever CPU it gets, has not hung."""
+        is_loading = not self._greeted and _state_of(self._process.pid) in ("R", "D", "T")
+        return _SHARE_WHILE_LOADING if is_loading else 1
 
     async def _exit_status(self, within: float) -> str | None:
         for _ in range(round(within / _TURN)):

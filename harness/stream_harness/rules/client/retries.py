@@ -12,6 +12,7 @@ from stream_harness.rules.client.waits import (
     BLURRED,
     Wait,
     lengths_of,
+    may_be_overhead,
     reports_waits,
     speed_of,
     wait_between,
@@ -75,11 +76,13 @@ def _backoff(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
     if any("sets-retry" in stream.effects for stream in chain.streams):
         return
     for streak in streaks(evidence, chain):
-        waits, unpaused = lengths_of(evidence, [wait for _, wait in streak])
-        if len(waits) < _WAITS_TO_JUDGE or _waits_as_told(chain, streak, unpaused):
+        gaps = [wait for _, wait in streak]
+        waits, unpaused = lengths_of(evidence, gaps)
+        if len(waits) < _WAITS_TO_JUDGE or _waits_as_told(chain, streak, waits):
             continue
         shape, last = _shape_of(waits), streak[-1][0]
-        if shape != "absent" and shape != _shape_of(unpaused):
+        is_doubtful = shape != _shape_of(unpaused) or may_be_overhead(evidence, gaps)
+        if shape != "absent" and is_doubtful:
             yield Unsure(BLURRED)
             continue
         yield Held("backoff", chain.surface.profile)

@@ -10,6 +10,7 @@ BLURRED = "a pause of the harness or the client hid how long the client waits"
 _EARLY = 0.005
 # Noticing a loss and connecting again takes less running time than this.
 _LONGEST_OVERHEAD = 0.2
+_STARVED_SHARE = 0.1
 
 
 class Wait(NamedTuple):
@@ -48,6 +49,14 @@ def waits_unseen(waits: list[Wait]) -> bool:
     """Whether the client also waits in some way that its driver does not see."""
     later = [wait.running for wait in waits[len(waits) // 2 :]]
     return min(later, default=0) >= _LONGEST_OVERHEAD
+
+
+def may_be_overhead(evidence: Evidence, waits: list[Wait]) -> bool:
+    """Whether waits that the driver did not report may be only a starved machine's doing."""
+    if not (reports_waits(evidence) and waits_unseen(waits)):
+        return False
+    paused = sum(wait.rest - wait.running for wait in waits)
+    return paused > _STARVED_SHARE * sum(wait.rest for wait in waits)
 
 
 def lengths_of(evidence: Evidence, waits: list[Wait]) -> tuple[list[float], list[float]]:
