@@ -117,7 +117,8 @@ class Scheduler:
     async def _in_real_time(self, case: Case, first: Trial, claims: set[Claim]) -> Trial:
         """What shows again only at a later try is a race. What never does is dropped."""
         trial = first
-        for tries in range(1, _TRIES + 1):
+        missed: set[Claim] = set()
+        for _ in range(_TRIES):
             if not self._may_repeat(case):
                 break
             again = await self.launch(case)
@@ -125,7 +126,8 @@ class Scheduler:
                 break
             trial = again
             for violation in trial.judgement.violations:
-                violation.race |= tries > 1
+                violation.race |= claim_of(violation, trial) in missed
+            missed |= claims - claims_in(trial)
             if claims <= claims_in(trial) or lasted(trial) >= _SHORT_CASE_SECONDS:
                 break
         return trial
