@@ -1,4 +1,4 @@
-"""Client and server gates where a resume has no cursor."""
+"""Client and server gates where a resume sends events again, or sums them up."""
 
 import pytest
 
@@ -60,3 +60,11 @@ async def test_the_embedded_server_resumes_soundly(options):
     result = await gate("resume-during-run", profile=options["profile"])
     assert (result.verdict, ids(result)) == ("pass", [])
     assert "passed" in {case.outcome for case in result.cases}
+
+
+async def test_a_repeat_with_no_id_is_not_the_clients_fault(tmp_path):
+    by_id = SUMMED_UP.replace("snapshot: so_far", "carrier: {header: Last-Event-ID}")
+    (profile := tmp_path / "by-id.yaml").write_text(by_id)
+    (scenario := tmp_path / "own.yaml").write_text("faults: ['missing-id:event=3', 'cut:event=3']")
+    result = await gate(client="reference", profile=(str(profile),), scenario=(str(scenario),))
+    assert (result.verdict, ids(result)) == ("pass", [])

@@ -219,6 +219,9 @@ def check_projection(story: ViewStory) -> Iterator[Observation]:
         yield Held("dedup" if had_repeats else rule, story.surface.profile)
     if right == shown:
         return
+    # An event that a fault left with no id comes again after a resume, and cannot be recognised.
+    if "changes-ids" in story.effects and story.projection(story.owed)[0] == shown:
+        return
     change: dict[str, Any] = contrast(right, shown)
     if story.view.final:
         message = "The application ended on another state than the run did."
