@@ -120,11 +120,19 @@ def test_failing_on_a_legal_stream_is_a_finding(stream_proxy, origin):
     assert told(proxy, error=ValueError("no JSON")) == ("fail", ["delivery raised client"])
 
 
-@pytest.mark.parametrize("habit", ["forgetful", "late"])
-def test_a_servers_defect_is_not_laid_on_the_application(stream_proxy, origin, habit):
+# One reader cannot tell a resume that starts late from a feed that is only live.
+@pytest.mark.parametrize(
+    ("habit", "symptom", "level"),
+    [("forgetful", "covered-resent", "error"), ("late", "live-only", "warning")],
+)
+def test_a_servers_defect_is_not_laid_on_the_application(
+    stream_proxy, origin, habit, symptom, level
+):
     proxy = stream_proxy(f"{origin}/{habit}", faults=["cut:event=4,at=data"])
-    verdict, findings = told(proxy, text=text(*connections(proxy.url)))
-    assert verdict == "fail" and {one.split()[-1] for one in findings} == {"server"}
+    proxy.showed(text=text(*connections(proxy.url)))
+    findings = proxy.verdict().findings
+    assert {found.blame for found in findings} == {"server"}
+    assert (symptom, level) in [(found.id.rpartition("/")[2], found.level) for found in findings]
 
 
 def test_a_loss_that_nobody_could_notice_is_nobodys_fault(stream_proxy, origin):
