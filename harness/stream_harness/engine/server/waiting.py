@@ -38,7 +38,7 @@ async def until_over(
         waited = clock.now() - began
         listening = [reader for reader in readers if not reader.done]
         silence = min((reader.silence for reader in listening), default=0)
-        if min(silence, waited) >= patience:
+        if listening and silence >= patience:
             for reader in listening:
                 pool.settle(reader)
             return RunEnd("unknown")

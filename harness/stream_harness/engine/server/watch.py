@@ -12,6 +12,7 @@ from stream_harness.protocols.base import Event, Filter, Subscription
 
 # How long a reader that is owed events waits for the next.
 PATIENCE = 2.5
+_ATTACH_SECONDS = 10
 # How far a rejoining reader reads past the point where history gives way to live events.
 PAST_THE_SEAM = 10
 # No further reader is started on a run whose readers have got so many bytes.
@@ -54,7 +55,10 @@ class Watch:
             can_be_named = self.surface.can_resume(witness.position)
             return witness.done or can_be_named or not self.plan.can_be_joined
 
-        await clock.wait_until(is_known, self.pool.target.settings.run_timeout)
+        # Some servers send no headers until the first event, which only a run can bring.
+        starts_run = self.opened_by_request and self.plan.purpose not in ("feed", "listen")
+        patience = self.pool.target.settings.run_timeout if starts_run else _ATTACH_SECONDS
+        await clock.wait_until(is_known, patience)
 
     @property
     def source(self) -> str:

@@ -49,6 +49,9 @@ class Turns:
         self.count += 1
         self._began = clock.now()
         self._begin_on(self.lasting, aspect)
+        for stream in self.lasting:
+            # The quiet between two runs is no silence of this one.
+            stream.watch.witness.heard = clock.now()
         if answering:
             address = await conversation.answer(self.streams[0].watch.witness.events)
         else:

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from stream_harness.engine import clock
 from stream_harness.engine.server.protocol import RunPlan, ServerSupport, disconnect_plans
-from stream_harness.engine.target import DEFAULT_RUNS
+from stream_harness.engine.target import DEFAULT_RUNS, Target
 from stream_harness.model.errors import TargetError, UsageError, unknown
-from stream_harness.model.jsonvalue import as_list, as_object, dump
+from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_object
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.golden import golden_folder
@@ -38,7 +38,8 @@ from stream_harness.protocols.langgraph.events import (
 from stream_harness.protocols.langgraph.runs import RUNS
 from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 
-_HANDSHAKE_SECONDS = 15
+_HANDSHAKE_SECONDS = 30
+_NO_ENDPOINT = "the server has no such endpoint"
 _CHANNEL = "channel:"
 _TRAITS = {
     "succeeded": "a run that succeeds: none did, so check the input and the server's own log",
@@ -51,6 +52,11 @@ _TRAITS = {
 
 class LangGraphServer(ServerSupport):
     remote_runs = DEFAULT_RUNS
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        # Why each of the APIs that it lacks cannot be tried.
+        self._absent: dict[str, str] = {}
 
     async def detect(self) -> list[str]:
         if await self._assistants() is None:
@@ -77,19 +83,27 @@ class LangGraphServer(ServerSupport):
         return False
 
     async def _spoken(self) -> list[str]:
-        path = f"/threads/{uuid4()}/stream/events"
-        if not await self._has_route(path):
+        if not await self._has_route(_events_of_no_thread()):
+            self._absent[f"{EVENTS.name} and {WEBSOCKET.name}"] = _NO_ENDPOINT
             return [RUNS.name]
         try:
             async with (
                 clock.timeout(_HANDSHAKE_SECONDS),
                 self.target.session.ws_connect(
-                    self.target.api.endpoint.url + path, headers=self.target.headers
-                ),
+                    self.target.api.endpoint.url + _events_of_no_thread(),
+                    headers=self.target.headers,
+                ) as socket,
             ):
-                return [EVENTS.name, WEBSOCKET.name, RUNS.name]
-        except (aiohttp.ClientError, TimeoutError):
-            return [EVENTS.name, RUNS.name]
+                if await _subscribes_before_a_run(socket):
+                    return [EVENTS.name, WEBSOCKET.name, RUNS.name]
+                self._absent[WEBSOCKET.name] = (
+                    "the server confirms no subscription before a run, so there can be no witness"
+                )
+        except aiohttp.ClientError:
+            self._absent[WEBSOCKET.name] = _NO_ENDPOINT
+        except TimeoutError:
+            self._absent[WEBSOCKET.name] = f"it did not answer within {_HANDSHAKE_SECONDS} s"
+        return [EVENTS.name, RUNS.name]
 
     async def _has_route(self, path: str) -> bool:
         """A subscription to no channel makes nothing, whether it is refused or stays silent."""
@@ -181,7 +195,8 @@ class LangGraphServer(ServerSupport):
         return traits
 
     def gaps(self, traits: set[str]) -> list[str]:
-        gaps = [text for trait, text in _TRAITS.items() if trait not in traits]
+        gaps = [f"{name}: {reason}" for name, reason in self._absent.items()]
+        gaps += [text for trait, text in _TRAITS.items() if trait not in traits]
         channels = {trait.removeprefix(_CHANNEL) for trait in traits if trait.startswith(_CHANNEL)}
         silent = [name for name in CHANNELS if name not in channels]
         if not any(channel.startswith("custom:") for channel in channels):
@@ -189,6 +204,23 @@ class LangGraphServer(ServerSupport):
         if channels and silent:
             gaps.append(f"channels that no run sent anything on: {', '.join(silent)}")
         return gaps
+
+
+def _events_of_no_thread() -> str:
+    return f"/threads/{uuid4()}/stream/events"
+
+
+async def _subscribes_before_a_run(socket: aiohttp.ClientWebSocketResponse) -> bool:
+    """A second command, which is refused at once, shows a server that is not merely slow."""
+    for id, method in enumerate(("subscription.subscribe", "subscription.reconnect"), 1):
+        await socket.send_json({"id": id, "method": method, "params": {"channels": ["values"]}})
+    first = await socket.receive()
+    if first.type is not aiohttp.WSMsgType.TEXT or parse_object(first.data).get("id") != 2:
+        return True
+    with suppress(TimeoutError):
+        async with clock.timeout(1):
+            return (await socket.receive()).type is aiohttp.WSMsgType.TEXT
+    return False
 
 
 def _usual_graph(graphs: list[str]) -> str:
