@@ -2,7 +2,7 @@
 
 import pytest
 
-from flawed.backends import MISTAKES, OPTIONS, backend
+from flawed.backends import EXAMPLE, MISTAKES, OPTIONS, backend
 from gates import gate, ids, together
 from stream_harness.engine.target import Target
 
@@ -106,3 +106,10 @@ async def test_a_remote_target_gets_the_request_once_unless_more_is_allowed(
     result = await gate_on("uncut or disconnect or side-by-side", max_runs=max_runs)
     assert (result.verdict, result.counts.runs) == ("pass", runs)
     assert any("--max-runs" in gap for gap in result.not_covered)
+
+
+def test_the_manual_shows_the_profile_and_what_the_gate_says_of_it(results):
+    page = (EXAMPLE.parents[1] / "gate-a-backend.md").read_text()
+    result = results["sound"]
+    assert (EXAMPLE / "profile.yaml").read_text() in page
+    assert [line for line in result.held + result.not_covered if line not in page] == []

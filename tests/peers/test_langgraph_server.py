@@ -57,9 +57,8 @@ def test_pytest_finds_the_real_defects_and_no_others(server, tmp_path):
     result = json.loads((tmp_path / "result.json").read_text())
     found = {finding["id"] for finding in result["findings"] if finding["level"] == "error"}
     assert run.returncode == 1
-    assert ALWAYS <= found <= ALWAYS | RACES
-    # Which of them show is up to the machine. They must be marked, or a known one would go stale.
-    assert len(found & RACES) >= 2
+    assert found == ALWAYS | RACES
+    # They must be marked, or a known one would go stale.
     assert all(one["race"] for one in result["findings"] if one["id"] in RACES)
     assert result["counts"]["resumes"] >= 500
     assert result["counts"]["runs"] <= 20
