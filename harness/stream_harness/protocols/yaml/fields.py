@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, dump, parse
+from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.trace import Request
 from stream_harness.protocols.base import Event
 from stream_harness.protocols.yaml.schema import When
@@ -54,11 +54,16 @@ def values_at(facts: Facts, name: str) -> list[Any]:
 
 def _follow(value: Any, steps: list[str], start: int) -> list[Any]:
     for at in range(start, len(steps)):
-        if value is None:
+        if type(value) is dict:
+            value = value.get(steps[at])
+        elif type(value) is not list:
             return []
-        if steps[at] == "*":
-            return [found for item in as_list(value) for found in _follow(item, steps, at + 1)]
-        value = value.get(steps[at]) if type(value) is dict else _item(value, steps[at])
+        elif steps[at] != "*":
+            value = _item(value, steps[at])
+        elif len(value) == 1:
+            value = value[0]
+        else:
+            return [found for item in value for found in _follow(item, steps, at + 1)]
     return [] if value is None else [value]
 
 
@@ -67,7 +72,7 @@ def each_item(facts: Facts, name: str) -> list[Facts]:
 
     Other fields with the same `*` then mean the same item.
     """
-    if "*" not in name:
+    if all(len(values_at(facts, items)) < 2 for items in _lists_in(name)):
         return [facts]
     versions = [facts["data"]]
     for _, *steps in fields_in(name):
@@ -75,6 +80,19 @@ def each_item(facts: Facts, name: str) -> list[Facts]:
     if len(versions) == 1:
         return [facts]
     return [{"kind": facts["kind"], "data": data} for data in versions]
+
+
+@cache
+def _lists_in(name: str) -> list[str]:
+    """The name up to each of its `*`."""
+    return sorted(
+        {
+            ".".join(steps[: at + 1])
+            for steps in fields_in(name)
+            for at, step in enumerate(steps)
+            if step == "*"
+        }
+    )
 
 
 def _narrowed(value: Any, steps: list[str]) -> list[Any]:
@@ -135,6 +153,11 @@ def condition(when: When, otherwise: bool = False) -> Condition:
     """`otherwise` is the answer where the file gives no condition."""
     if when is None:
         return lambda facts: otherwise
+    words = [when] if isinstance(when, str) else when
+    if isinstance(words, list) and all(isinstance(word, str) and "*" not in word for word in words):
+        # Most conditions only name kinds, and are asked of every event.
+        kinds = frozenset(words)
+        return lambda facts: facts["kind"] in kinds
     choices = [
         [(name, _test(wanted)) for name, wanted in fields.items()] for fields in alternatives(when)
     ]

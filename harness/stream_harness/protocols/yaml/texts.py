@@ -4,7 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from stream_harness.protocols.base import Flaw
-from stream_harness.protocols.yaml.fields import Facts, condition, each_item, identity, texts_at
+from stream_harness.protocols.yaml.fields import (
+    Facts,
+    condition,
+    each_item,
+    identity,
+    texts_at,
+    values_at,
+)
 from stream_harness.protocols.yaml.schema import Text, When
 from stream_harness.traces.filler import agree
 
@@ -43,6 +50,8 @@ class TextSum:
 
     def deltas(self, facts: Facts) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
+        if "*" in self.text.delta and not values_at(facts, self.text.delta):
+            return found
         for item in each_item(facts, self.text.delta):
             if self._is_delta(item) and (pieces := texts_at(item, self.text.delta)):
                 found.setdefault(identity(item, self.text.by), []).extend(pieces)

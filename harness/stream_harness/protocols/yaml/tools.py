@@ -13,6 +13,7 @@ from stream_harness.protocols.yaml.fields import (
     identity,
     texts_at,
     value_at,
+    values_at,
 )
 from stream_harness.protocols.yaml.schema import Tools
 from stream_harness.protocols.yaml.texts import compare_sum
@@ -54,6 +55,8 @@ class ToolCalls:
 
     def step(self, facts: Facts, index: int) -> Iterator[Flaw | str]:
         tools = self.tools
+        if not (self.calls or values_at(facts, tools.name)):
+            return
         for item in each_item(facts, tools.name):
             if self._is_start(item) and (name := value_at(item, tools.name)):
                 self._begin(item, str(name), index)
