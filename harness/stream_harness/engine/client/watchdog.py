@@ -99,6 +99,7 @@ class Watchdog:
         self._awaits_a_retry = False
         self._requests = 0
         self._unended: set[int] = set()
+        self._warnings_since_request: set[str] = set()
 
     def _note(self, record: Record) -> None:
         self.records.append(record)
@@ -107,6 +108,7 @@ class Watchdog:
                 return
         elif isinstance(record, Request):
             self._requests += 1
+            self._warnings_since_request.clear()
             self._unended.add(record.conn)
             self._awaits_a_retry, self._sleep = False, 0
             if self._requests == _MOST_REQUESTS:
@@ -116,6 +118,11 @@ class Watchdog:
             if record.by == "proxy" or (record.by != "client" and record.how != "eof"):
                 self._awaits_a_retry = True
                 self._losses += 1
+        elif isinstance(record, Seen) and record.what == "warning":
+            # A client that fails before each request is sent says the same for ever.
+            if str(record.value) in self._warnings_since_request:
+                return
+            self._warnings_since_request.add(str(record.value))
         elif not isinstance(record, Message | Response | Seen):
             return
         self._last_activity = self.clock.now

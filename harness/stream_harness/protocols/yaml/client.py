@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.faults.schedule import build_fault
@@ -26,6 +27,7 @@ from stream_harness.protocols.yaml.routes import base_path
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples, samples_of
 from stream_harness.protocols.yaml.sessions import Sessions
 from stream_harness.protocols.yaml.surface import YamlSurface
+from stream_harness.protocols.yaml.templates import UNIQUE, filled
 from stream_harness.rules.client.chains import Chain
 from stream_harness.wire.sse import Block
 
@@ -38,13 +40,18 @@ def _described(surface: Surface) -> YamlSurface:
     return surface
 
 
+def _new_body(surface: YamlSurface, input: Any) -> Any:
+    """A driver sends the body as it is, so each case needs ids of its own in it."""
+    return filled(surface.body_for(input), UNIQUE, str(uuid4()))
+
+
 class YamlReplay(Replay):
     plays_main_stream_only = True
 
     def arguments(self, call: ClientCall, chain: Chain) -> dict[str, Any]:
         surface = _described(call.surface)
         recorded = parse_object(chain.streams[0].request.body)
-        return {"input": surface.body_for(recorded or surface.description.serve.input or None)}
+        return {"input": _new_body(surface, recorded or surface.description.serve.input or None)}
 
     def asks_for_the_stream(self, request: Request, chain: Chain) -> bool:
         """A JSON-RPC client of another revision calls the same method with other headers."""
@@ -101,7 +108,7 @@ class YamlClient(ClientSide):
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
         surface = _described(case.api_call.surface)
         if staging.job:
-            prepared = {"input": surface.body_for(staging.job.input)}
+            prepared = {"input": _new_body(surface, staging.job.input)}
             if _GIVEN_SESSION in case.api_call.offer.abilities:
                 prepared["headers"] = await staging.target.shared(Sessions).open(surface)
             return prepared
@@ -114,7 +121,7 @@ class YamlClient(ClientSide):
         return {
             "thread": playback,
             "path": base_path(self.profile.name, sample, playback, arguments.get("pace", 0)),
-            "input": surface.body_for(surface.description.serve.input or None),
+            "input": _new_body(surface, surface.description.serve.input or None),
         } | staging.keep_plain(playback, case, _own_line_end(surface))
 
     def needs_a_run(self, case: Case) -> bool:

@@ -131,10 +131,19 @@ def _check_application(stories: list[ViewStory], last: Seen | None) -> Iterator[
         )
 
 
+def _last_hooks(story: ViewStory) -> list[Seen]:
+    """The calls of the error hook that the client did not get over by connecting again."""
+    last = story.streams[-1]
+    since = (last.response or last.request).t if len(story.streams) > 1 else 0
+    hooks = (seen for seen in story.evidence.seen if (seen.what, seen.view) == ("warning", "hook"))
+    return [hook for hook in hooks if hook.t >= since]
+
+
 def _check_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observation]:
     """For one view of a call that ended normally."""
-    hooks = [seen for seen in story.evidence.seen if (seen.what, seen.view) == ("warning", "hook")]
-    if hooks and (lacking or not story.got_its_end):
+    hooks = _last_hooks(story)
+    hides_a_failure = story.view.project and any(map(story.surface.is_failure, story.delivered))
+    if hooks and (lacking or hides_a_failure or not story.got_its_end):
         yield from check_error(story, hooks[0])
         yield from check_hooked_end(story, hooks[0])
         return

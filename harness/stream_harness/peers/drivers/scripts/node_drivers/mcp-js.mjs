@@ -1,4 +1,4 @@
-// The driver for MCP's TypeScript SDK: its transport alone, and `callTool` on top of it.
+// The driver for MCP's TypeScript SDK: `callTool`, and the messages that its transport gets.
 
 import { load, offer, serve } from "./runtime.mjs";
 
@@ -18,31 +18,27 @@ async function application(running) {
   const { call, url, headers, input } = running.args;
   const transport = new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } });
   running.onClose(() => transport.close());
-  if (call === "stream") return readMessages(running, transport);
   const client = new sdk.Client({ name: "stream-harness", version: "1" });
   client.onerror = (error) => running.hook(error);
   await client.connect(transport);
+  if (call === "stream") reportMessages(running, transport);
   const { name, arguments: values } = input.params;
   const [asked, options] = [{ name, arguments: values }, { onprogress() {} }];
   const result = await (isVersion2
     ? client.callTool(asked, options)
     : client.callTool(asked, undefined, options));
+  if (call === "stream") return;
   await running.item("text", result.content.map((part) => part.text ?? "").join(""));
 }
 
-async function readMessages(running, transport) {
-  const answered = new Promise((resolve) => {
-    transport.onmessage = (json) => {
-      running.push("events", { json });
-      if (!json.method) resolve();
-    };
-  });
-  transport.onerror = (error) => running.hook(error);
-  await transport.start();
-  // A client would set this as it connects.
-  transport.setProtocolVersion?.("2025-11-25");
-  await transport.send(running.args.input);
-  await answered;
+/** The transport cannot say that a request has failed, so it is watched beneath a client. */
+function reportMessages(running, transport) {
+  const { onmessage } = transport;
+  transport.onmessage = (json, ...rest) => {
+    const isAboutTheCall = json.method || json.result?.content;
+    if (isAboutTheCall) running.push("events", { json });
+    onmessage(json, ...rest);
+  };
 }
 
 const calls = [offer("stream", "mcp", ["reconnect"]), offer("stream.text", "mcp", ["reconnect"])];

@@ -16,7 +16,8 @@ async function application(running) {
     const { choices } = await helper.finalChatCompletion();
     return running.item("text", choices[0]?.message.content ?? "");
   }
-  const { output } = await (await drained(running, resource)).finalResponse();
+  const { output, error } = await (await drained(running, resource)).finalResponse();
+  if (error) return running.error(`${error.code}: ${error.message}`);
   const messages = output.filter((item) => item.type === "message");
   const parts = messages.flatMap((message) => message.content);
   await running.item("text", parts.map((part) => part.text ?? "").join(""));
