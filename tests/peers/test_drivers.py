@@ -77,7 +77,8 @@ async def test_eventsource_warns_as_it_reconnects_and_fails_when_closed():
 
     async with serving(handler) as url, installed("eventsource") as driver:
         (case,) = await run_offers(driver, "sse", url=url, speed=FAST)
-    assert [what for what, _, _ in case.reports] == ["item", "warning", "error"]
+    assert [what for what, _, _ in case.reports] == ["item", "warning", "wait", "error"]
+    assert case.waits == [100]
     assert "503" in case.outcome
 
 
