@@ -12,6 +12,8 @@ Level = Literal["error", "warning", "off"]
 Blame = Literal["server", "client", "path", "unknown"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Outcome = Literal["passed", "failed", "inconclusive", "skipped"]
+# What a finding costs the application's user, worst first.
+Harm = Literal["leak", "silent loss", "wrong content", "hang", "flood", "needless error", "other"]
 
 
 class Held(Struct, frozen=True):
@@ -83,7 +85,7 @@ class Minimal(Struct):
 
 
 class Finding(Struct, kw_only=True):
-    """One cause, however many cases hit it."""
+    """One symptom on one surface, however many cases showed it."""
 
     id: str
     rule: str
@@ -105,6 +107,16 @@ class Finding(Struct, kw_only=True):
     known: str | None = None
     minimal: Minimal
     reproduce: str = ""
+    # Equal for the findings that one patch would mend: the id of the worst of them.
+    cause: str = ""
+    harm: Harm = "other"
+    advice: str = ""
+    # Places in the client's own code, likeliest first, as "package/file.py:12 in function".
+    where: list[str] = []
+    # The client's own words, if it calls the API deprecated.
+    deprecated: str = ""
+    # The path of a reproduction that runs without the harness.
+    script: str = ""
 
 
 class CaseResult(Struct, omit_defaults=True):
