@@ -151,7 +151,9 @@ class RequestFaults:
         channels = subscription.filter.channels
         # A subscription to everything includes each channel, but is no other surface.
         everything = not channels and not self._profiles.has_surface(word) and surface.has_channels
-        return (everything or word in channels) == wanted
+        # A channel includes its named parts: `custom` has `custom:progress`.
+        included = word in channels or word.partition(":")[0] in channels
+        return (everything or included) == wanted
 
 
 def _matches(fault: Fault, line: str) -> bool:

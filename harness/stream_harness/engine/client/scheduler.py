@@ -147,6 +147,9 @@ def _was_disturbed(case: Case, trial: Trial) -> bool:
     judgement = trial.judgement
     if any(doubt.reason == BLURRED for doubt in judgement.unsure):
         return True
+    if any(error.rule == "retry-limit" for error in judgement.errors):
+        # Only a flood is an error, and no pause brings one about.
+        return False
     timeout = case.arguments.get("timeout")
     harmful = _HARMFUL_SHARE_OF_A_TIMEOUT * timeout if timeout else _HARMFUL_PAUSE
     if not any(type(record) is Paused and record.seconds >= harmful for record in trial.records):

@@ -192,12 +192,16 @@ def _check_held_back(story: ViewStory) -> Iterator[Observation]:
             continue
         # The event before it was shown at once, so the client was neither busy nor slow.
         was_prompt = running_time(arrived, shown_at[index - 1]) < _PROMPT_SECONDS
-        if was_prompt and running_time(arrived, next_arrived) > _HELD_SECONDS:
+        # Or that one was held through the whole silence too.
+        held_both = shown_at[index - 1] >= next_arrived
+        if (was_prompt or held_both) and running_time(arrived, next_arrived) > _HELD_SECONDS:
             message = "A complete event reached the application only when more bytes followed it."
             symptom, held = with_conditions(story, "held-back"), describe([events[index]])
             yield story.accuse("delivery", symptom, message, level="warning", events=held)
-        else:
+        elif story.evidence.paused_between(arrived, next_arrived):
             yield Unsure(BLURRED)
+        else:
+            yield Unsure("the client was too slow to tell whether it holds events back", "delivery")
         return
 
 
