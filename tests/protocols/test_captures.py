@@ -30,9 +30,9 @@ def misspelt(events):
 
 
 @pytest.mark.parametrize("path", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_golden_trace_is_synthetic_recognised_and_sound(path):
+def test_a_golden_trace_is_recognised_and_sound(path):
     evidence = Judge().read(read_trace(path))
-    assert evidence.header.synthetic
+    assert evidence.header.synthetic == (evidence.header.source != "record")
     assert [source.surface.profile for source in evidence.sources] == [path.parent.name]
     assert not findings(read_trace(path))
 

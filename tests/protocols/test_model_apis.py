@@ -1,6 +1,7 @@
 """What the shipped profiles make of a model's answer, whole and damaged."""
 
 import json
+import re
 
 import pytest
 
@@ -15,11 +16,14 @@ TOOL_USERS = ["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"
 
 def sample(profile, name="answer"):
     records = read_trace(ROOT / "fixtures/golden" / profile / f"{name}.jsonl")
-    return [record.text for record in records if isinstance(record, Data)]
+    body = "".join(record.text for record in records if isinstance(record, Data))
+    # A recording may hold several events in one read.
+    return re.findall(r"(?:.+\n)+?\r?\n", body) or body.splitlines(keepends=True)
 
 
 def trace(profile, events, url=None):
-    _, request, response, *_ = read_trace(ROOT / "fixtures/golden" / profile / "answer.jsonl")
+    records = read_trace(ROOT / "fixtures/golden" / profile / "answer.jsonl")
+    request, response = (record for record in records if isinstance(record, Request | Response))
     return [
         Request(1, 0, "POST", url or request.url, request.headers, request.body),
         Response(1, 0, 200, response.headers),

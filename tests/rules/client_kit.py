@@ -129,9 +129,9 @@ def event_source(reconnects=True, **arguments):
     )
 
 
-def chat(view="events"):
+def chat(view="events", abilities=()):
     call = "stream.text" if view == "text" else "stream"
-    call = Call("mini", call, "openai-chat", arguments={"view": view})
+    call = Call("mini", call, "openai-chat", "", list(abilities), {"view": view})
     return ClientTrace(call, "POST", "/chat/completions", {"stream": True, "messages": []})
 
 

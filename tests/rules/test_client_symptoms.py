@@ -333,6 +333,26 @@ def error_hook(flawed, view, shown):
     return trace.items(shown, view=view).finishes(THREAD) if flawed else trace.raises()
 
 
+@twin("no-silent-end/ended-after-hook?")
+def failure_told_only_to_a_hook(flawed):
+    failed = as_stream(CHUNKS[0], {"error": {"message": "overloaded"}})
+    trace = chat("text").opens(failed).ends().logs("hook")
+    return trace.items("a", view="text").finishes(failed) if flawed else trace.raises()
+
+
+@twin("no-silent-end/partial-after-clean-end")
+def hook_before_a_reconnect(flawed):
+    shown = (2,) if flawed else (2, 3)
+    trace = cut_after_one().logs("hook").opens(events(*shown), "1").shows(*shown)
+    return trace.ends("proxy" if flawed else "server").finishes(WHOLE)
+
+
+@twin("delivery/misread")
+def typed_client_that_drops_a_field(flawed):
+    shown = [{"choices": sent["choices"]} for sent in (chunk("x" if flawed else "a"), CHUNKS[1])]
+    return chat(abilities=["typed"]).opens(ANSWER).ends().items(*parsed(*shown)).finishes(ANSWER)
+
+
 @twin("no-silent-end/failure-swallowed")
 def failure_in_the_stream(flawed):
     trace = chat("text").opens(as_stream(CHUNKS[0], {"error": {"message": "overloaded"}}))

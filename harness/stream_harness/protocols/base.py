@@ -311,6 +311,10 @@ class Surface(ABC):
         """The parts of an item that every right client reports alike. `field` holds its data."""
         return [item.get("event") or "message", item.get(field)]
 
+    def typed_gist(self, item: dict[str, Any], field: str) -> Any:
+        """The same, for a client whose own types may drop or rewrite the fields that say little."""
+        return self.gist(item, field)
+
     def speaks_like(self, other: "Surface") -> bool:
         """Whether a recording of `other` can stand as this surface's golden trace."""
         return other is self

@@ -149,6 +149,14 @@ class YamlSurface(DescribedRequests):
             data = {name: value for name, value in data.items() if name not in varies}
         return [data]
 
+    def typed_gist(self, item: dict[str, Any], field: str) -> Any:
+        """What the event adds to the answer, and whether it ends it."""
+        event = self.decode(Block(b"", dump(item.get(field)).encode()))
+        if event is None or not self.description.text:
+            return self.gist(item, field)
+        added = [self.grammar.texts([event]), self.grammar.model_answer([event])]
+        return [event.kind, self.is_terminal(event), self.is_failure(event), *added]
+
     def speaks_like(self, other: Surface) -> bool:
         return other.profile == self.profile
 

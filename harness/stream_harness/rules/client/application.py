@@ -120,7 +120,8 @@ class ViewStory:
         return [event for event in sent if self.is_unparsable(event) and not self.view.hides(event)]
 
     def signature(self, item: Any) -> bytes:
-        return canonical(self.surface.gist(as_object(item), self.field))
+        gist = self.surface.typed_gist if "typed" in self.call.abilities else self.surface.gist
+        return canonical(gist(as_object(item), self.field))
 
     @cached_property
     def shown(self) -> list[bytes]:

@@ -16,4 +16,4 @@ async function application(running) {
   }
 }
 
-await serve(application, [offer("stream", "gemini")], { name: "google-genai-js" });
+await serve(application, [offer("stream", "gemini", ["typed"])], { name: "google-genai-js" });

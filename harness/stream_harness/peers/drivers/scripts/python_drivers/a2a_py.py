@@ -35,4 +35,5 @@ async def application(case: Case) -> None:
 
 
 def main() -> None:
-    serve(application, [offer("stream", "a2a" if IS_VERSION_1 else "a2a-0.3")], name="a2a")
+    profile = "a2a" if IS_VERSION_1 else "a2a-0.3"
+    serve(application, [offer("stream", profile, "typed", "timeout")], name="a2a")

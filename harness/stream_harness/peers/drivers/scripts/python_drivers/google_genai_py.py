@@ -24,4 +24,5 @@ async def application(case: Case) -> None:
 
 
 def main() -> None:
-    serve(application, [offer("stream", "gemini", variant=kind) for kind in ("async", "sync")])
+    calls = [offer("stream", "gemini", "typed", variant=kind) for kind in ("async", "sync")]
+    serve(application, calls)

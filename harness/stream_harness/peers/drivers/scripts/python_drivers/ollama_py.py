@@ -17,5 +17,7 @@ async def application(case: Case) -> None:
 
 
 def main() -> None:
-    calls = [offer("stream", "ollama", "timeout", variant=variant) for variant in ("async", "sync")]
+    calls = [
+        offer("stream", "ollama", "typed", "timeout", variant=kind) for kind in ("async", "sync")
+    ]
     serve(application, calls)
