@@ -16,7 +16,25 @@ CLIENTS = {
     "@langchain/langgraph-sdk": node_client("langgraph-js"),
     "eventsource": node_client("eventsource"),
     "httpx-sse": python_client("httpx-sse", "httpx-sse"),
+    "@microsoft/fetch-event-source": node_client("fetch-event-source"),
     "Chromium": {"client": "browser"},
+}
+MODEL_CLIENTS = {
+    **{
+        name: python_client(name, name)
+        for name in ("openai", "anthropic", "google-genai", "ollama")
+    },
+    "openai (npm)": node_client("openai-js"),
+    "@anthropic-ai/sdk": node_client("anthropic-js"),
+    "@google/genai": node_client("google-genai-js"),
+    "ollama (npm)": node_client("ollama-js"),
+}
+AGENT_CLIENTS = {
+    "mcp": python_client("mcp", "mcp"),
+    "@modelcontextprotocol/client": node_client("mcp-js"),
+    "ai": node_client("ai"),
+    "@ag-ui/client": node_client("ag-ui"),
+    "a2a-sdk": python_client("a2a", "a2a-sdk"),
 }
 SERVERS = ("langgraph-api-0.10.3", "langgraph-api-0.16.7")
 PREAMBLE = """\
@@ -41,39 +59,46 @@ def cell(result, rule):
     return ", ".join(named) or ("held" if judged else "-")
 
 
-def table(side, results):
+def table(title, side, results):
     def count(result, level):
         return str(sum(finding.level == level for finding in result.findings))
 
     rows = [
         ["", *results],
         ["---"] * (len(results) + 1),
-        ["Verdict", *(one.verdict for one in results.values())],
-        ["Errors, by id", *(count(one, "error") for one in results.values())],
-        ["Warnings, by id", *(count(one, "warning") for one in results.values())],
-        ["Cases", *(f"{one.counts.cases:,}" for one in results.values())],
+        ["Verdict", *(result.verdict for result in results.values())],
+        ["Errors, by id", *(count(result, "error") for result in results.values())],
+        ["Warnings, by id", *(count(result, "warning") for result in results.values())],
+        ["Cases", *(f"{result.counts.cases:,}" for result in results.values())],
         *(
-            [f"`{rule.name}`", *(cell(one, rule.name) for one in results.values())]
+            [f"`{rule.name}`", *(cell(result, rule.name) for result in results.values())]
             for rule in RULES
             if rule.side in (side, "both")
         ),
     ]
-    return f"## {side.title()}s\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def main(out):
-    clients, servers = {}, {}
-    for name, options in CLIENTS.items():
+def gate_clients(options_by_name, out):
+    clients = {}
+    for name, options in options_by_name.items():
         result = stream_harness.run(out=out, **options).result
         version = result.subject["client_version"]
         clients[name if name.endswith(version) else f"{name} {version}"] = result
         print(name, result.verdict, f"{result.seconds:.0f} s")
+    return clients
+
+
+def main(out):
+    groups = {"Clients": CLIENTS, "Model clients": MODEL_CLIENTS, "Agent clients": AGENT_CLIENTS}
+    tables = [table(title, "client", gate_clients(group, out)) for title, group in groups.items()]
+    servers = {}
     for release in SERVERS:
         with langgraph_dev(release) as url:
             result = stream_harness.run(target_url=url, workload=WORKLOAD, out=out).result
         servers[" ".join(release.rsplit("-", 1))] = result
         print(release, result.verdict, f"{result.seconds:.0f} s")
-    page = "\n".join((PREAMBLE, table("client", clients), table("server", servers)))
+    page = "\n".join((PREAMBLE, *tables, table("Servers", "server", servers)))
     Path(__file__).with_name("README.md").write_text(page, "utf-8")
 
 
