@@ -37,6 +37,8 @@ def command(files: tuple[str, ...], output: Path | None, **given: Any) -> None:
     """
     if bool(files) == bool(given["target_url"]):
         raise UsageError("give either a capture or --target-url")
+    if len(given["target_url"]) > 1:
+        raise UsageError("give one --target-url")
     if output:
         _check_output(output)
     settings = load_settings(given)

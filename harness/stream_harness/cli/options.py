@@ -12,6 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 TARGET = (
     "target_url",
+    "target_cmd",
     "profile",
     "assistant",
     "input",
@@ -23,6 +24,7 @@ TARGET = (
     "max_runs",
     "run_timeout",
 )
+DEPLOY = ("replicas", "store", "deploy", "restart_cmd", "recovery_timeout")
 CLIENT = ("client", "client_cmd", "client_python", "client_dir")
 VERDICT = ("known", "write_known", "level", "strict", "json", "junit", "markdown", "html", "out")
 
@@ -40,7 +42,7 @@ def settings_options(*names: str) -> Callable[[F], F]:
                     metavar=option.metadata["metavar"] or None,
                     help=f"{help}  [default: {default}]" if default else help,
                     is_flag=is_flag,
-                    multiple=default == (),
+                    multiple=option.metadata["repeats"],
                     type=bool if is_flag else option.metadata["kind"],
                 )(function)
         return function

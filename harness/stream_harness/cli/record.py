@@ -33,8 +33,8 @@ from stream_harness.traces.files import write_trace
 def command(output: Path, **given: Any) -> None:
     """Record a golden trace: each stream of a run, read once and uncut, and its stored state."""
     settings = load_settings(given)
-    if not settings.target_url:
-        raise UsageError("record needs --target-url")
+    if not settings.has_target:
+        raise UsageError("record needs --target-url or --target-cmd")
     loop.run(_record(settings, output))
 
 

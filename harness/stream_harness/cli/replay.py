@@ -62,7 +62,7 @@ def command(
         Output("--save", trace_beside(save) if save else None, file_kinds.TRACE),
     ]
     settings = settings_for_reports(given, files, saved)
-    if settings.tests_client or settings.target_url:
+    if settings.tests_client or settings.has_target:
         perform(settings, lambda tally: replay(settings, files, speed, save, tally))
     else:
         raise UsageError("say whom to play it to: --client, --client-cmd, --listen or --target-url")

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from stream_harness.cli.options import CLIENT, TARGET, VERDICT, keyword, settings_options
+from stream_harness.cli.options import CLIENT, DEPLOY, TARGET, VERDICT, keyword, settings_options
 from stream_harness.cli.outcome import perform
 from stream_harness.engine import loop
 from stream_harness.engine.configuration import load_settings
@@ -17,7 +17,7 @@ from stream_harness.report.escaping import visible
 
 @click.command("run")
 @settings_options(
-    *TARGET, *CLIENT, *VERDICT, "golden", "scenario", "traces", "slow", "sweep", "seed"
+    *TARGET, *DEPLOY, *CLIENT, *VERDICT, "golden", "scenario", "traces", "slow", "sweep", "seed"
 )
 @keyword
 @click.option("--dry-run", is_flag=True, help="List the cases and the runs, and start none.")

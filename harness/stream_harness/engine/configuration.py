@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
+from stream_harness.engine.deploy.options import COMMANDS, check_server_options
 from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
 from stream_harness.model.verdict import Level
@@ -27,7 +29,9 @@ _PATHS = (
     *("json", "junit", "markdown", "html", "out"),
 )
 _TABLES = ("tool.stream-harness", "tool.stream_harness")
-_SUBJECTS = ("target_url", "client", "client_cmd")
+# They describe the configured server, and no other.
+_OF_THE_SERVER = ("replicas", "store", "restart_cmd", "deploy")
+_SUBJECTS = ("target_url", "target_cmd", "client", "client_cmd")
 
 
 def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings:
@@ -37,15 +41,19 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     configured = _configured(file) if file else {}
     # Naming one subject must not drag a configured one in beside it.
     if given.keys() & _SUBJECTS:
-        configured = {name: value for name, value in configured.items() if name not in _SUBJECTS}
+        dropped = (*_SUBJECTS, *_OF_THE_SERVER)
+        configured = {name: value for name, value in configured.items() if name not in dropped}
+    if isinstance(urls := given.get("target_url"), list | tuple) and len(urls) == 1:
+        given["target_url"] = urls[0]
     try:
         settings = msgspec.convert(configured | given, Settings)
     except msgspec.ValidationError as error:
         raise UsageError(str(error).replace("$.", "")) from None
-    for name in _SUBJECTS:
+    for name in (*_SUBJECTS, "restart_cmd"):
         # An unset shell variable would otherwise test the embedded server, which passes.
-        if (value := getattr(settings, name)) is not None and not value.strip():
+        if _is_blank(getattr(settings, name)):
             raise UsageError(f"{_flag(name)} is empty")
+    check_server_options(settings)
     if settings.client and settings.client_cmd:
         raise UsageError("give --client or --client-cmd, not both")
     if settings.max_runs is not None and settings.max_runs < 1:
@@ -53,6 +61,12 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     if not settings.run_timeout > 0:
         raise UsageError("--run-timeout must be above 0")
     return settings
+
+
+def _is_blank(value: str | tuple[str, ...] | None) -> bool:
+    if isinstance(value, tuple):
+        return not value or any(map(_is_blank, value))
+    return value is not None and not value.strip()
 
 
 def _flag(name: str) -> str:
@@ -137,8 +151,10 @@ def _beside(file: Path, name: str, value: Any) -> Any:
         return [_beside(file, name, item) for item in value]
     if not isinstance(value, str) or value in ("", "-", "builtin"):
         return value
-    if name in ("input", "respond") and value.startswith("@"):
+    if name in ("input", "respond", *COMMANDS) and value.startswith("@"):
         return "@" + os.path.relpath(file.parent / value[1:])
+    if name in COMMANDS and value.strip() and (folder := os.path.relpath(file.parent)) != os.curdir:
+        return f"cd {shlex.quote(os.path.join(os.curdir, folder))} || exit; {value}"
     if name == "client_python" and os.sep in value:
         # Without a folder, it would be looked up on PATH.
         path = os.path.relpath(file.parent / value)

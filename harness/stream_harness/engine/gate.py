@@ -28,7 +28,7 @@ def _plans(context: RunContext, variations: list[Variation]) -> list[Plan]:
     settings = context.settings
     incidents = IncidentPlan(context, variations)
     live = [one for one in variations if not one.scenario.trace]
-    if not live or (settings.traces and not (settings.scenario or settings.target_url)):
+    if not live or (settings.traces and not (settings.scenario or settings.has_target)):
         return [incidents]
     if context.runner:
         return [SweepPlan(context) if settings.sweep else ClientPlan(context, live), incidents]
@@ -50,7 +50,7 @@ async def describe_gate(settings: Settings, selected: Select) -> list[str]:
         names = [name for plan in plans for name in plan.case_names() if selected(name)]
         lines = [f"{len(names)} cases:", *(f"  {name}" for name in names)]
         requests = [request for plan in plans for request in plan.describe_runs(selected)]
-        if settings.target_url and requests:
+        if settings.has_target and requests:
             most = min(len(requests), context.target.max_runs)
             lines.append(f"Requests that could start a run: {len(requests)}. Sent: at most {most}.")
             lines += (f"  {request}" for request in requests)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stream_harness.engine import clock
+from stream_harness.engine.deploy.fleet import Replica
 from stream_harness.engine.jobs import completed, jobs_in
 from stream_harness.engine.server.protocol import ServerSupport
 from stream_harness.engine.target import Target, needs_credentials
@@ -46,7 +47,8 @@ async def survey(target: Target, asked: list[str]) -> Survey:
         profiles = [target.profiles[name] for name in asked] or list(target.profiles)
         spoken = _by_support(target, profiles)
     else:
-        await _reach(target)
+        for replica in target.fleet.replicas:
+            await _reach(target, replica)
         spoken = await (_confirm(target, asked) if asked else _detect(target))
     speakers = []
     for support, profiles in spoken.items():
@@ -58,20 +60,20 @@ async def survey(target: Target, asked: list[str]) -> Survey:
     return Survey(speakers, version)
 
 
-async def _reach(target: Target) -> None:
+async def _reach(target: Target, replica: Replica) -> None:
     """Any answer will do. No server takes OPTIONS for the start of a run."""
     records: list[Record] = []
-    async with target.endpoint(target.recorder(records.append)) as endpoint:
+    name = replica.upstream.name
+    async with target.endpoint(target.recorder(records.append), replica=replica.number) as endpoint:
         try:
             async with clock.timeout(_REACH_SECONDS):
                 with suppress(TargetError):
                     await JsonApi(endpoint).send(Request(0, 0, "OPTIONS", "/"), reads_body=False)
         except TimeoutError:
-            name = target.upstream.name
             raise TargetError(f"{name} did not answer within {_REACH_SECONDS} s") from None
     for record in records:
         if isinstance(record, End) and record.how == "error":
-            raise TargetError(f"cannot reach {target.upstream.name}: {record.detail}")
+            raise TargetError(f"cannot reach {name}: {record.detail}")
 
 
 def _by_support(target: Target, profiles: Iterable[Profile]) -> dict[ServerSupport, list[Profile]]:

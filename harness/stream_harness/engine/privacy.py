@@ -7,15 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from stream_harness.engine.configuration import headers_of, other_headers_of, profiles_of
+from stream_harness.engine.deploy.options import command_in
 from stream_harness.model.errors import HarnessError
 from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
 from stream_harness.traces.redaction import Redactor
+from stream_harness.traces.secrets import names_credential
 
 # Such as "user" or "tool_call": a protocol's own words, which its events and our messages use too.
 _KEYWORD = re.compile(r"[a-z]{1,15}(?:[_./-][a-z]{1,15})*")
 # An echo of a longer text is looked for piece by piece.
 _PIECE = re.compile(r".{1,1000}", re.DOTALL)
+_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/@$][^\s/@]*)@")
+# NAME=VALUE, --name=VALUE or --name VALUE.
+_SETTING_IN_COMMAND = re.compile(
+    r"""(?<![\w-])(\w+(?==)|--[\w-]+)[= ]('[^']+'|"[^"]+"|[^\s;&|-][^\s;&|]*)"""
+)
 
 
 def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
@@ -23,7 +30,10 @@ def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
     redactor = Redactor(profiles=profiles_of(settings)[0], guesses=not for_golden)
     for name, value in given_headers(settings):
         redactor.add_header(name, value)
-    redactor.add_url(settings.target_url or "")
+    for url in settings.target_urls:
+        redactor.add_url(url)
+    for secret in secrets_in_commands(settings):
+        redactor.add_secret(secret)
     if not for_golden:
         for value in _inputs(settings):
             add_input(redactor, value)
@@ -33,6 +43,17 @@ def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
 def given_headers(settings: Settings) -> list[tuple[str, str]]:
     """Those of both users."""
     return [*headers_of(settings).items(), *other_headers_of(settings).items()]
+
+
+def secrets_in_commands(settings: Settings) -> Iterator[str]:
+    """A server that fails may print the passwords and keys that its command gave it."""
+    for option in filter(None, (settings.target_cmd, settings.restart_cmd)):
+        with suppress(HarnessError):
+            command = command_in(option)
+            yield from _PASSWORD_IN_URL.findall(command)
+            for name, value in _SETTING_IN_COMMAND.findall(command):
+                if names_credential(name, "transport") and not value.startswith(("$", '"$')):
+                    yield value.strip("'\"")
 
 
 def add_input(redactor: Redactor, value: Any) -> None:

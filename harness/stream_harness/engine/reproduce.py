@@ -6,23 +6,26 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
-from stream_harness.engine.privacy import given_headers
+from stream_harness.engine.deploy.options import COMMANDS
+from stream_harness.engine.privacy import given_headers, secrets_in_commands
 from stream_harness.model.settings import Settings
 from stream_harness.traces.redaction import Redactor
 
 # What a command needs in order to run the same cases on the same subject.
 _REPRODUCING = (
     *("target_url", "client", "client_cmd", "client_python", "client_dir"),
+    *("target_cmd", "replicas", "store", "deploy", "restart_cmd", "recovery_timeout"),
     *("profile", "assistant", "input", "respond"),
     *("workload", "golden", "ca_file", "max_runs", "run_timeout", "scenario", "traces"),
     *("slow", "sweep", "seed"),
 )
-_INPUTS = ("input", "respond")
+# These can hold secrets, so a command names them only as files. By the ending of such a file.
+_INPUTS = {"input": ".json", "respond": ".json", "target_cmd": ".sh", "restart_cmd": ".sh"}
 _PRIVATE_IN_URL = re.compile(r"(?<=://)[^/?#]*@|[?#].*", re.DOTALL)
 
 
 def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:
-    """Leaves out headers, inline inputs and the target's query. `completed` accounts for them."""
+    """Leaves out headers, inline inputs and commands, and URL queries. See `completed`."""
     words = ["stream-harness", command]
     for option in fields(Settings):
         name, value = option.name, getattr(settings, option.name)
@@ -45,15 +48,18 @@ def completed(command: str, settings: Settings, save: Callable[[str, str], Path]
     `save` takes a file's name and text, and puts it in the run's folder.
     """
     missing = []
-    for name in _INPUTS:
+    has_secret_command = any(secrets_in_commands(settings))
+    for name, ending in _INPUTS.items():
         if (text := getattr(settings, name)) is None or text.startswith("@"):
             continue
         # The folder gets passed around, so an input that holds a credential is not put there.
-        if save and Redactor().name(text) == text:
-            command += " " + shlex.join([f"--{name}", f"@{save(f'{name}.json', text)}"])
+        is_secret = Redactor().name(text) != text or (name in COMMANDS and has_secret_command)
+        option = name.replace("_", "-")
+        if save and not is_secret:
+            command += " " + shlex.join([f"--{option}", f"@{save(option + ending, text)}"])
         else:
-            missing.append(f"--{name}")
-    if _PRIVATE_IN_URL.search(settings.target_url or ""):
+            missing.append(f"--{option}")
+    if any(map(_PRIVATE_IN_URL.search, settings.target_urls)):
         missing.append("the target URL's query or login")
     if headers := dict(given_headers(settings)):
         missing.append(f"the headers {', '.join(headers)}")

@@ -2,26 +2,31 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from ipaddress import ip_address
+from contextlib import AsyncExitStack, asynccontextmanager
 from time import monotonic, time
 from typing import Self, TypeVar, cast
 
+from stream_harness.engine import clock
 from stream_harness.engine.configuration import API_KEY_VARIABLE, headers_of, other_headers_of
+from stream_harness.engine.deploy.fleet import Fleet, Replica
+from stream_harness.model.errors import TargetError
 from stream_harness.model.settings import Settings
-from stream_harness.model.trace import FaultSpec, Record, Recorder, Response
+from stream_harness.model.trace import FaultSpec, Record, Recorder, Request, Response
 from stream_harness.peers.embedded.server import embedded_server
 from stream_harness.peers.embedded.service import Service
-from stream_harness.peers.json_api import JsonApi
+from stream_harness.peers.json_api import JsonApi, Refused
 from stream_harness.peers.reference.follower import Endpoint, new_session
 from stream_harness.protocols.registry import Profiles
-from stream_harness.proxy.listening import roomy_loopback
+from stream_harness.proxy.listening import is_loopback, roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.wire.retry_after import retry_after
 
 MAX_CONNECTIONS = 64
 DEFAULT_RUNS = 20
+# What our proxy or a load balancer answers for a server that is not there.
+NOT_READY = (502, 503, 504)
+_ANSWER_SECONDS = 5
 
 T = TypeVar("T")
 
@@ -31,8 +36,10 @@ def needs_credentials(status: int) -> str:
 
 
 class Target:
-    """The server of `--target-url`, or else the embedded one, which needs no limits."""
+    """The user's server, or else the embedded one, which needs no limits."""
 
+    fleet: Fleet
+    # The first replica, where runs start.
     upstream: Upstream
     api: JsonApi
 
@@ -41,9 +48,9 @@ class Target:
     ) -> None:
         self.settings = settings
         self.profiles = profiles
-        self.embedded = None if settings.target_url else service or Service()
-        self.headers = headers_of(settings) if settings.target_url else {}
-        self.other_headers = other_headers_of(settings) if settings.target_url else {}
+        self.embedded = None if settings.has_target else service or Service()
+        self.headers = headers_of(settings) if settings.has_target else {}
+        self.other_headers = other_headers_of(settings) if settings.has_target else {}
         self.max_runs = settings.max_runs or DEFAULT_RUNS
         self.runs_started = 0
         # What we made on the target and could not remove.
@@ -54,13 +61,14 @@ class Target:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as exits:
-            url = self.settings.target_url
+            urls = self.settings.target_urls
             if self.embedded:
-                url = await exits.enter_async_context(
-                    embedded_server(self.embedded, profiles=self.profiles)
-                )
-            self.upstream = Upstream(url or "", self.settings.ca_file)
+                serving = embedded_server(self.embedded, profiles=self.profiles)
+                urls = (await exits.enter_async_context(serving),)
             self.session = await exits.enter_async_context(new_session())
+            self.fleet = Fleet(self.settings, urls, self._answers)
+            self.upstream = self.fleet.replicas[0].upstream
+            await exits.enter_async_context(self.fleet)
             unrecorded = self.recorder(lambda record: None)
             self.api = JsonApi(await exits.enter_async_context(self.endpoint(unrecorded)))
             self._exits = exits.pop_all()
@@ -69,15 +77,28 @@ class Target:
     async def __aexit__(self, *exception: object) -> None:
         await self._exits.aclose()
 
+    async def _answers(self, replica: Replica) -> bool:
+        """No server takes OPTIONS for the start of a run."""
+        unrecorded = self.recorder(lambda record: None)
+        try:
+            async with (
+                self.endpoint(unrecorded, replica=replica.number) as endpoint,
+                clock.timeout(_ANSWER_SECONDS),
+            ):
+                await JsonApi(endpoint).send(Request(0, 0, "OPTIONS", "/"), reads_body=False)
+        except Refused as refusal:
+            return refusal.status not in NOT_READY
+        except (TargetError, TimeoutError):
+            return False
+        return True
+
     @property
     def is_local(self) -> bool:
-        with suppress(ValueError):
-            return ip_address(self.upstream.host).is_loopback
-        return self.upstream.host == "localhost"
+        return all(is_loopback(replica.upstream.host) for replica in self.fleet.replicas)
 
     @property
     def has_query(self) -> bool:
-        return "?" in (self.settings.target_url or "")
+        return any("?" in url for url in self.settings.target_urls)
 
     @property
     def runs_left(self) -> int:
@@ -105,10 +126,15 @@ class Target:
 
     @asynccontextmanager
     async def endpoint(
-        self, recorder: Recorder, reader: str = "", faults: Sequence[FaultSpec] = ()
+        self,
+        recorder: Recorder,
+        reader: str = "",
+        faults: Sequence[FaultSpec] = (),
+        replica: int = 1,
     ) -> AsyncIterator[Endpoint]:
         """Every request goes through a proxy, which records it and knows only the one origin."""
-        proxy = Proxy(self.upstream, recorder, faults, reader=reader, profiles=self.profiles)
+        upstream = self.fleet.replicas[replica - 1].upstream
+        proxy = Proxy(upstream, recorder, faults, reader=reader, profiles=self.profiles)
         await proxy.start(roomy_loopback())
         async with proxy:
             yield Endpoint(self.session, proxy.url, self.headers)

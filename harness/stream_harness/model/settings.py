@@ -7,14 +7,40 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-def _option(help: str, metavar: str = "", default: Any = None, kind: type = str) -> Any:
-    return field(default=default, metadata={"help": help, "metavar": metavar, "kind": kind})
+def _option(
+    help: str, metavar: str = "", default: Any = None, kind: type = str, repeats: bool = False
+) -> Any:
+    about = {"help": help, "metavar": metavar, "kind": kind, "repeats": repeats or default == ()}
+    return field(default=default, metadata=about)
 
 
 # With no repr, a traceback cannot show the headers.
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Settings:
-    target_url: str | None = _option("The server to test.", "URL")
+    target_url: str | tuple[str, ...] | None = _option(
+        "The server to test. Repeat it for each replica.", "URL", repeats=True
+    )
+    target_cmd: str | None = _option(
+        "A shell command that starts the server to test, on {port} or $PORT.", "CMD|@FILE"
+    )
+    replicas: int | None = _option("How many copies of --target-cmd to start.", "N", kind=int)
+    store: tuple[str, ...] = _option(
+        "Relay the server's link to this store, at {NAME} or $NAME_ADDRESS. Repeatable.",
+        "NAME=HOST:PORT",
+        (),
+    )
+    deploy: bool = _option(
+        "Add the cases that restart the server and break its stores.", default=False
+    )
+    restart_cmd: str | None = _option(
+        "Under --deploy, a shell command that restarts the server of --target-url.", "CMD|@FILE"
+    )
+    recovery_timeout: float = _option(
+        "How long a stream may take to go on or to fail, once its server is back.",
+        "SECONDS",
+        90.0,
+        float,
+    )
     client: str | None = _option("The client to test; see `list clients`.", "NAME")
     client_cmd: str | None = _option("Your own driver, as a command.", "CMD")
     client_python: str | None = _option("The interpreter that has the client.", "PATH")
@@ -58,6 +84,24 @@ class Settings:
     out: str = _option(
         "Where the traces and scenarios of findings are kept.", "DIR", "reports/runs"
     )
+
+    @property
+    def target_urls(self) -> tuple[str, ...]:
+        given = self.target_url or ()
+        return (given,) if isinstance(given, str) else tuple(given)
+
+    @property
+    def first_target_url(self) -> str:
+        return self.target_urls[0] if self.target_url else ""
+
+    @property
+    def has_target(self) -> bool:
+        """Whether there is a real server, and not only the embedded one."""
+        return bool(self.target_url or self.target_cmd)
+
+    @property
+    def replica_count(self) -> int:
+        return self.replicas or len(self.target_urls) or 1
 
     @property
     def tests_client(self) -> bool:

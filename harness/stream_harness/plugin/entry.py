@@ -10,7 +10,7 @@ from stream_harness.model.settings import Settings
 pytest_plugins = ["stream_harness.plugin.fixtures"]
 
 _PREFIX = "stream_"
-_STARTING = ("target_url", "client", "client_cmd", "traces", "gate")
+_STARTING = ("target_url", "target_cmd", "client", "client_cmd", "traces", "gate")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             group.addoption(flag, action="store_true", help=help)
         else:
             kind = option.metadata["kind"]
-            action = "append" if default == () else "store"
+            action = "append" if option.metadata["repeats"] else "store"
             group.addoption(flag, action=action, type=kind, metavar=metavar, help=help)
 
 
@@ -41,7 +41,11 @@ def pytest_load_initial_conftests(
         groups = [*parser._groups, parser._anonymous]
         if not any("--target-url" in one.names() for group in groups for one in group.options):
             parser.getgroup("stream-harness").addoption(
-                "--target-url", dest="stream_target_url", metavar="URL", help="The server to test."
+                "--target-url",
+                dest="stream_target_url",
+                action="append",
+                metavar="URL",
+                help="The server to test.",
             )
 
 

@@ -14,7 +14,7 @@ def share_of(name: str, settings: Settings, workers: int) -> int:
 
     A client's cases go by profile and call, which keeps each with its control case.
     """
-    if settings.target_url or not settings.tests_client or settings.sweep:
+    if settings.has_target or not settings.tests_client or settings.sweep:
         return 0
     return crc32("/".join(name.split("/")[:2]).encode()) % workers
 

@@ -78,7 +78,7 @@ def inputs_in(options: Mapping[str, Any]) -> Iterator[str]:
         for name in value if isinstance(value, list | tuple) else [value]:
             if isinstance(name, str) and os.path.exists(name):
                 yield name
-    for option in ("input", "respond"):
+    for option in ("input", "respond", "target_cmd", "restart_cmd"):
         if isinstance(value := options.get(option), str) and value.startswith("@"):
             yield value.removeprefix("@")
 

@@ -26,7 +26,7 @@ _QUOTED_BYTES = 300
 
 async def ask_once(settings: Settings, input: Any) -> list[Record]:
     """POSTs `input` to the whole URL, or GETs it if there is none."""
-    url = urlsplit(settings.target_url or "")
+    url = urlsplit(settings.first_target_url)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise UsageError("--target-url must be the endpoint's URL, such as http://localhost/chat")
     headers = {"accept": "text/event-stream, application/x-ndjson, */*"}
@@ -60,13 +60,13 @@ async def _no_retry(
 
 
 async def _exchange(settings: Settings, seen: SeenExchange) -> None:
-    upstream = Upstream(settings.target_url or "", settings.ca_file)
+    upstream = Upstream(settings.first_target_url, settings.ca_file)
     request = seen.request
     async with (
         new_session() as session,
         session.request(
             request.method,
-            settings.target_url or "",
+            settings.first_target_url,
             headers=request.headers,
             data=request.body or None,
             allow_redirects=False,

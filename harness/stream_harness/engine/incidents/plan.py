@@ -56,7 +56,7 @@ class IncidentPlan:
     async def run(self, selected: Select, tally: Tally) -> None:
         names = list(filter(selected, self.incidents))
         tally.planned += len(names)
-        if not self.context.runner and not self.context.settings.target_url:
+        if not self.context.runner and not self.context.settings.has_target:
             tally.subject = {
                 "capture": ", ".join(self.context.settings.traces) or "saved incidents"
             }

@@ -43,7 +43,7 @@ async def replay(
         recording = Recording(", ".join(files), files, context.judge, tally)
         tally.details["story"] = tell(recording.evidence)
         scenario: Scenario | None
-        if settings.target_url:
+        if settings.has_target:
             scenario = await _on_a_server(context, recording, tally)
         else:
             reproduce = command_for(settings, "replay", *files, without=_ONLY_FOR_RUN)

@@ -55,7 +55,7 @@ class ProxyCommand:
     def run(self) -> tuple[Conclusion, int]:
         """Returns the conclusion and the exit status."""
         settings = self.settings
-        self._url = settings.target_url or ""
+        self._url = settings.first_target_url
         self._upstream = Upstream(self._url, settings.ca_file)
         if self.mitm:
             # Its clients ask for the upstream's own paths.

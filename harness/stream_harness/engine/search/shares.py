@@ -33,7 +33,7 @@ async def explore_on_every_core(
     settings: Settings, seconds: float, keyword: str | None, tally: Tally
 ) -> None:
     """A real target is left to one process, which can keep its limits."""
-    spreads = settings.tests_client and not settings.target_url
+    spreads = settings.tests_client and not settings.has_target
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     count = min(cores, _MOST_PROCESSES) if spreads and seconds >= _WORTH_A_PROCESS_SECONDS else 1
     async with asyncio.TaskGroup() as group:

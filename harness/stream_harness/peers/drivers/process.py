@@ -3,10 +3,9 @@
 import asyncio
 import os
 import shlex
-import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -17,6 +16,7 @@ from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.peers.drivers.messages import CaseLine, PongLine, decode_line, report_of
 from stream_harness.peers.drivers.pipes import Inlet, Outlet
 from stream_harness.peers.drivers.protocol import FINAL_REPORTS, PROTOCOL, Driver, Hello, Report
+from stream_harness.peers.process_group import ProcessGroup
 
 # Escaping can make an item several times the size of its event.
 MAX_LINE_BYTES = 4 * MAX_EVENT_BYTES
@@ -33,9 +33,6 @@ RUNTIMES = {
     "STREAM_HARNESS_PYTHON_RUNTIME": str(SCRIPTS / "python-path"),
     "STREAM_HARNESS_NODE_RUNTIME": (SCRIPTS / "node_drivers/runtime.mjs").as_uri(),
 }
-# Leads the driver's process group, and ends the group when its stdin closes. That happens
-# however we die, so nothing depends on the driver's good manners.
-GUARD = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 # Patience is counted in turns of our own loop, so that a pause of ours does not use it up.
 _TURN = 0.1
 _SHARE_WHILE_LOADING = 0.1
@@ -138,9 +135,7 @@ class ProcessDriver(Driver):
         # Popen rather than the loop's own call: it cannot be cancelled half way, and uvloop's
         # cannot join a process group.
         pipe = subprocess.PIPE
-        self._guard = self._cleanup.enter_context(
-            subprocess.Popen(GUARD, stdin=pipe, env={}, process_group=0)
-        )
+        self._group = self._cleanup.enter_context(closing(ProcessGroup()))
         self._stdin = self._cleanup.enter_context(closing(Inlet()))
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
         try:
@@ -151,7 +146,7 @@ class ProcessDriver(Driver):
                 stdin=self._stdin.child_end,
                 stdout=pipe,
                 stderr=pipe,
-                process_group=self._guard.pid,
+                process_group=self._group.id,
             )
         except OSError as error:
             raise self._error(f"cannot start: {error}") from error
@@ -170,9 +165,7 @@ class ProcessDriver(Driver):
         return outlet
 
     def _kill(self) -> None:
-        # The guard is not reaped before this, so the group's id cannot have been reused.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._guard.pid, signal.SIGKILL)
+        self._group.kill()
         self._process.kill()
 
     async def _keep_tail(self, stderr: asyncio.StreamReader) -> None:

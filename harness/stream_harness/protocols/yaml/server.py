@@ -86,7 +86,7 @@ class YamlServer(ServerSupport):
                 f"--input, such as '{dump(description.serve.input)}'"
             )
         path = asked.path.partition("?")[0].rstrip("/")
-        if path and urlsplit(self.target.settings.target_url or "").path.rstrip("/").endswith(path):
+        if path and urlsplit(self.target.settings.first_target_url).path.rstrip("/").endswith(path):
             raise UsageError(f"{name} adds {path} by itself: leave it out of --target-url")
         if job.input is not None and (asked.method == "GET" or not isinstance(job.input, dict)):
             raise UsageError(

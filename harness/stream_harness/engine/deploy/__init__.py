@@ -1,0 +1,1 @@
+"""Runs the server under test, and disturbs it as a deploy does."""
