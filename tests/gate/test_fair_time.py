@@ -19,10 +19,9 @@ ONE_CUT = "runs.stream/resume-after-cut[end-fin]"
 
 
 def documented_driver(tmp_path, old, new):
-    """The driver of the manual, which answers no pings, with one change."""
+    """The manual's driver that answers no pings, with one change."""
     page = (Path(__file__).parents[2] / "docs" / "drivers.md").read_text()
-    source = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
-    assert old in source
+    [source] = [code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if old in code]
     (tmp_path / "driver.py").write_text("import os\n" + source.replace(old, new))
     return shlex.join([sys.executable, str(tmp_path / "driver.py")])
 
