@@ -58,7 +58,11 @@ levels:
 serve:
   base: /mcp
   input: {params: {name: greet, arguments: {}}}
-  echo: {data.id: body.id, data.params.progressToken: body.params._meta.progressToken}
+  echo:
+    data.id: body.id
+    data.params.progressToken: body.params._meta.progressToken
+    # A client of an earlier revision refuses a later one.
+    data.result.protocolVersion: body.params.protocolVersion
   replies:
     # A scenario asks by this header for a session whose own stream ends as soon as it opens.
     - when: {method: GET, header.x-listen: empty}

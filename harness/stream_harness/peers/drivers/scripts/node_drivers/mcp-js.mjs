@@ -6,7 +6,7 @@ import { load, offer, serve } from "./runtime.mjs";
 const VERSION_2 = "@modelcontextprotocol/client";
 const isSleep = ({ caller, itsCaller }) => /reconnect/i.test(caller + itsCaller);
 const sdk = await load([VERSION_2, "@modelcontextprotocol/sdk/client/index.js"], {
-  since: "1.10.0",
+  since: "1.13.0",
   isSleep,
 });
 const isVersion2 = "StreamableHTTPClientTransport" in sdk;
