@@ -1,5 +1,6 @@
 """A client gets every gate in a profile that is data, on the embedded server and on a real one."""
 
+import sys
 from contextlib import asynccontextmanager
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
@@ -30,6 +31,20 @@ serve:
 
     event: done
     data: {{}}
+"""
+PATH_DROPPING_DRIVER = """
+import json
+from urllib.parse import urljoin
+from stream_harness_driver import load, offer, serve
+
+client = load("urllib.request")
+
+async def application(case):
+    url, body = urljoin(case.arguments["url"], "/api/chat"), json.dumps(case.arguments["input"])
+    for line in client.urlopen(url, body.encode()):
+        await case.item("events", {"json": json.loads(line)})
+
+serve(application, [offer("stream", "ollama", variant="sync")])
 """
 
 
@@ -180,3 +195,11 @@ def test_a_proxy_that_saw_no_stream_shows_the_requests_that_it_did_see(stream_pr
     outcome = proxy.verdict()
     assert outcome.verdict == "inconclusive"
     assert "match no profile: POST /v1/embeddings (HTTP 404)." in " ".join(str(outcome).split())
+
+
+async def test_a_client_that_drops_the_path_of_its_url_does_not_pass(tmp_path):
+    driver = tmp_path / "driver.py"
+    driver.write_text(PATH_DROPPING_DRIVER)
+    result = await gate("control", client_cmd=f"{sys.executable} {driver}")
+    assert result.verdict == "inconclusive"
+    assert set(outcomes(result).values()) == {"inconclusive"}

@@ -353,6 +353,13 @@ def typed_client_that_drops_a_field(flawed):
     return chat(abilities=["typed"]).opens(ANSWER).ends().items(*parsed(*shown)).finishes(ANSWER)
 
 
+@twin("delivery/misread@failure-event")
+def failure_shown_as_an_empty_chunk(flawed):
+    failure = {"error": {"message": "overloaded"}}
+    failed, shown = as_stream(CHUNKS[0], failure), parsed(CHUNKS[0], {} if flawed else failure)
+    return chat().opens(failed).ends().items(*shown).finishes(failed)
+
+
 @twin("no-silent-end/failure-swallowed")
 def failure_in_the_stream(flawed):
     trace = chat("text").opens(as_stream(CHUNKS[0], {"error": {"message": "overloaded"}}))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from stream_harness.engine import clock
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.target import Target
+from stream_harness.model.errors import TargetError
 from stream_harness.model.trace import (
     Data,
     End,
@@ -47,6 +49,7 @@ class Witness:
     async def add(self, target: Target) -> None:
         played = None
         if target.embedded:
+            self._check_path_was_kept()
             played = await self.side.played(self.call, self.arguments, target.embedded)
             style = target.embedded.styles.get(self.arguments.get("thread", ""))
             if played and style:
@@ -55,6 +58,13 @@ class Witness:
             self._copy(played)
         elif self._can_read_again():
             await self._read(target)
+
+    def _check_path_was_kept(self) -> None:
+        """The path says what to play. Without it, the client got a stream that we did not keep."""
+        path = str(self.arguments.get("path", "")).partition("?")[0]
+        urls = [unquote(request.url) for request, _ in self.answered.values()]
+        if urls and not any(url.startswith(path) for url in urls):
+            raise TargetError("the client left out the path of the `url` that its driver was given")
 
     def _whole_stream(self) -> Subscription:
         if not self.answered:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import Fired
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import stall_seconds
 
@@ -20,7 +21,7 @@ _FALSE_LINE_ENDS = frozenset("\u2028\u2029\x85\x0b\x0c\x1c\x1d\x1e")
 def with_conditions(story: ViewStory, symptom: str) -> str:
     """The symptom, then `@` and all that set this case apart from the plainest one."""
     arguments = story.call.arguments
-    conditions = {*_of_the_framing(story), *_of_the_text(story), *arguments.get("conditions", ())}
+    conditions = {*_of_the_framing(story), *_of_the_event(story), *arguments.get("conditions", ())}
     if conditions and symptom in _MISREADINGS:
         symptom = "misread"
     conditions.update(name for name in _CALLING_CONDITIONS if name in arguments)
@@ -44,17 +45,24 @@ def _splits(fired: Fired) -> bool:
     return "splits" in fired.effects or is_brief_stall
 
 
-def _of_the_text(story: ViewStory) -> Iterator[str]:
-    """What is awkward in the first event that was not shown, where its data is plain text."""
-    if story.view.project or story.field != "data" or story.call.call != "sse":
+def _of_the_event(story: ViewStory) -> Iterator[str]:
+    """What is special about the first event that was not shown."""
+    if story.view.project or (event := _first_not_shown(story)) is None:
         return
+    is_plain_text = story.field == "data" and parse(event.data) is UNREADABLE
+    if story.surface.is_failure(event):
+        yield "failure-event"
+    elif story.call.call == "sse" and is_plain_text:
+        yield from _awkwardness(event.data.decode(errors="replace"))
+
+
+def _first_not_shown(story: ViewStory) -> Event | None:
     left = Counter(story.shown)
     for event in story.owed:
         left[story.sign(event)] -= 1
         if left[story.sign(event)] < 0:
-            if parse(event.data) is UNREADABLE:
-                yield from _awkwardness(event.data.decode(errors="replace"))
-            return
+            return event
+    return None
 
 
 def _awkwardness(text: str) -> Iterator[str]:

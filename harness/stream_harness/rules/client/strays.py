@@ -89,7 +89,8 @@ def accuse_of_stray(story: ViewStory, item: Any, missing: list[Event]) -> Violat
         return story.accuse("delivery", "doubled", message, seen=seen)
     if missing:
         right = story.surface.item(missing[0])
-        fields = [name for name in ("event", "method", story.field) if name in right]
+        labels = [name for name in ("event", "method") if name in as_object(item)]
+        fields = [name for name in (*labels, story.field) if name in right]
         change = contrast(
             {name: right[name] for name in fields},
             {name: as_object(item).get(name) for name in fields},

@@ -2,7 +2,8 @@
 
 import { load, offer, serve } from "./runtime.mjs";
 
-const { AbstractChat, DefaultChatTransport } = await load("ai", { since: "5.0.0" });
+// Earlier releases refuse the finishReason that servers now send.
+const { AbstractChat, DefaultChatTransport } = await load("ai", { since: "5.0.92" });
 
 /** What each UI framework gives a chat to keep its messages in. */
 class State {

@@ -2,7 +2,8 @@
 
 from stream_harness_driver import Case, each, load, offer, serve, settled
 
-ollama = load("ollama", since="0.1")
+# Earlier releases drop the path of a host.
+ollama = load("ollama", since="0.3.2")
 
 
 async def application(case: Case) -> None:
