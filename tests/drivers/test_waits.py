@@ -5,16 +5,11 @@ import sys
 import pytest
 
 from drivers.driving import Case, run_case
-from stream_harness.peers.drivers.builtin import SCRIPTS
 from stream_harness.peers.drivers.process import ProcessDriver
 
 CLIENT = """
 import asyncio, threading, time
-from python_drivers import hooks, runtime
-
-output = runtime.take_stdout()
-hooks.install()
-__name__ = "langgraph_sdk.made_up"
+import stream_harness_driver as runtime
 
 async def application(case):
     if case.arguments["call"] == "retry":
@@ -25,15 +20,15 @@ async def application(case):
         threading.Event().wait(case.arguments.get("seconds"))
     else:
         await asyncio.wait_for(asyncio.Event().wait(), case.arguments.get("seconds"))
-
-runtime.serve(output, "pytest", {"name": "made-up", "calls": []}, application)
 """
+DRIVER = "from stream_harness_driver import *; serve(load('made_up').application, [])"
 pytestmark = pytest.mark.parametrize("variant", ["async", "sync"])
 
 
 @pytest.fixture
-async def driver():
-    async with ProcessDriver([sys.executable, "-c", CLIENT], SCRIPTS) as driver:
+async def driver(tmp_path):
+    (tmp_path / "made_up.py").write_text(CLIENT)
+    async with ProcessDriver([sys.executable, "-c", DRIVER], tmp_path) as driver:
         yield driver
 
 
