@@ -16,6 +16,9 @@ from stream_harness.model.verdict import Level
 from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT, EventFormat
 from stream_harness.wire.sse import Block
 
+# How a run ended shows in its last few events: a failure may be followed by others that close it.
+CLOSING_EVENTS = 8
+
 
 class Event(Struct, gc=False, array_like=True):
     """One event, as its protocol understands it."""

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
+from stream_harness.protocols.base import CLOSING_EVENTS
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import plural, shorten
 
 _SOURCES = 6
 _CONNECTIONS = 12
-# A failure event may be followed by a last one or two.
-_CLOSING_EVENTS = 3
 _HOW = {"fin": "FIN", "rst": "RST"}
 
 
@@ -46,7 +45,7 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
         ):
             parts.append(f"{again} of them again")
         yield f"  {number}. {', '.join(parts)}; {_ended(stream)}"
-        last = stream.delivered.events[-_CLOSING_EVENTS:]
+        last = stream.delivered.events[-CLOSING_EVENTS:]
         if failure := next(filter(surface.is_failure, last), None):
             yield f"     the run failed: {shorten(failure.data.decode(errors='replace'), 200)}"
         yield from (f"     {line}" for line in islice(_without_ids(stream), 3))

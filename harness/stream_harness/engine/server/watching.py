@@ -17,7 +17,7 @@ from stream_harness.engine.server.run import ServerRun, Stream
 from stream_harness.engine.server.waiting import until_over
 from stream_harness.engine.server.watch import PATIENCE
 from stream_harness.model.errors import TargetError
-from stream_harness.protocols.base import Subscription
+from stream_harness.protocols.base import CLOSING_EVENTS, Subscription
 from stream_harness.rules.wording import describe
 
 MOST_ANSWERS = 3
@@ -98,7 +98,9 @@ class Turns:
         if len(events) >= _LONG_RUN_EVENTS:
             run.traits.add("long")
         if self.count == 1:
-            failures = describe(event for event in events[-3:] if surface.is_failure(event))
+            failures = describe(
+                event for event in events[-CLOSING_EVENTS:] if surface.is_failure(event)
+            )
             first = FirstRun(
                 surface,
                 end.outcome,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.protocols.base import Event
+from stream_harness.protocols.base import CLOSING_EVENTS, Event
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.ending import has_ended, was_broken, was_closed
@@ -52,7 +52,7 @@ class _Departure:
 
     def _should_continue(self) -> Iterator[Observation]:
         last = self.returns[-1]
-        failures = [event for event in self.got[-3:] if self.surface.is_failure(event)]
+        failures = [event for event in self.got[-CLOSING_EVENTS:] if self.surface.is_failure(event)]
         if failures or self.outcome in ("failed", "cancelled"):
             text = "The run failed when its first request was cut, though it should go on."
             yield self._accuse("run-stopped", text, describe(failures) or [f"run {self.outcome}"])
