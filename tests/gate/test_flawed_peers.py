@@ -3,13 +3,16 @@
 import pytest
 
 from flawed.backends import MISTAKES
-from flawed.clients import CLIENTS, NeverWaits, WaitsForTheNextEvent, WaitsTheSame
+from flawed.clients import CLIENTS as PLAIN_CLIENTS
+from flawed.clients import NeverWaits, WaitsForTheNextEvent, WaitsTheSame
+from flawed.limits import ReconnectsTwelveTimes
 from flawed.servers import SERVERS, AttachesLate
 from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.rules.catalogue import RULES
 
 # Their flaw is in their timing, and they run on the loop that all the other gates keep busy.
+CLIENTS = [*PLAIN_CLIENTS, ReconnectsTwelveTimes]
 TIMED_CLIENTS = [NeverWaits, WaitsTheSame, WaitsForTheNextEvent]
 # test_backends.py has the sound peer and the flawed ones for these.
 OF_BACKENDS = {"stream-ends", "disconnect", "isolation", "access"}

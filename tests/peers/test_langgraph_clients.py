@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import stream_harness
-from expected_findings import assert_exact_findings
+from expected_findings import FEW_LIMITS, assert_exact_findings
 from gates import gate
 from releases import node_client, python_client
 
@@ -68,13 +68,13 @@ def test_an_incident_recorded_with_0_4_10_fails_there_and_passes_with_0_4_11():
 
 
 def test_the_python_sdk():
-    result = stream_harness.run(**sdk("0.4.17")).result
+    result = stream_harness.run(FEW_LIMITS, **sdk("0.4.17")).result
     assert_exact_findings("langgraph-sdk-0.4.17", result)
     assert result.counts.cases >= 1000
 
 
 def test_the_javascript_sdk():
-    result = stream_harness.run(**node_client("langgraph-js")).result
+    result = stream_harness.run(FEW_LIMITS, **node_client("langgraph-js")).result
     assert_exact_findings("langgraph-js", result)
 
 

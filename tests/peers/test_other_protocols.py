@@ -2,7 +2,7 @@
 
 import pytest
 
-from expected_findings import assert_exact_findings
+from expected_findings import FEW_LIMITS, assert_exact_findings
 from gates import gate
 from releases import python_client
 
@@ -11,4 +11,4 @@ pytestmark = pytest.mark.peers
 
 @pytest.mark.parametrize("client", ["openai", "anthropic", "mcp"])
 async def test_findings(client):
-    assert_exact_findings(client, await gate(**python_client(client, client)))
+    assert_exact_findings(client, await gate(FEW_LIMITS, **python_client(client, client)))

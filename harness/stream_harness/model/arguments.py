@@ -14,6 +14,7 @@ class _Known(TypedDict, total=False):
     delay: _Seconds | None
     depth: int | None
     headers: dict[str, str] | None
+    hold: bool
     join: Literal["running", "finished"]
     last_event_id: str | None
     namespaces: list[list[str]] | None

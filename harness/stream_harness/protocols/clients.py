@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
+from stream_harness.model.growth import Growth
 from stream_harness.model.scenario import Job, Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
 from stream_harness.peers.embedded.styles import CRLF, Style
@@ -175,6 +176,11 @@ class ClientSide(ABC):
     ) -> bool:
         """Whether the embedded server has the stream, and the parts that the faults aim at."""
         return stream in self.samples() if isinstance(stream, str) else self.writer is not None
+
+    def grown(self, call: ClientCall, growth: Growth) -> str | list[StreamEvent] | None:
+        """A stream that shows the call each of the growth's pieces, to find the client's limits."""
+        writer = self.writer
+        return [writer.event({"text": piece}) for piece in growth.pieces()] if writer else None
 
     @abstractmethod
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:

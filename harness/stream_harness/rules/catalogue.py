@@ -231,4 +231,11 @@ RULES = (
         "The work is done and paid for twice, and the answer appears twice.",
         "Resume at the run's own address, and never resend a request that may have been acted on.",
     ),
+    Rule(
+        "capacity",
+        "client",
+        "The client holds under many cuts, a long backlog or replay, and a large event.",
+        "The client passes its tests, and then hangs or fails on a long run or a large answer.",
+        "Find the queue, window, budget or buffer of that size. Lift it, or slow the reading down.",
+    ),
 )

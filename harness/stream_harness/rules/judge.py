@@ -92,8 +92,12 @@ class Judge:
         # Its readers ask for the stream in ways, and through hops, that only this check knows of.
         if is_path_trace(evidence):
             checks = [check_path]
-        judgement = Judgement(events=evidence.event_count)
-        for observation in _observe(checks, evidence):
+        return self.weigh(_observe(checks, evidence), evidence.event_count)
+
+    def weigh(self, observations: Iterable[Observation], events: int = 0) -> Judgement:
+        """Sorts what was observed, and gives each violation its level."""
+        judgement = Judgement(events=events)
+        for observation in observations:
             if isinstance(observation, Held):
                 judgement.held.add(observation)
             elif isinstance(observation, Unsure):

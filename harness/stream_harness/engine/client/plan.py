@@ -11,7 +11,9 @@ from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.client import Search
+from stream_harness.engine.search.dimensions import ramps_of
 from stream_harness.engine.search.generating import SEARCH, generated_cases
+from stream_harness.engine.search.limits import LimitSearch
 from stream_harness.engine.search.sweep import ENDINGS, sweep, sweep_names
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
@@ -74,9 +76,12 @@ class ClientPlan:
         if not self.cases:
             _nothing_applies(self.runner)
         self.searches = builtin and not self.runner.job
+        api_calls = all_api_calls(context) if self.searches else []
+        self.ramps = [ramp for api_call in api_calls for ramp in ramps_of(api_call)]
 
     def case_names(self) -> list[str]:
-        return [case.name for case in self.cases] + [SEARCH] * self.searches
+        names = [case.name for case in self.cases] + [ramp.name for ramp in self.ramps]
+        return [*names, SEARCH] if self.searches else names
 
     def describe_runs(self, selected: Select) -> list[str]:
         if (job := self.runner.job) is None:
@@ -97,7 +102,8 @@ class ClientPlan:
         scheduler = Scheduler(self.runner)
         chosen = [case for case in self.cases if selected(case.name)]
         searches = self.searches and selected(SEARCH)
-        tally.planned += len(chosen) + (_SEARCHED_CASES if searches else 0)
+        ramps = [ramp for ramp in self.ramps if selected(ramp.name)]
+        tally.planned += len(chosen) + len(ramps) + (_SEARCHED_CASES if searches else 0)
         missing = self.runner.driver.hello.missing
         tally.not_covered += [f"{name}: {why}" for name, why in missing.items()]
         scripted = ScriptedRun(scheduler, chosen, tally)
@@ -105,6 +111,8 @@ class ClientPlan:
             group.create_task(scripted.run())
             if searches:
                 await self._search(scripted, tally)
+        # Last, since their long streams would pause the cases that are timed.
+        await LimitSearch(scheduler, tally).run(ramps)
 
     async def _search(self, scripted: ScriptedRun, tally: Tally) -> None:
         api_calls, seed = all_api_calls(self.context), self.context.settings.seed

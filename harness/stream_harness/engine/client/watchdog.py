@@ -152,6 +152,14 @@ class Watchdog:
         if seconds <= _LONGEST_SLEEP:
             self._sleep = max(self._sleep, seconds / self._speed)
 
+    def note_activity(self) -> None:
+        """For a sign of life that leaves no record."""
+        self._last_activity = self.clock.now
+
+    def give_up(self) -> None:
+        """Stops waiting for a client that is still at work."""
+        self._stop(None)
+
     def _stop(self, idle: float | None) -> None:
         if not self.over.is_set():
             self.over.set()

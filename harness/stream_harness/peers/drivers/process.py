@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import msgspec
+import psutil
 
 from stream_harness.model.errors import DriverError
 from stream_harness.model.limits import MAX_EVENT_BYTES
@@ -124,6 +125,19 @@ class ProcessDriver(Driver):
             if state == "R" and glances > _GLANCES_AT_A_BUSY_PROCESS:
                 return
             await asyncio.sleep(_GLANCE)
+
+    def release(self) -> None:
+        if self.hello.holds:
+            self._send({"type": "release"})
+
+    def cpu_seconds(self) -> float | None:
+        """Its children count too, since the command may be a wrapper."""
+        try:
+            driver = psutil.Process(self._process.pid)
+            spent = [process.cpu_times() for process in (driver, *driver.children(recursive=True))]
+        except psutil.Error:
+            return None
+        return sum(times.user + times.system for times in spent)
 
     def another(self) -> "ProcessDriver":
         return ProcessDriver(self.command, self.cwd, patience=self.patience, advice=self._advice)

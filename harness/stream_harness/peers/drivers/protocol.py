@@ -43,6 +43,7 @@ class Hello(Struct, frozen=True, tag="hello"):
     calls: tuple[CallOffer, ...]
     missing: dict[str, str] = {}
     answers_pings: bool = False
+    holds: bool = False
 
 
 class Driver(ABC):
@@ -70,6 +71,13 @@ class Driver(ABC):
     async def ping(self) -> None:
         """Returns once the client has had its turn to run, or the driver has failed."""
         await asyncio.sleep(0)
+
+    def release(self) -> None:  # noqa: B027 - a driver need not hold
+        """Lets each application that was told to `hold` read on."""
+
+    def cpu_seconds(self) -> float | None:
+        """The CPU time that the client has used, if it can be told from ours."""
+        return None
 
     def another(self) -> "Driver":
         """A driver of the same client, yet to be entered, to go on with after a crash."""

@@ -48,7 +48,8 @@ class ReferenceDriver(Driver):
             for call in side.calls()
         }
         offers = [offer for side in self._sides.values() for offer in _offers(side)]
-        self.hello = Hello(PROTOCOL, name, version("stream-harness"), tuple(offers))
+        self.hello = Hello(PROTOCOL, name, version("stream-harness"), tuple(offers), holds=True)
+        self._released = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -70,6 +71,10 @@ class ReferenceDriver(Driver):
             task.cancel()
 
         return cancel
+
+    def release(self) -> None:
+        self._released.set()
+        self._released.clear()
 
     async def _run(self, asked: Arguments, report: Report) -> None:
         try:
@@ -106,6 +111,8 @@ class ReferenceDriver(Driver):
                 for name, view in views.items():
                     if _shows_as_it_is(surface, view, event):
                         report("item", name, _item(surface, event))
+                if asked.get("hold") and len(received) == 1:
+                    await self._released.wait()
                 if pause := asked.get("pause"):
                     await asyncio.sleep(pause)
                 if event.kind == asked.get("stop_at") or surface.is_terminal(event):

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_harness.engine.client.cases import Case
+from stream_harness.model.growth import Growth
 from stream_harness.model.jsonvalue import dump, parse_object
-from stream_harness.model.scenario import Job
+from stream_harness.model.scenario import Job, StreamEvent
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.playback import until_played
 from stream_harness.peers.embedded.service import Service, encoded
@@ -17,6 +18,7 @@ from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, 
 from stream_harness.protocols.langgraph.api import LangGraphApi, run_request
 from stream_harness.protocols.langgraph.embedded.scripts import DEFAULT_ASSISTANT, golden_names
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, Thread
+from stream_harness.protocols.langgraph.growing import stream_for
 from stream_harness.protocols.langgraph.replay import LangGraphReplay
 from stream_harness.protocols.langgraph.staging import THREAD_STREAM, needs_a_run, prepare
 from stream_harness.protocols.langgraph.writer import WRITER
@@ -44,6 +46,11 @@ class _LangGraphClient(ClientSide):
 
     def samples(self) -> list[str]:
         return golden_names()
+
+    def grown(self, call: ClientCall, growth: Growth) -> list[StreamEvent] | None:
+        if call.name == "runs.cancel":
+            return None
+        return stream_for(call.views[0] if call.views else call.view, growth.pieces())
 
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
         prepared = await prepare(case, arguments, staging)

@@ -31,19 +31,19 @@ def with_awkward_text(surface: YamlSurface, blocks: Sequence[Block], added: str)
         return text
 
     for block in blocks:
-        _rewritten(surface, block, collect)
+        with_prose_changed(surface, block, collect)
     whole = "".join(prose)
     if not whole:
         return list(blocks)
     # A space is in prose alone. Without one, any letter has to do.
     anchor = " " if " " in whole else whole[0]
     return [
-        _rewritten(surface, block, lambda text: text.replace(anchor, added + anchor))
+        with_prose_changed(surface, block, lambda text: text.replace(anchor, added + anchor))
         for block in blocks
     ]
 
 
-def _rewritten(surface: YamlSurface, block: Block, change: Callable[[str], str]) -> Block:
+def with_prose_changed(surface: YamlSurface, block: Block, change: Callable[[str], str]) -> Block:
     event, data = surface.decode(block), block.data or b""
     if event is None or _CODE.search(event.kind):
         return block

@@ -7,6 +7,7 @@ from uuid import uuid4
 from stream_harness.engine.client.cases import Case
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
+from stream_harness.model.growth import Growth
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.scenario import Job, Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
@@ -23,6 +24,7 @@ from stream_harness.protocols.clients import (
     Staging,
 )
 from stream_harness.protocols.replays import Replay, SideReply
+from stream_harness.protocols.yaml.growing import can_grow
 from stream_harness.protocols.yaml.routes import base_path
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples, samples_of
 from stream_harness.protocols.yaml.sessions import Sessions
@@ -104,6 +106,11 @@ class YamlClient(ClientSide):
             # Events that were written with no profile in mind would break this one's grammar.
             blocks = blocks_of(stream) if self.profile.name in scenario.profiles else ()
         return bool(blocks) and all(_finds_its_place(fault, surface, blocks) for fault in faults)
+
+    def grown(self, call: ClientCall, growth: Growth) -> str | None:
+        surface = _described(call.surface)
+        is_possible = self.samples() and can_grow(surface, samples_of(surface)[DEFAULT_SAMPLE])
+        return growth.name if is_possible else None
 
     async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
         surface = _described(case.api_call.surface)

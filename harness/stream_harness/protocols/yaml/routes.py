@@ -13,6 +13,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from stream_harness.model.errors import UsageError, unknown
+from stream_harness.model.growth import Growth
 from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.log import EventLog
@@ -21,6 +22,7 @@ from stream_harness.peers.embedded.routes import Routes, json_reply, request_of
 from stream_harness.peers.embedded.service import refuse
 from stream_harness.protocols.base import Event, Profile, Subscription
 from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.yaml.growing import grown
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples
 from stream_harness.protocols.yaml.snapshots import snapshot_of
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -126,6 +128,8 @@ class YamlRoutes(Routes):
             samples = playable_samples(surface)
         except UsageError as error:
             raise refuse(web.HTTPNotFound, str(error)) from None
+        if growth := Growth.named(name):
+            return grown(surface, samples[DEFAULT_SAMPLE], growth.pieces())
         if name not in samples:
             raise refuse(web.HTTPNotFound, unknown("stream", name, samples))
         return samples[name]

@@ -19,6 +19,6 @@ export async function reportEvents(running, resource) {
 /** The SDK's accumulating helper, once the application has read it to its end. */
 export async function drained(running, resource) {
   const helper = resource.stream(running.args.input, { signal: running.signal });
-  for await (const _ of helper) await running.sleep(running.args.pause);
+  for await (const _ of helper) await running.pause();
   return helper;
 }

@@ -42,6 +42,9 @@ process.on("uncaughtException", (error) => {
   process.exit(1);
 });
 
+// The seconds after which an application that holds looks whether it may read on.
+const LOOK_AGAIN = 0.05;
+
 class Case {
   #over = new AbortController();
   signal = this.#over.signal;
@@ -73,6 +76,12 @@ class Case {
 
   async item(view, value, replacer) {
     this.report("item", { view, value: value ?? null }, replacer);
+    await this.pause();
+  }
+
+  /** What the application does between two items. */
+  async pause() {
+    while (this.args.hold && !this.signal.aborted) await this.sleep(LOOK_AGAIN);
     await this.sleep(this.args.pause);
   }
 
@@ -223,7 +232,7 @@ export async function serve(application, calls, hello = {}) {
     setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));
   }
 
-  output({ type: "hello", protocol: 1, answers_pings: true, ...client, calls, ...hello });
+  output({ type: "hello", protocol: 1, answers_pings: true, holds: true, ...client, calls, ...hello });
   // Not node:readline, which may also end a line at U+2028.
   let unfinished = "";
   for await (const text of process.stdin.setEncoding("utf8")) {
@@ -233,6 +242,7 @@ export async function serve(application, calls, hello = {}) {
     for (const message of lines.map((line) => JSON.parse(line))) {
       if (message.type === "start") start(message);
       else if (message.type === "ping") pong();
+      else if (message.type === "release") open.forEach((running) => (running.args.hold = false));
       else cancel(open.get(message.case));
     }
   }

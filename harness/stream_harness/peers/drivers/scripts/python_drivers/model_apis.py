@@ -42,5 +42,5 @@ async def drained(case: Case, resource: Any) -> Any:
     """The SDK's accumulating helper, once the application has read it to its end."""
     helper = await case.enter(resource.stream(**request_of(case)))
     async for _ in each(helper):
-        await case.sleep(case.arguments.get("pause", 0))
+        await case.pause()
     return helper

@@ -26,6 +26,8 @@ Work = Coroutine[Any, Any, None]
 IDLE_HORIZON = 10
 # A timer that is due may take so long to be run.
 _OVERDUE = 0.25
+# How often an application that holds looks whether it may read on.
+_LOOK_AGAIN = 0.05
 # What is raised in these is the driver's own failure.
 _OWN_CODE = ("__main__", "stream_harness_driver", "python_drivers")
 
@@ -43,6 +45,7 @@ class Case:
         self.over = threading.Event()
         self.sockets: list[socket.socket] = []
         self.speed: float = self.arguments.get("speed", 1)
+        self.holding = bool(self.arguments.get("hold"))
         # The seconds that shortening its sleeps has saved.
         self.skipped = 0.0
         self.timers: list[asyncio.TimerHandle] = []
@@ -72,6 +75,12 @@ class Case:
 
     async def item(self, view: str, value: Any) -> None:
         self.push(view, value)
+        await self.pause()
+
+    async def pause(self) -> None:
+        """What the application does between two items."""
+        while self.holding:
+            await self.sleep(_LOOK_AGAIN)
         await self.sleep(self.arguments.get("pause", 0))
 
     def push(self, view: str, value: Any) -> None:
@@ -195,6 +204,9 @@ def serve(output: Output, hello: Json, application: Application) -> None:
             hurried = (case for case, _ in running.values() if case.speed > 1)
             idle = [case.arguments["case"] for case in hurried if case.is_idle()]
             output({"type": "pong", "idle": idle})
+        elif message["type"] == "release":
+            for case, _ in running.values():
+                case.holding = False
         elif message["case"] in running:
             copy_context().run(cancel, *running.pop(message["case"]))
 
@@ -206,7 +218,7 @@ def serve(output: Output, hello: Json, application: Application) -> None:
             # An ordinary exit would wait for the client's threads.
             os._exit(0)
 
-    output({"type": "hello", "protocol": 1, "answers_pings": True, **hello})
+    output({"type": "hello", "protocol": 1, "answers_pings": True, "holds": True, **hello})
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 

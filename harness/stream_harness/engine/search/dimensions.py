@@ -1,0 +1,161 @@
+"""What can grow in a client's case, how far it is grown, and how an amount of it is told."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stream_harness.engine.client.calls import ApiCall
+from stream_harness.engine.client.cases import Case, fits
+from stream_harness.model.growth import Growth
+from stream_harness.model.trace import FaultSpec
+from stream_harness.rules.wording import plural
+
+KIB, MIB = 1 << 10, 1 << 20
+# As much as one TLS record holds, so a client reads a large event as it would from the internet.
+_CHUNK_BYTES = 16 * KIB
+_LATE_SECONDS = 0.3
+
+
+class Dimension(ABC):
+    name: str
+    # So little that a client that fails with it has some other flaw than a limit.
+    least = 4
+    bound: int
+    # Whether the application stops reading at its first item, until the client has all it takes.
+    holds = False
+
+    def suits(self, api_call: ApiCall) -> bool:
+        return api_call.group != "results"
+
+    def growth(self, amount: int) -> Growth:
+        return Growth(amount)
+
+    def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
+        return []
+
+    def is_narrow(self, held: int, failed: int) -> bool:
+        return failed - held <= 1
+
+    @abstractmethod
+    def tell(self, amount: int) -> str: ...
+
+
+class UnreadEvents(Dimension):
+    name, bound, holds = "unread-events", 25_000, True
+
+    def tell(self, amount: int) -> str:
+        return f"{amount:,} unread events"
+
+
+class ReplayedEvents(Dimension):
+    name, bound = "replayed-events", 25_000
+
+    def suits(self, api_call: ApiCall) -> bool:
+        return super().suits(api_call) and _resumes(api_call)
+
+    def growth(self, amount: int) -> Growth:
+        return Growth(amount + self.least)
+
+    def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
+        if api_call.surface.transport == "websocket":
+            return [{"fault": "replay", "event": amount}]
+        return [{"fault": "cut", "event": amount}, {"fault": "rewind", "reconnect": True}]
+
+    def tell(self, amount: int) -> str:
+        return f"{amount:,} replayed events"
+
+
+class Cuts(Dimension):
+    name, least, bound = "cuts", 1, 25
+
+    def suits(self, api_call: ApiCall) -> bool:
+        return super().suits(api_call) and _resumes(api_call)
+
+    def growth(self, amount: int) -> Growth:
+        return Growth(sum(map(self._events_on, range(1, amount + 2))))
+
+    def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
+        cuts: list[FaultSpec] = [
+            {"fault": "cut", "event": self._events_on(connection), "connection": connection}
+            for connection in range(1, amount + 1)
+        ]
+        hurry: list[FaultSpec] = [{"fault": "retry", "ms": 10}]
+        needs_it = "speed" not in api_call.offer.abilities and fits(api_call, hurry)
+        return hurry + cuts if needs_it else cuts
+
+    def _events_on(self, connection: int) -> int:
+        """More each time, so that a client that replays from the start makes progress too."""
+        return connection + 2
+
+    def tell(self, amount: int) -> str:
+        return plural(amount, "cut")
+
+
+class EventSize(Dimension):
+    name, least, bound = "event-size", KIB, 16 * MIB
+
+    def suits(self, api_call: ApiCall) -> bool:
+        return True
+
+    def growth(self, amount: int) -> Growth:
+        return Growth(1, amount)
+
+    def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
+        return [{"fault": "fragment", "size": _CHUNK_BYTES}]
+
+    def is_narrow(self, held: int, failed: int) -> bool:
+        return failed - held <= held // 16
+
+    def tell(self, amount: int) -> str:
+        size = f"{amount / MIB:.3g} MiB" if amount >= 1000 * KIB else f"{amount / KIB:.3g} KiB"
+        return f"an event of {size}"
+
+
+def _resumes(api_call: ApiCall) -> bool:
+    return "reconnect" in api_call.offer.abilities and api_call.surface.resumable
+
+
+EVENT_SIZE = EventSize()
+DIMENSIONS = (Cuts(), UnreadEvents(), ReplayedEvents(), EVENT_SIZE)
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """One dimension of one way of calling. If `late`, it subscribes once the run is over."""
+
+    api_call: ApiCall
+    dimension: Dimension
+    late: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"limit[{self.dimension.name}{'-late' if self.late else ''}]"
+
+    @property
+    def name(self) -> str:
+        return f"{self.api_call.name}/{self.title}"
+
+    def case(self, amount: int) -> Case:
+        api_call, dimension = self.api_call, self.dimension
+        stream = api_call.side.grown(api_call.call, dimension.growth(amount))
+        assert stream
+        arguments: dict[str, Any] = {"pace": 0}
+        if self.late:
+            arguments["delay"] = _LATE_SECONDS
+        if dimension.holds:
+            arguments["hold"] = True
+        return Case(api_call, self.title, dimension.faults(api_call, amount), stream, arguments)
+
+
+def ramps_of(api_call: ApiCall) -> list[Ramp]:
+    if not api_call.side.grown(api_call.call, Growth(1)):
+        return []
+    ramps = [
+        Ramp(api_call, dimension)
+        for dimension in DIMENSIONS
+        if dimension.suits(api_call) and fits(api_call, dimension.faults(api_call, dimension.least))
+    ]
+    # Projections are computed from the same subscriptions as these.
+    if api_call.call.views and api_call.group == "streams":
+        ramps += [replace(ramp, late=True) for ramp in ramps]
+    return ramps

@@ -1,0 +1,272 @@
+"""Finds the amounts at which a client breaks: of cuts, of unread or replayed events, of bytes."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import isqrt
+
+from stream_harness.engine.client.confirming import Claim
+from stream_harness.engine.client.processes import ClientProcess
+from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
+from stream_harness.engine.client.watchdog import has_ended, was_cut_short
+from stream_harness.engine.reproduce import command_for
+from stream_harness.engine.search.dimensions import EVENT_SIZE, MIB, Dimension, Ramp
+from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Prober, Reading
+from stream_harness.engine.search.shrinking import cause_of
+from stream_harness.model.trace import Data, Message
+from stream_harness.model.verdict import Held, Level, Unsure, Violation
+from stream_harness.results.tally import Tally, Trial
+from stream_harness.rules.wording import plural
+
+RULE = "capacity"
+_PROCESSES = 3
+_LARGEST_TRACE_BYTES = MIB
+# Four times the size takes four times as long if the work is linear, and sixteen if quadratic.
+_STEP = 4
+_QUADRATIC_GROWTH = 8
+# Less than this for the largest event harms nobody, however it grows.
+_SLOW_CPU_SECONDS = 1.0
+_FEWEST_CPU_SECONDS = 0.02
+_HARMS = {
+    "hang": "hangs",
+    "crash": "crashes",
+    "raised": "raises",
+    "dedup": "shows events twice",
+    "loss": "loses or garbles events",
+}
+
+
+@dataclass
+class _Failure:
+    reading: Reading
+    violation: Violation
+
+    @property
+    def harm(self) -> str:
+        symptom = self.violation.symptom
+        if self.violation.rule == "dedup":
+            return "dedup"
+        if symptom.startswith(("hang", "crash")):
+            return "crash" if symptom == "crash" else "hang"
+        return "loss" if has_ended(self.reading.records) else "raised"
+
+
+class _Climb:
+    """Tries amounts of one ramp, and compares each with the least."""
+
+    def __init__(self, prober: Prober, ramp: Ramp, least: Reading) -> None:
+        self.prober, self.ramp, self.least = prober, ramp, least
+        self.held = least.amount
+        self.failure: _Failure | None = None
+        self._usual = set(map(cause_of, least.judgement.violations))
+
+    async def attempt(self, amount: int, hurried: bool = True) -> Reading:
+        reading = await self.prober.read(self.ramp, amount, self.least.rounds, hurried)
+        new = (found for found in _of_delivery(reading) if cause_of(found) not in self._usual)
+        if violation := next(new, None):
+            self.failure = _Failure(reading, violation)
+        elif _is_conclusive(reading):
+            self.held = max(self.held, amount)
+            if self.failure and self.failure.reading.amount <= amount:
+                self.failure = None
+        return reading
+
+    async def narrow(self, hints: Sequence[int]) -> None:
+        """`hints` are the amounts that held and failed where another call had the same harm."""
+        for amount in hints:
+            if self.failure and self.held < amount < self.failure.reading.amount:
+                await self.attempt(amount)
+        while self.failure:
+            held, failed = self.held, self.failure.reading.amount
+            if self.ramp.dimension.is_narrow(held, failed):
+                return
+            # Small amounts are cheap to try.
+            await self.attempt(
+                isqrt(held * failed) if failed > 2 * held + 2 else (held + failed) // 2
+            )
+            if (self.held, self.failure.reading.amount) == (held, failed):
+                return
+
+
+class LimitSearch:
+    def __init__(self, scheduler: Scheduler, tally: Tally) -> None:
+        self._scheduler, self._runner, self._tally = scheduler, scheduler.runner, tally
+        self._thresholds: dict[tuple[Dimension, str], tuple[int, int]] = {}
+        # The calls that held, by the amount up to which they did.
+        self._held: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._untried: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    async def run(self, ramps: Sequence[Ramp]) -> None:
+        driver, waiting = self._runner.driver, iter(ramps)
+        # A client in our own process has no CPU time of its own, and cannot be started again.
+        is_ours = driver.cpu_seconds() is None and not driver.crash
+        async with asyncio.TaskGroup() as group:
+            for _ in range(1 if is_ours else min(_PROCESSES, len(ramps))):
+                group.create_task(self._work(waiting, ClientProcess(driver, 1, is_ours)))
+        for (_, amount), names in sorted(self._held.items()):
+            self._tally.held.append(f"Up to {amount}: {_some_of(names)}")
+        for (dimension, reason), names in sorted(self._untried.items()):
+            self._tally.not_covered.append(
+                f"the limit of {dimension} in {_some_of(names)}: {reason}"
+            )
+
+    async def _work(self, waiting: Iterator[Ramp], process: ClientProcess) -> None:
+        prober = Prober(self._runner, process)
+        try:
+            for ramp in waiting:
+                await self._try(prober, ramp)
+        finally:
+            await process.close()
+
+    async def _try(self, prober: Prober, ramp: Ramp) -> None:
+        dimension = ramp.dimension
+        least = await prober.read(ramp, dimension.least)
+        if reason := _why_unfit(ramp, least):
+            self._skip(ramp, reason)
+            return
+        climb = _Climb(prober, ramp, least)
+        if dimension is EVENT_SIZE:
+            last = await self._try_sizes(climb)
+        else:
+            last = await climb.attempt(dimension.bound)
+        if climb.failure and await self._is_confirmed(climb):
+            self._report_failure(ramp, climb.held, climb.failure)
+        elif climb.held > least.amount:
+            amount = dimension.tell(climb.held)
+            if dimension.holds and not self._runner.driver.hello.holds:
+                amount = f"{climb.held:,} events, which this driver cannot leave unread"
+            late = ", subscribing late" if ramp.late else ""
+            self._held[dimension.name, amount + late].append(ramp.api_call.name)
+            self._add(ramp, [])
+        elif was_cut_short(last.records):
+            self._skip(ramp, f"{dimension.tell(last.amount)} took over {MOST_CPU_SECONDS} s of CPU")
+        else:
+            doubt = next(iter(last.judgement.unsure), Unsure("not every fault found its place"))
+            self._skip(ramp, doubt.reason)
+
+    async def _try_sizes(self, climb: _Climb) -> Reading:
+        """The smaller size shows whether the bound can be afforded, and how the time grows."""
+        bound = EVENT_SIZE.bound
+        smaller, larger = None, await climb.attempt(bound // _STEP**2)
+        while larger.amount < bound and climb.held == larger.amount:
+            cost = larger.cpu_seconds or 0
+            if cost * _STEP**2 > MOST_CPU_SECONDS and smaller:
+                break
+            is_cheap = cost * _STEP**2 < _SLOW_CPU_SECONDS
+            smaller, larger = (
+                larger,
+                await climb.attempt(bound if is_cheap else larger.amount * _STEP),
+            )
+        if smaller and climb.held == larger.amount and _is_slow(larger):
+            await self._check_growth(climb, smaller, larger)
+        return larger
+
+    async def _check_growth(self, climb: _Climb, smaller: Reading, larger: Reading) -> None:
+        if smaller.amount * _STEP != larger.amount:
+            smaller = await climb.attempt(larger.amount // _STEP)
+        start = climb.least.cpu_seconds or 0
+        short, long = (
+            max((r.cpu_seconds or 0) - start, _FEWEST_CPU_SECONDS) for r in (smaller, larger)
+        )
+        if long < short * _QUADRATIC_GROWTH:
+            return
+        message = "The client's CPU time grows with the square of an event's size."
+        times = (
+            f"{r.cpu_seconds:.2f} s for {EVENT_SIZE.tell(r.amount)}" for r in (smaller, larger)
+        )
+        violation = self._violation(climb.ramp, "quadratic-time", message, "warning")
+        violation.expected, violation.seen = f"about {_STEP} times as long", ", ".join(times)
+        self._add(climb.ramp, [violation])
+
+    async def _is_confirmed(self, climb: _Climb) -> bool:
+        """Narrows the failure down, and has it shown again. A hang must show in real time."""
+        assert climb.failure
+        ramp, first = climb.ramp, climb.failure
+        cause = ramp.dimension, first.harm
+        await climb.narrow(self._thresholds.get(cause, ()))
+        found = self._violation(ramp, ramp.dimension.name, "", first.violation.level)
+        claim = Claim(found.id, found.level or "error", ramp.api_call.offer.variant)
+        hurried = first.harm != "hang" or self._scheduler.confirmations.is_known(claim)
+        narrowed = climb.failure
+        if narrowed is first or not hurried:
+            await climb.attempt(narrowed.reading.amount, hurried)
+        if not climb.failure and narrowed is not first:
+            # The threshold moves from run to run. The first amount is well past it.
+            await climb.attempt(first.reading.amount, hurried)
+        if climb.failure:
+            self._thresholds[cause] = climb.held, climb.failure.reading.amount
+        return climb.failure is not None
+
+    def _report_failure(self, ramp: Ramp, held: int, failure: _Failure) -> None:
+        dimension, reading, shown = ramp.dimension, failure.reading, failure.violation
+        message = (
+            f"The client {_HARMS[failure.harm]} with {dimension.tell(reading.amount)}. "
+            f"It holds with {dimension.tell(held)}."
+        )
+        violation = self._violation(ramp, dimension.name, message, shown.level)
+        violation.seen, violation.conn = shown.seen or shown.message, shown.conn
+        self._add(ramp, [violation], reading)
+
+    def _violation(self, ramp: Ramp, symptom: str, message: str, level: Level | None) -> Violation:
+        return Violation(
+            rule=RULE,
+            symptom=f"{symptom}@delay" if ramp.late else symptom,
+            message=message,
+            blame="client",
+            profile=ramp.api_call.profile,
+            surface=ramp.api_call.api,
+            level=level,
+        )
+
+    def _add(self, ramp: Ramp, violations: list[Violation], reading: Reading | None = None) -> None:
+        held = Held(RULE, ramp.api_call.profile)
+        judgement = self._runner.judge.weigh([held, *violations])
+        trial = Trial(ramp.name, judgement, variant=ramp.api_call.offer.variant)
+        trial.reproduce = command_for(self._runner.target.settings, "run", "-k", ramp.name)
+        if reading:
+            trial.faults = ramp.dimension.faults(ramp.api_call, reading.amount)
+            if _bytes_in(reading) <= _LARGEST_TRACE_BYTES:
+                trial.records = reading.records
+        self._tally.add(trial)
+
+    def _skip(self, ramp: Ramp, reason: str) -> None:
+        self._untried[ramp.dimension.name, reason].append(ramp.api_call.name)
+        if ramp.name not in self._tally.cases:
+            self._tally.skip(ramp.name, f"not covered: {reason}")
+
+
+def _of_delivery(reading: Reading) -> list[Violation]:
+    """The findings that say that the application did not get its stream."""
+    return [
+        violation
+        for violation in reading.judgement.violations
+        if violation.blame == "client" and violation.rule not in RETRY_RULES
+        if violation.level == "error" or violation.rule == "dedup"
+        if not violation.symptom.startswith(("held-back", "connection-left-open"))
+    ]
+
+
+def _is_conclusive(reading: Reading) -> bool:
+    doubts = (doubt for doubt in reading.judgement.unsure if not doubt.rule)
+    return has_ended(reading.records) and reading.all_fired and not any(doubts)
+
+
+def _why_unfit(ramp: Ramp, least: Reading) -> str:
+    if _of_delivery(least):
+        return f"it fails even with {ramp.dimension.tell(least.amount)}"
+    return "" if _is_conclusive(least) else "the case cannot be staged for it"
+
+
+def _is_slow(reading: Reading) -> bool:
+    return (reading.cpu_seconds or 0) >= _SLOW_CPU_SECONDS
+
+
+def _bytes_in(reading: Reading) -> int:
+    pieces = (record for record in reading.records if isinstance(record, Data | Message))
+    return sum(len(piece.binary or piece.text) for piece in pieces)
+
+
+def _some_of(names: list[str]) -> str:
+    unique = sorted(set(names))
+    return unique[0] if len(unique) == 1 else plural(len(unique), "call")

@@ -1,0 +1,79 @@
+"""The search for a client's limits: flawed clients, and the streams that it grows."""
+
+import pytest
+
+from flawed.limits import (
+    FillsItsQueue,
+    ForgetsOldIds,
+    HasASmallBuffer,
+    ReconnectsTwelveTimes,
+    parser_command,
+)
+from gates import gate, ids, together
+from stream_harness.engine.search import limits
+from stream_harness.engine.search.dimensions import MIB, EventSize, ReplayedEvents, UnreadEvents
+from stream_harness.model.growth import PIECE, Growth
+from stream_harness.model.trace import Request
+from stream_harness.peers.reference.follower import Follower
+from stream_harness.protocols.base import Filter, Flaw, Passage
+from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.yaml.growing import grown
+from stream_harness.protocols.yaml.samples import samples_of
+from stream_harness.protocols.yaml.surface import YamlSurface
+
+THRESHOLDS = {
+    FillsItsQueue: "loses or garbles events with 101 unread events. It holds with 100 unread",
+    ForgetsOldIds: "shows events twice with 51 replayed events. It holds with 50 replayed",
+    ReconnectsTwelveTimes: "raises with 13 cuts. It holds with 12 cuts",
+    HasASmallBuffer: "raises with an event of 1",
+}
+DESCRIBED = [p.surfaces[-1] for p in Profiles() if isinstance(p.surfaces[-1], YamlSurface)]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parsers")
+    gates = {kind: gate(kind.cases, follower=kind) for kind in THRESHOLDS}
+    gates["sound"] = gate("sse/sse/limit[ and not size", follower=Follower)
+    for name, rescans in (("quadratic", True), ("linear", False)):
+        gates[name] = gate("limit[event-size]", client_cmd=parser_command(folder, rescans))
+    with pytest.MonkeyPatch.context() as patch:
+        # Real clients are tried at the full bounds.
+        patch.setattr(UnreadEvents, "bound", 2000)
+        patch.setattr(ReplayedEvents, "bound", 2000)
+        patch.setattr(EventSize, "bound", 4 * MIB)
+        patch.setattr(limits, "_SLOW_CPU_SECONDS", 0.1)
+        return together(gates)
+
+
+@pytest.mark.parametrize("client", THRESHOLDS, ids=lambda kind: kind.__name__)
+def test_a_limit_is_found_and_narrowed_down(results, client):
+    assert ids(results[client]) == [client.finding]
+    assert THRESHOLDS[client] in results[client].findings[0].message
+
+
+def test_a_sound_client_is_told_how_far_it_held(results):
+    assert (results["sound"].verdict, ids(results["sound"])) == ("pass", [])
+    assert results["sound"].held == [
+        f"Up to {amount}: sse/sse"
+        for amount in ("25 cuts", "2,000 replayed events", "2,000 unread events")
+    ]
+
+
+def test_time_that_grows_with_the_square_of_the_size_is_told_from_linear_time(results):
+    assert ids(results["quadratic"]) == ["capacity/sse/sse/quadratic-time"]
+    assert ids(results["linear"]) == []
+    assert results["linear"].held == ["Up to an event of 4 MiB: sse/sse/sync"]
+
+
+@pytest.mark.parametrize("surface", DESCRIBED, ids=lambda surface: surface.profile)
+def test_a_grown_sample_is_a_valid_stream_with_every_piece(surface):
+    sample, pieces = samples_of(surface)["answer"], Growth(30, 20).pieces()
+    blocks = grown(surface, sample, pieces)
+    events = list(filter(None, map(surface.decode, blocks)))
+    passage = Passage(events, Request(0, 0, "", ""), Filter(), from_start=True, whole=True)
+    assert len(blocks) == len(sample) + len(pieces)
+    assert PIECE.findall(b"".join(block.data for block in blocks).decode())[:30] == pieces
+    assert [flaw for flaw in surface.inspect(passage) if isinstance(flaw, Flaw)] == []
+    keys = [event.key for event in events if event.key]
+    assert len(set(keys)) == len(keys)
