@@ -47,12 +47,16 @@ def _perform(settings: Settings, work: Work) -> Outcome:
     return Outcome(conclusion.result)
 
 
-def run(k: str | None = None, **options: Any) -> Outcome:
-    """Runs the gate."""
+def run(k: str | None = None, *, failed: bool = False, **options: Any) -> Outcome:
+    """Runs the gate, or only its cases that `failed` the last time."""
     from stream_harness.engine.gate import run_gate
+    from stream_harness.engine.last_failed import remember_failures, run_failed
 
     settings = settings_for_reports(_as_given(options))
-    return _perform(settings, lambda tally: run_gate(settings, selection(k), tally))
+    work = run_failed if failed else run_gate
+    outcome = _perform(settings, lambda tally: work(settings, selection(k), tally))
+    remember_failures(settings, outcome.result, ran_all=not (k or failed))
+    return outcome
 
 
 def explore(seconds: float = 60, k: str | None = None, **options: Any) -> Outcome:

@@ -26,7 +26,10 @@ TARGET = (
 )
 DEPLOY = ("replicas", "store", "deploy", "restart_cmd", "recovery_timeout")
 CLIENT = ("client", "client_cmd", "client_python", "client_dir")
-VERDICT = ("known", "write_known", "level", "strict", "json", "junit", "markdown", "html", "out")
+VERDICT = (
+    *("known", "write_known", "level", "strict", "verbose"),
+    *("json", "junit", "markdown", "html", "out"),
+)
 
 keyword = click.option("-k", "keyword", metavar="EXPR", help="Only the cases whose names match.")
 

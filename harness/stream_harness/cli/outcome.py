@@ -54,14 +54,17 @@ def leave(settings: Settings, status: int) -> NoReturn:
 
 
 def finish(settings: Settings, conclusion: Conclusion, status: int | None = None) -> NoReturn:
-    say(settings, result_lines(conclusion.result))
+    say(settings, result_lines(conclusion.result, settings.verbose))
     write_reports(conclusion, settings)
     leave(settings, conclusion.result.exit_status if status is None else status)
 
 
-def perform(settings: Settings, work: "Work") -> NoReturn:
+def conduct_with_progress(settings: Settings, work: "Work") -> tuple[Conclusion, int]:
     from stream_harness.engine.session import conduct
 
     with _progress() as show:
-        conclusion, status = conduct(settings, work, show)
-    finish(settings, conclusion, status)
+        return conduct(settings, work, show)
+
+
+def perform(settings: Settings, work: "Work") -> NoReturn:
+    finish(settings, *conduct_with_progress(settings, work))

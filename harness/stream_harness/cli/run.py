@@ -1,12 +1,14 @@
+from functools import partial
 from typing import Any
 
 import click
 
 from stream_harness.cli.options import CLIENT, DEPLOY, TARGET, VERDICT, keyword, settings_options
-from stream_harness.cli.outcome import perform
+from stream_harness.cli.outcome import conduct_with_progress, finish
 from stream_harness.engine import loop
 from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.gate import describe_gate, run_gate
+from stream_harness.engine.last_failed import last_failed, remember_failures, run_failed
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.selection import selection
 from stream_harness.report.destinations import (
@@ -20,8 +22,9 @@ from stream_harness.report.escaping import visible
     *TARGET, *DEPLOY, *CLIENT, *VERDICT, "golden", "scenario", "traces", "slow", "sweep", "seed"
 )
 @keyword
+@click.option("--failed", is_flag=True, help="Only the cases that failed the last time.")
 @click.option("--dry-run", is_flag=True, help="List the cases and the runs, and start none.")
-def command(keyword: str | None, dry_run: bool, **given: Any) -> None:
+def command(keyword: str | None, failed: bool, dry_run: bool, **given: Any) -> None:
     """Run the gate.
 
     --target-url tests a server, --client tests a client against the embedded server, both test
@@ -31,7 +34,12 @@ def command(keyword: str | None, dry_run: bool, **given: Any) -> None:
     selected = selection(keyword)
     if dry_run:
         redactor = redactor_for(settings)
+        if failed:
+            settings, selected = last_failed(settings).narrow(settings, selected)
         for line in loop.run(describe_gate(settings, selected)):
             click.echo(visible(redactor.text(line)))
-    else:
-        perform(settings, lambda tally: run_gate(settings, selected, tally))
+        return
+    run = run_failed if failed else run_gate
+    conclusion, status = conduct_with_progress(settings, partial(run, settings, selected))
+    remember_failures(settings, conclusion.result, ran_all=not (keyword or failed))
+    finish(settings, conclusion, status)

@@ -22,10 +22,10 @@ from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
 
 # Fields of a result that hold only our own words, and those that hold ids, paths and commands.
-_OUR_WORDS = ("verdict", "level", "blame", "rule", "outcome")
+_OUR_WORDS = ("verdict", "level", "blame", "rule", "outcome", "harm", "advice")
 _NAMES = (
     *("id", "cause", "profile", "surface", "variants", "fault"),
-    *("case", "scenario", "trace", "script", "reproduce"),
+    *("case", "scenario", "trace", "script", "reproduce", "where"),
 )
 _COMMANDS_WITH_TARGET = ("stream-harness run ", "stream-harness replay ")
 

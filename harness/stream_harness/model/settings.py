@@ -77,6 +77,7 @@ class Settings:
     write_known: str | None = _option("Write this run's findings as known.", "FILE")
     level: tuple[str, ...] = _option("A rule's level: error, warning or off.", "RULE=LEVEL", ())
     strict: bool = _option("Fail on warnings too.", default=False)
+    verbose: bool = _option("Print every finding in full, however long that is.", default=False)
     json: str | None = _option("Write the result as JSON; - is standard output.", "FILE")
     junit: str | None = _option("Write the result as JUnit XML.", "FILE")
     markdown: str | None = _option("Write a Markdown summary.", "FILE")

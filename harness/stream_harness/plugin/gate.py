@@ -12,6 +12,7 @@ from stream_harness.engine import loop
 from stream_harness.engine.conclusion import Concluder, Conclusion
 from stream_harness.engine.configuration import load_settings
 from stream_harness.engine.gate import open_plans, run_gate
+from stream_harness.engine.last_failed import last_failed, remember_failures
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
@@ -108,6 +109,8 @@ class GatePlugin:
 
     def _run(self, names: set[str]) -> Conclusion:
         tally = Tally(self.concluder.redactor) if self.worker else self.tally
+        if self.config.getoption("lf", False):
+            tally.shown_before = last_failed(self.settings).findings
         try:
             loop.run(run_gate(self.settings, names.__contains__, tally))
         except Stopped:
@@ -147,6 +150,7 @@ class GatePlugin:
                 complete = not self._stopped and session.exitstatus != pytest.ExitCode.INTERRUPTED
                 self.conclusion = self.concluder.conclude(self.tally, complete)
             if self.conclusion:
+                remember_failures(self.settings, self.conclusion.result, ran_all=False)
                 write_reports(self.conclusion, self.settings)
                 session.exitstatus = session.exitstatus or self.conclusion.result.exit_status
 
@@ -154,5 +158,6 @@ class GatePlugin:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self.conclusion:
             terminalreporter.section(ROOT)
-            for line in result_lines(self.conclusion.result):
+            verbose = self.settings.verbose or self.config.option.verbose > 0
+            for line in result_lines(self.conclusion.result, verbose):
                 terminalreporter.line(line if terminalreporter.hasmarkup else unstyle(line))

@@ -8,9 +8,11 @@ import pytest
 from click import unstyle
 
 from stream_harness.engine.conclusion import Conclusion
+from stream_harness.engine.search.generating import SEARCH
 from stream_harness.model.verdict import CaseResult
 from stream_harness.report.escaping import visible
 from stream_harness.report.terminal import finding_lines
+from stream_harness.results.causes import rank
 from stream_harness.results.known import fails
 
 ROOT = "stream-harness"
@@ -35,10 +37,13 @@ class Outcomes:
             self.findings[id] for id in dict.fromkeys(id for c in cases for id in c.findings)
         ]
         failing = [finding for finding in findings if fails(finding, strict)]
+        own = {case.name for case in cases}
+        if name == SEARCH and failing and not any(one.minimal.case in own for one in failing):
+            # Were it to fail too, --lf would repeat the whole search for what other tests show.
+            pytest.xfail("it found only what other cases fail on")
         if failing and not self.accepts_all:
-            own = {case.name for case in cases}
             lines: list[str] = []
-            for finding in failing:
+            for finding in sorted(failing, key=rank):
                 # A cause is told in full once, by its smallest case.
                 told = finding_lines(finding)
                 lines += (

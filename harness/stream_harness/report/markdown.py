@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
-    alike,
     changes_in,
     details_of,
+    harm_of,
     inconclusive_cases,
+    new_causes,
     scope_of,
     sections_of,
     story_of,
@@ -18,6 +19,7 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
+from stream_harness.results.causes import causes_of
 from stream_harness.results.compare import Comparison
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -46,7 +48,7 @@ def _result_blocks(result: Result) -> Iterator[str]:
     stale = "Known, but no longer failing: remove these entries"
     yield from _list(stale, [_code(id) for id in result.stale_known])
     yield from _list("Inconclusive", [_prose(line) for line in result.inconclusive])
-    for first, *others in alike([one for one in result.findings if one.known is None]):
+    for first, *others in new_causes(result):
         yield _finding(first, others)
     known = [one for one in result.findings if one.known is not None]
     yield from _list("Known failures", [f"{_code(k.id)} {_prose(k.known or '')}" for k in known])
@@ -65,7 +67,9 @@ def _comparison_blocks(comparison: Comparison) -> Iterator[str]:
     for kind, title, changes in sections_of(comparison):
         if kind in ("broken", "found"):
             yield f"### {title}"
-            yield from (_finding(change.finding, [], change.note) for change in changes)
+            for note in dict.fromkeys(change.note for change in changes):
+                for first, *others in causes_of(c.finding for c in changes if c.note == note):
+                    yield _finding(first, others, note)
         else:
             yield from _list(
                 title,
@@ -80,7 +84,8 @@ def _finding(finding: Finding, others: list[Finding], note: str = "") -> str:
     lines = [f"{label:9} {text}" for label, text in details_of(finding)]
     lines += _capped([f"{'also':9} {other.id}" for other in others])
     scope = ", ".join(filter(None, (scope_of(finding, *others), note)))
-    told = f"**{finding.level}** {_prose(finding.message)}\\\n{_code(finding.id)} ({_prose(scope)})"
+    level = ", ".join(filter(None, (finding.level, harm_of(finding))))
+    told = f"**{level}** {_prose(finding.message)}\\\n{_code(finding.id)} ({_prose(scope)})"
     if not lines:
         return told
     return f"{told}\n\n<details><summary>Smallest case</summary>\n\n{_fenced(lines)}\n\n</details>"
@@ -92,8 +97,9 @@ def _list(title: str, items: list[str]) -> Iterator[str]:
 
 
 def _capped(lines: list[str]) -> list[str]:
-    rest = len(lines) - _LISTED
-    return lines[:_LISTED] + [f"and {rest:,} more"] * (rest > 0)
+    if len(lines) <= _LISTED:
+        return lines
+    return [*lines[:_LISTED], f"and {len(lines) - _LISTED:,} more"]
 
 
 def _joined(blocks: Iterable[str]) -> str:

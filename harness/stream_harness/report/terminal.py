@@ -1,16 +1,20 @@
 """The result as a person reads it on a terminal."""
 
-from collections.abc import Iterator
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from click import style
 
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
-    alike,
     changes_in,
     details_of,
+    harm_of,
     inconclusive_cases,
+    new_causes,
     scope_of,
     sections_of,
     story_of,
@@ -19,7 +23,9 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
+from stream_harness.results.causes import causes_of
 from stream_harness.results.compare import Comparison
+from stream_harness.rules.wording import plural
 
 _COLOURS = {
     "error": "red",
@@ -28,25 +34,59 @@ _COLOURS = {
     "fail": "red",
     "inconclusive": "yellow",
 }
+# A result of more lines is summed up.
+_SCREEN = 48
 _LISTED = 12
+_LISTED_IN_A_SUMMARY = 3
+_FEWEST_CAUSES_IN_A_SUMMARY = 10
+# What a summary leaves out of its first cause.
+_FOR_VERBOSE = ("event", "repeated", "trace")
+_SHORTEST_MESSAGE = 30
 
 
 def _labelled(label: str, text: str) -> str:
     return f"    {style(label.ljust(9), dim=True)} {text}"
 
 
-def finding_lines(finding: Finding) -> Iterator[str]:
-    level = style(finding.level, fg=_COLOURS.get(finding.level), bold=True)
-    yield f"{level} {style(visible(finding.id), bold=True)}  ({visible(scope_of(finding))})"
+def _level(finding: Finding, width: int = 0) -> str:
+    return style(finding.level.ljust(width), fg=_COLOURS.get(finding.level), bold=True)
+
+
+def finding_lines(finding: Finding, without: Sequence[str] = ()) -> Iterator[str]:
+    scope = visible(scope_of(finding))
+    yield f"{_level(finding)} {style(visible(finding.id), bold=True)}  ({scope})"
     yield f"  {visible(finding.message)}"
-    yield from (_labelled(label, text) for label, text in details_of(finding))
+    details = [("harm", harm_of(finding)), *details_of(finding)]
+    yield from (_labelled(label, text) for label, text in details if text and label not in without)
 
 
-def listed(title: str, lines: list[str], limit: int = _LISTED) -> Iterator[str]:
+def _cause_lines(cause: list[Finding], verbose: bool = False) -> Iterator[str]:
+    first, *others = cause
+    yield from finding_lines(first)
+    for other in others:
+        yield _labelled("also", visible(f"{other.id}  ({scope_of(other)})"))
+        if verbose and other.message != first.message:
+            yield _labelled("", visible(other.message))
+    yield ""
+
+
+def _one_line(number: int, cause: list[Finding]) -> str:
+    first, *others = cause
+    name = visible(first.id) + (f" +{len(others)}" if others else "")
+    name += " (deprecated API)" if first.deprecated else ""
+    harm, message = harm_of(first).ljust(len("needless error")), visible(first.message)
+    start = f"{number:3} {_level(first, len('warning'))} {harm} {name}"
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - len(f"{number:3} warning {harm} {name}  ")
+        message = shorten(message, room, placeholder="…") if room >= _SHORTEST_MESSAGE else ""
+    return f"{start}  {style(message, dim=True)}" if message else start
+
+
+def listed(title: str, lines: list[str], limit: int | None = _LISTED) -> Iterator[str]:
     if lines:
         yield style(title, bold=True)
         yield from (f"  {visible(line)}" for line in lines[:limit])
-        if len(lines) > limit:
+        if limit is not None and len(lines) > limit:
             yield f"  and {len(lines) - limit} more, which --json lists"
         yield ""
 
@@ -56,24 +96,53 @@ def _verdict_line(outcome: Result | Comparison, subject: str) -> str:
     return f"{verdict}  {visible(subject)}"
 
 
-def result_lines(result: Result) -> Iterator[str]:
-    story = story_of(result)
-    yield from listed("What happened", story, len(story))
-    for first, *others in alike([one for one in result.findings if one.known is None]):
-        yield from finding_lines(first)
-        for other in others:
-            yield _labelled("also", visible(f"{other.id}  ({scope_of(other)})"))
-        yield ""
-    known = [f"{one.id}  {one.known}".rstrip() for one in result.findings if one.known is not None]
-    yield from listed("Known failures", known)
-    yield from listed("Known, but no longer failing: remove these entries", result.stale_known)
-    yield from listed("Notes", result.notes)
-    yield from listed("Held", result.held)
-    yield from listed("Not covered", result.not_covered)
-    yield from listed("Cases that could not be judged", inconclusive_cases(result))
-    yield from listed("Inconclusive", result.inconclusive)
+def result_lines(result: Result, verbose: bool = False) -> Iterator[str]:
+    """Every cause in full if that fits a screen. Otherwise the worst, and a line for each other."""
+    yield from listed("What happened", story_of(result), None)
+    causes = new_causes(result)
+    in_full = [line for cause in causes for line in _cause_lines(cause, verbose)]
+    lists = list(_lists(result, None if verbose else _LISTED))
+    if verbose or not causes or len(in_full) + len(lists) <= _SCREEN:
+        yield from in_full + lists
+    else:
+        # What a pass did not cover matters more than its warnings.
+        lists = lists if result.verdict != "fail" else list(_lists(result, _LISTED_IN_A_SUMMARY))
+        yield from _summed_up(causes, _SCREEN - len(lists))
+        yield from lists
     yield _verdict_line(result, subject_of(result))
     yield summary_of(result)
+
+
+def _summed_up(causes: list[list[Finding]], room: int) -> Iterator[str]:
+    (first, *others), *rest = causes
+    lines = list(finding_lines(first, without=_FOR_VERBOSE))
+    if others:
+        surfaces = ", ".join(sorted({other.surface for other in others}))
+        lines.append(_labelled("also", visible(f"{plural(len(others), 'finding')} on {surfaces}")))
+    yield from [*lines, ""]
+    if rest:
+        yield style("Other causes, worst first", bold=True)
+    shown = rest[: max(room - len(lines), _FEWEST_CAUSES_IN_A_SUMMARY)]
+    yield from (_one_line(number, cause) for number, cause in enumerate(shown, 2))
+    if len(rest) > len(shown):
+        yield f"    and {len(rest) - len(shown):,} more"
+    yield "Add --verbose to see every finding in full."
+    yield ""
+
+
+def _lists(result: Result, limit: int | None) -> Iterator[str]:
+    known = [finding for finding in result.findings if finding.known is not None]
+    lists = {
+        "Known failures": [f"{finding.id}  {finding.known}".rstrip() for finding in known],
+        "Known, but no longer failing: remove these entries": result.stale_known,
+        "Notes": result.notes,
+        "Held": result.held,
+        "Not covered": result.not_covered,
+        "Cases that could not be judged": inconclusive_cases(result),
+        "Inconclusive": result.inconclusive,
+    }
+    for title, lines in lists.items():
+        yield from listed(title, lines, limit)
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[str]:
@@ -81,13 +150,16 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     for kind, title, changes in reversed(list(sections_of(comparison))):
         if kind in ("broken", "found"):
             yield style(title, bold=True)
-            for change in changes:
-                yield from finding_lines(change.finding)
-                yield from [_labelled("change", visible(change.note))] * bool(change.note)
-                yield ""
+            for note in dict.fromkeys(change.note for change in changes):
+                for cause in causes_of(c.finding for c in changes if c.note == note):
+                    *lines, blank = _cause_lines(cause)
+                    yield from lines
+                    if note:
+                        yield _labelled("change", visible(note))
+                    yield blank
         else:
-            lines = [one.finding.id + (one.note and f"  ({one.note})") for one in changes]
-            yield from listed(title, lines, len(lines) if kind == "fixed" else _LISTED)
+            lines = [c.finding.id + (c.note and f"  ({c.note})") for c in changes]
+            yield from listed(title, lines, None if kind == "fixed" else _LISTED)
     yield from listed("Inconclusive", comparison.inconclusive)
     yield _verdict_line(comparison, subjects_of(comparison))
     yield changes_in(comparison)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
-from stream_harness.rules.catalogue import RULES
+from stream_harness.results.causes import causes_of
 from stream_harness.rules.wording import plural
 
 if TYPE_CHECKING:
@@ -69,7 +68,10 @@ def summary_of(result: Result) -> str:
     new = [finding for finding in result.findings if finding.known is None]
     errors = sum(finding.level == "error" for finding in new)
     found = [plural(errors, "error"), plural(len(new) - errors, "warning")]
-    found += [f"{len(result.findings) - len(new)} known"] * (len(new) < len(result.findings))
+    if len(causes := causes_of(new)) < len(new):
+        found[-1] += f" from {plural(len(causes), 'cause')}"
+    if len(new) < len(result.findings):
+        found.append(f"{len(result.findings) - len(new)} known")
     outcomes = ("passed", "failed", "inconclusive", "skipped")
     cases = ", ".join(
         f"{getattr(counts, name):,} {name}" for name in outcomes if getattr(counts, name)
@@ -90,6 +92,14 @@ def summary_of(result: Result) -> str:
     )
 
 
+def new_causes(result: Result) -> list[list[Finding]]:
+    return causes_of(finding for finding in result.findings if finding.known is None)
+
+
+def harm_of(finding: Finding) -> str:
+    return "" if finding.harm == "other" else finding.harm
+
+
 def faults_of(finding: Finding) -> str:
     from stream_harness.faults.schedule import format_fault
 
@@ -106,30 +116,30 @@ def details_of(finding: Finding) -> Iterator[tuple[str, str]]:
         ("seen", finding.seen),
         *(("event", event) for event in finding.events),
         ("repeated", repeated),
+        *(("where", place) for place in finding.where),
+        ("fix", finding.advice),
+        ("note", finding.deprecated and f"This API is deprecated. {finding.deprecated}"),
         ("trace", finding.minimal.trace),
+        ("script", finding.script),
         ("reproduce", finding.reproduce),
     ]
     return ((label, visible(text)) for label, text in lines if text)
 
 
 def scope_of(*findings: Finding) -> str:
-    blames = sorted({one.blame for one in findings})
-    parts = [f"blame: {' and '.join(blames)}", plural(sum(one.cases for one in findings), "case")]
-    parts += sorted({variant for one in findings for variant in one.variants})
-    return ", ".join(parts + ["a race"] * any(one.race for one in findings))
+    blames = sorted({finding.blame for finding in findings})
+    cases = sum(finding.cases for finding in findings)
+    parts = [f"blame: {' and '.join(blames)}", plural(cases, "case")]
+    parts += sorted({variant for finding in findings for variant in finding.variants})
+    if any(finding.race for finding in findings):
+        parts.append("a race")
+    if all(finding.deprecated for finding in findings):
+        parts.append("deprecated API")
+    return ", ".join(parts)
 
 
-def alike(findings: list[Finding]) -> list[list[Finding]]:
-    """One symptom on several surfaces is told once, smallest case first."""
-    order = {rule.name: at for at, rule in enumerate(RULES)}
-
-    def symptom(finding: Finding) -> tuple[object, ...]:
-        rule = order.get(finding.rule, len(order)), finding.rule
-        last = finding.id.rpartition("/")[2]
-        return finding.known is not None, finding.level != "error", rule, last
-
-    ordered = sorted(findings, key=lambda one: (symptom(one), len(one.minimal.faults), one.id))
-    return [list(group) for _, group in groupby(ordered, symptom)]
+# The page's name for it.
+alike = causes_of
 
 
 def sections_of(comparison: Comparison) -> Iterator[tuple[Kind, str, list[Change]]]:

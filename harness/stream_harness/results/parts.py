@@ -32,9 +32,8 @@ def export(tally: Tally) -> bytes:
         for record in cause.trial.records:
             tally.redactor.learn(record)
         records = list(tally.redactor.records(cause.trial.records))
-        causes.append(
-            replace(cause, trial=replace(cause.trial, judgement=Judgement(), records=records))
-        )
+        trial = replace(cause.trial, judgement=Judgement(), records=records, case=None, trail=None)
+        causes.append(replace(cause, trial=trial))
     part = _Part(
         tally.subject,
         tally.counts,

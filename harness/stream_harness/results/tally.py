@@ -8,6 +8,7 @@ from typing import Any
 
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.trace import FaultSpec, Fired, Record, Request
+from stream_harness.model.trail import Trail
 from stream_harness.model.verdict import (
     CaseResult,
     Counts,
@@ -17,7 +18,9 @@ from stream_harness.model.verdict import (
     Result,
     Violation,
 )
+from stream_harness.results.locations import Location
 from stream_harness.rules.judge import Judgement
+from stream_harness.rules.symptoms import advice_for, harm_of
 from stream_harness.traces.redaction import Redactor
 
 
@@ -42,6 +45,9 @@ class Trial:
     # Breaks ties between cases with as many faults.
     size: int = 0
     unfired: bool = False
+    # A client's case, as the engine needs it to run that again.
+    case: Any = None
+    trail: Trail | None = None
 
 
 @dataclass
@@ -53,6 +59,7 @@ class Cause:
     places: set[str] = field(default_factory=set)
     # How often a server's race showed in the trial.
     hits: int = 0
+    location: Location = field(default_factory=Location)
 
     @property
     def faults(self) -> list[FaultSpec]:
@@ -102,6 +109,8 @@ class Tally:
         self.doubts: dict[str, None] = {}
         self.unsure_rules: dict[str, str] = {}
         self.groups: dict[str, str] = {}
+        # In a rerun, the findings of the run before, and whether each is a race.
+        self.shown_before: dict[str, bool] = {}
         self._on_case = on_case
         self._advanced = 0
         self._began = monotonic()
@@ -282,4 +291,8 @@ def _finding(cause: Cause) -> Finding:
         places=sorted(cause.places),
         minimal=Minimal(cause.faults, trial.name),
         reproduce=trial.reproduce,
+        harm=harm_of(violation),
+        advice=advice_for(violation),
+        where=cause.location.where,
+        deprecated=cause.location.deprecated,
     )

@@ -1,7 +1,7 @@
 """Has each new finding shown again, in real time, before it counts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from stream_harness.model.trace import Waited
@@ -42,6 +42,9 @@ class Confirmations:
         # How long the quickest rerun that is under way for each claim will sleep.
         self._pending: dict[Claim, float] = {}
         self._changed = asyncio.Event()
+
+    def take_as_known(self, ids: Iterable[str]) -> None:
+        self._known |= {id: [] for id in ids}
 
     @property
     def knows_any(self) -> bool:

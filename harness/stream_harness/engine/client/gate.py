@@ -16,6 +16,7 @@ _REPEATS = 2
 _REPEATS_OF_A_RARE_FINDING = 6
 _QUICK_TO_REPEAT_SECONDS = 5
 _RUNS_KEPT_FOR_THE_SERVER = 2
+HELD_BACK_BY_CONTROL = "not covered: this call fails with no fault at all"
 
 
 def is_sound(control: Trial) -> bool:
@@ -28,6 +29,7 @@ class ScriptedRun:
 
     def __init__(self, scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> None:
         self.scheduler, self.cases, self.tally = scheduler, cases, tally
+        scheduler.confirmations.take_as_known(tally.shown_before)
         self.finished = asyncio.Event()
         self.sound: dict[ApiCall, asyncio.Future[bool]] = {
             case.api_call: asyncio.Future() for case in cases if case.is_control
@@ -56,7 +58,7 @@ class ScriptedRun:
         if case.slow and not self.scheduler.runner.target.settings.slow:
             self.tally.skip(case.name, "not covered: it takes minutes; add --slow")
         elif case.api_call in self.sound and not await self.sound[case.api_call]:
-            self.tally.skip(case.name, "not covered: this call fails with no fault at all")
+            self.tally.skip(case.name, HELD_BACK_BY_CONTROL)
         else:
             await self._perform(case)
 
@@ -75,6 +77,9 @@ class ScriptedRun:
 
     async def _mark_race(self, cause: Cause, case: Case) -> None:
         violation, hurried = cause.violation, self.scheduler.can_hurry(case)
+        if violation.id in self.tally.shown_before:
+            violation.race |= self.tally.shown_before[violation.id]
+            return
         slow = lasted(cause.trial) >= _QUICK_TO_REPEAT_SECONDS
         if hurried and timed_out(cause.trial.records):
             # The trial may be the one in real time.

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from stream_harness.model.trail import Trail
 from stream_harness.peers.drivers.protocol import Hello
 
 # An escaped backslash or a whole pair, which are kept, or else half of a pair.
@@ -47,13 +48,19 @@ class WaitLine(Struct, tag="wait"):
     at: float
 
 
+class WhereLine(Trail, tag="where", frozen=True, kw_only=True):
+    case: str
+
+
 class PongLine(Struct, tag="pong"):
     """`idle` lists the cases that have nothing left to run."""
 
     idle: list[str] = []
 
 
-CaseLine = ItemLine | WarningLine | HookLine | ErrorLine | BrokenLine | EndLine | WaitLine
+CaseLine = (
+    ItemLine | WarningLine | HookLine | ErrorLine | BrokenLine | EndLine | WaitLine | WhereLine
+)
 
 _decode = msgspec.json.Decoder(Hello | PongLine | CaseLine).decode
 
@@ -71,6 +78,8 @@ def report_of(message: CaseLine) -> tuple[str, str, Any]:
     what = str(message.__struct_config__.tag)
     if isinstance(message, ItemLine):
         return what, message.view, message.value
+    if isinstance(message, WhereLine):
+        return what, "", message
     if isinstance(message, WaitLine):
         return what, "", (message.seconds, message.at)
     return what, "", None if isinstance(message, EndLine) else message.message

@@ -1,0 +1,149 @@
+"""What each symptom costs the user, and the change that usually fixes it."""
+
+from fnmatch import fnmatchcase
+
+from stream_harness.model.verdict import Harm, Violation
+from stream_harness.rules.judge import all_rules
+
+# In both tables the first pattern that matches "rule/symptom" counts.
+_HARMS: tuple[tuple[Harm, str], ...] = (
+    ("leak", "access/* isolation/*"),
+    ("hang", "*/hang* */stalled */held-back* bad-cursor/silent"),
+    ("other", "*/connection-left-open */error-logged* */id-altered* */id-not-inherited"),
+    ("needless error", "*/raised* */crash */*refused-* resume-complete/*refused* reconnect/*"),
+    ("flood", "backoff/* retry-limit/* retry-after/*"),
+    ("wrong content", "*/cursor-behind */subscription-changed */event-unasked */stale-after-hook"),
+    ("silent loss", "no-silent-end/* resume-complete/* stream-ends/* disconnect/* bad-cursor/*"),
+    ("silent loss", "cursor-tracks/* cursorless-warning/* seq-order/* id-unique/*"),
+    ("silent loss", "*/*-lost */event-withheld */dedup-by-number */stops-early */ends-early"),
+    ("wrong content", "delivery/* phantom-event/* dedup/* single-run/* cursor-reset/* filter/*"),
+    ("wrong content", "no-repeat/* resume-exclusive/* replay-stable/* message-content/*"),
+    ("wrong content", "final-state/* golden/*"),
+)
+
+# Symptoms that share a line here are usually one bug, if the same code shows them.
+_ADVICE: tuple[tuple[str, str], ...] = (
+    (
+        "*/unfinished-event* */*clean-end-mid-event",
+        "When the response ends, discard the event that has no blank line yet. Then resume from "
+        "the last whole event, or raise.",
+    ),
+    (
+        "cursor-tracks/cursor-ahead",
+        "Move the cursor only once an event is whole and has been passed on.",
+    ),
+    (
+        "*/*-after-clean-end */gave-up:clean-end",
+        "A response can end cleanly before its stream is over. Finish only at the protocol's last "
+        "event. Before that, reconnect or raise.",
+    ),
+    (
+        "*/*-after-drop */gave-up:drop */*-after-timeout */gave-up:timeout",
+        "Catch a dropped connection and a read timeout, and reconnect from the last event. If the "
+        "stream cannot be resumed, raise.",
+    ),
+    ("*/hang-after-stall", "Set a read timeout on the stream, and reconnect or raise at it."),
+    (
+        "*/gave-up:odd-id",
+        "Encode the id as UTF-8 before it goes into the header of the reconnect.",
+    ),
+    (
+        "*/partial-after-* */hang-after-* */ended-after-hook */stale-after-hook",
+        "When the client stops reconnecting, raise the last error in every iterator and promise "
+        "that the application may be waiting on.",
+    ),
+    ("*/gave-up:*", "Retry a reconnect that gets a 429, a 5xx or no stream, as after a drop."),
+    ("*/budget-not-renewed", "Reset the count of retries whenever a new event arrives."),
+    (
+        "retry-limit/*-refused backoff/*-refused",
+        "Count refused attempts. Double the wait with each, up to a cap, and raise after a few.",
+    ),
+    (
+        "retry-limit/* backoff/*",
+        "Reset the count of retries only at a new event, not at a 200 or at a repeat. Double the "
+        "wait with that count, and raise when it runs out.",
+    ),
+    ("*/failure-swallowed", "Raise at the protocol's failure event, or pass it on as an item."),
+    ("*/quit-early", "Keep reading until the protocol's last event."),
+    (
+        "*/connection-left-open",
+        "Close every response when the call ends, those of background readers too. Shut the "
+        "socket down if another thread is blocked on it.",
+    ),
+    ("*/subscription-changed", "Send the first request's query and filters again at a reconnect."),
+    (
+        "*/stale-after-renumber */dedup-by-number",
+        "A server that restarts may number its events anew. Resume from the last number seen, "
+        "not from the highest, and tell repeats by their ids.",
+    ),
+    (
+        "*/cursor-behind */cursor-dropped */cursor-absent",
+        "Keep the id of the last whole event across all connections, and send it at each "
+        "reconnect.",
+    ),
+    ("*/cursor-garbled", "Send the id back exactly as it came."),
+    (
+        "*/views-interfere",
+        "Give each view its own queue. When one subscribes, keep what the others have not read, "
+        "and replay to it what it has missed.",
+    ),
+    (
+        "*/view-differs*",
+        "Compare the fields that this view reads with those in the events that arrived.",
+    ),
+    ("*/invalid-json-accepted", "Raise on data that is not JSON, and make no value of it."),
+    ("*/reply-as-event", "Keep the replies to commands out of the stream of events."),
+    ("delivery/doubled", "Pass each event on from one place only."),
+    ("delivery/out-of-order", "Pass events on through one queue, in the order of their arrival."),
+    ("*/id-not-inherited", "Keep the last id for the events that have none of their own."),
+    ("*/*@*bom*", "Skip one byte order mark at the start of each response."),
+    (
+        "*/empty-event */id-only-item */*@*bare-block* */*@*heartbeat*",
+        "Make no event of a block that has no data line, such as a comment, an id or a retry.",
+    ),
+    (
+        "*/*@*line-ends*",
+        "End a line at CR, LF or CRLF, also where a chunk ends between the CR and the LF.",
+    ),
+    ("*/*@*line-separator*", "Split lines only at CR and LF, not at U+2028 and its like."),
+    ("*/*@*multiline*", "Join the data lines of one event with LF before parsing them."),
+    (
+        "*/*@*split*",
+        "A chunk can end anywhere. Keep its unfinished line, and decode UTF-8 across chunks.",
+    ),
+    ("*/*@*coalesce*", "One chunk can hold several events. Pass all of them on."),
+    (
+        "*/*@*terse* */*@*spaces* */*@*colon*",
+        "Split a line at its first colon, and remove at most one space after it.",
+    ),
+    ("*/*@*empty-data*", "An event whose data is empty is still an event."),
+    ("*/*@*field-order*", "Fields come in any order. Collect them until the blank line."),
+    ("*/*@*unknown-field*", "Ignore a line whose field is unknown."),
+    ("delivery/held-back*", "Pass an event on as soon as it is whole."),
+    (
+        "no-silent-end/hang*",
+        "All events had arrived. See what the call is waiting for, and what should have woken it.",
+    ),
+    ("*/crash", "Catch errors in background tasks and callbacks, and raise them in the call."),
+    ("delivery/*", "Follow the event that is quoted here from the parser to the application."),
+)
+
+
+def harm_of(violation: Violation) -> Harm:
+    if violation.symptom.startswith("misread") and not violation.expected and violation.events:
+        # The events that it quotes never reached the application.
+        return "silent loss"
+    return next((harm for harm, patterns in _HARMS if _matches(violation, patterns)), "other")
+
+
+def advice_for(violation: Violation) -> str:
+    """A rule's own advice serves for the symptoms that have none."""
+    table = _ADVICE if violation.blame == "client" else ()
+    rule = all_rules().get(violation.rule)
+    fitting = (advice for patterns, advice in table if _matches(violation, patterns))
+    return next(fitting, rule.mend if rule else "")
+
+
+def _matches(violation: Violation, patterns: str) -> bool:
+    name = f"{violation.rule}/{violation.symptom}"
+    return any(fnmatchcase(name, pattern) for pattern in patterns.split())
