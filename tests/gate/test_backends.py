@@ -7,6 +7,10 @@ from gates import gate, ids, together
 from stream_harness.engine.target import Target
 
 FAILING = {"    for number in range(1, 41):": "    raise OSError\n    for number in ():"}
+PAGED = MISTAKES["ends every answer after ten events"].edits
+SKIPS_ONCE = {
+    "    chat = chats.get(": "    last_event_id += last_event_id == 25\n    chat = chats.get("
+}
 LARGE = {'f"{prompt} {number}. "': 'f"{prompt} {number}. " + "x" * 300_000'}
 GIVES_UP_ON_SLOW_READERS = LARGE | {
     "                position += 1\n                yield event\n": (
@@ -29,6 +33,9 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backends")
     (folder / "jobs.yaml").write_text("runs: [{input: {prompt: One}}, {input: {prompt: Two}}]")
     (folder / "cut.yaml").write_text("subject: server\nfaults: ['cut:event=3,at=data']")
+    closes_early = "levels: {grammar/left-to-resume: 'off'}"
+    (folder / "polling.yaml").write_text((EXAMPLE / "profile.yaml").read_text() + closes_early)
+    polling = (str(folder / "polling.yaml"),)
     flawed = {
         name: gate_on(mistake.cases, mistake.edits, run_timeout=8)
         for name, mistake in MISTAKES.items()
@@ -37,6 +44,8 @@ def results(tmp_path_factory):
         flawed
         | {
             "sound": gate_on(),
+            "polled": gate_on("uncut or resume-after-run", PAGED, profile=polling),
+            "polled, loses": gate_on("resume-after-run", PAGED | SKIPS_ONCE, profile=polling),
             "no second user": gate_on("uncut", other_header=()),
             "unknown second user": gate_on("other-user", other_header=("Authorization: nobody",)),
             "failing": gate_on(edits=FAILING),
@@ -74,6 +83,11 @@ def test_a_second_user_whom_the_server_does_not_know_proves_nothing(results):
 def test_a_gate_whose_every_run_failed_is_inconclusive_and_shows_the_failure(results):
     assert results["failing"].verdict == "inconclusive"
     assert "The model failed." in results["failing"].inconclusive[0]
+
+
+def test_a_server_that_may_close_for_polling_is_judged_on_the_whole_answer(results):
+    assert (results["polled"].verdict, ids(results["polled"])) == ("pass", [])
+    assert ids(results["polled, loses"]) == ["resume-complete/my-chat/stream/lost-after-run"]
 
 
 def test_a_workload_needs_no_assistant(results):

@@ -64,7 +64,14 @@ def _compare_with_witness(
     if source.surface.stays_open:
         began = next(_run_starts(evidence), began)
     baseline = Baseline(source.surface, witness.sent)
-    comparison = _compare(baseline, (stream for stream in streams if stream is not witness), began)
+    others = [stream for stream in streams if stream is not witness]
+    for stream in others:
+        # Where a server may close for its client to poll, the witness has several connections.
+        if stream.reader == witness.reader:
+            fingerprints = enumerate(stream.sent.fingerprints)
+            new = [at for at, each in fingerprints if not baseline.with_fingerprint(each)]
+            baseline.extend(stream.sent, new)
+    comparison = _compare(baseline, others, began)
     # A witness that lost events is judged like any other reader.
     if (whole := with_witness_losses(baseline, comparison.alignments)) is not None:
         return _compare(whole, streams, began)
