@@ -40,7 +40,9 @@ def faults():
         yield f"## {name}"
         yield cleandoc(fault.__doc__)
         kinds = {"sse": "SSE", "ndjson": "JSON Lines", "websocket": "a WebSocket"}
-        if unfit := [words for kind, words in kinds.items() if kind not in fault().transports]:
+        if not fault().transports:
+            yield "It hits the server, so it needs [`--deploy`](deploys.md)."
+        elif unfit := [words for kind, words in kinds.items() if kind not in fault().transports]:
             yield f"With its defaults, it does not apply to {' or '.join(unfit)}."
         if own := [row for row in keys_of(fault) if row[0] not in AIM_KEYS]:
             yield coded([("Key", "Meaning"), *own])

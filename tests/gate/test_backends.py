@@ -67,7 +67,7 @@ def test_the_sound_backend_passes_and_is_told_what_held(results):
     assert result.evidence["my-chat"].keys() >= {"stream-ends", "disconnect", "isolation", "access"}
     assert len(result.held) == 6
     subjects = [gap.partition(":")[0] for gap in result.not_covered]
-    assert subjects == ["a reader that stalls", "a resume after a very long run"]
+    assert subjects == ["a reader that stalls", "a resume after a very long run", "deploys"]
 
 
 def test_what_was_not_tried_names_the_option_that_would_try_it(results):

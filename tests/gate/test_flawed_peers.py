@@ -2,6 +2,7 @@
 
 import pytest
 
+from flawed import deploys
 from flawed.backends import MISTAKES
 from flawed.clients import CLIENTS as PLAIN_CLIENTS
 from flawed.clients import NeverWaits, WaitsForTheNextEvent, WaitsTheSame
@@ -14,8 +15,8 @@ from stream_harness.rules.catalogue import RULES
 # Their flaw is in their timing, and they run on the loop that all the other gates keep busy.
 CLIENTS = [*PLAIN_CLIENTS, ReconnectsTwelveTimes]
 TIMED_CLIENTS = [NeverWaits, WaitsTheSame, WaitsForTheNextEvent]
-# test_backends.py has the sound peer and the flawed ones for these.
-OF_BACKENDS = {"stream-ends", "disconnect", "isolation", "access"}
+# test_backends.py and test_deploys.py have the sound peer and the flawed ones for these.
+OF_BACKENDS = {"stream-ends", "disconnect", "isolation", "access", "recovery"}
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,8 @@ def test_the_sound_peer_passes_with_evidence_for_every_rule(results, side):
 
 
 @pytest.mark.parametrize(
-    ("side", "peers"), [("server", [*SERVERS, *MISTAKES.values()]), ("client", CLIENTS)]
+    ("side", "peers"),
+    [("server", [*SERVERS, *MISTAKES.values(), *deploys.MISTAKES.values()]), ("client", CLIENTS)],
 )
 def test_every_rule_has_a_flawed_peer(side, peers):
     tripped = {peer.finding.partition("/")[0] for peer in peers}

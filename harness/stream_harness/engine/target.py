@@ -1,8 +1,8 @@
 """Someone's server, and the limits that keep a gate safe on it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from time import monotonic, time
 from typing import Self, TypeVar, cast
 
@@ -109,6 +109,15 @@ class Target:
         granted = self.runs_left > min(keep, self.max_runs - 1)
         self.runs_started += granted
         return granted
+
+    @contextmanager
+    def keeping_back(self, runs: int) -> Iterator[None]:
+        """Meanwhile, so many runs of the budget are not to be had."""
+        self.runs_started += runs
+        try:
+            yield
+        finally:
+            self.runs_started -= runs
 
     def recorder(self, sink: Callable[[Record], object]) -> Recorder:
         def add(record: Record) -> None:

@@ -9,6 +9,7 @@ from stream_harness.faults.actions import Action, Answer, Fire
 from stream_harness.faults.base import Armed, Fault, Trigger
 from stream_harness.faults.frames import Transport
 from stream_harness.faults.schedule import build_fault
+from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Request, Response
 from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
@@ -31,6 +32,11 @@ class Schedule:
 
     def arm(self, specs: Sequence[FaultSpec]) -> None:
         faults = [build_fault(spec) for spec in specs]
+        for fault in faults:
+            if "disrupts-server" in fault.effects:
+                raise UsageError(
+                    f"the fault {fault.name} hits a server, so it needs `run --deploy`"
+                )
         self.armed += map(self.number, specs, faults)
 
     def number(self, spec: FaultSpec, fault: Fault) -> Armed:

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from stream_harness.faults import blocks, breaks, content, fields, reframing, requests
+from stream_harness.faults import blocks, breaks, content, deploys, fields, reframing, requests
 from stream_harness.faults.base import Fault
 from stream_harness.model.errors import UsageError
 
@@ -38,6 +38,13 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     reframing.Bom,
     reframing.Latency,
     reframing.Throttle,
+    deploys.Restart,
+    deploys.Kill,
+    deploys.Pause,
+    deploys.RollingRestart,
+    deploys.StoreReset,
+    deploys.StoreStall,
+    deploys.StoreRefuse,
 )
 FAULTS = {fault.name: fault for fault in _BUILT_IN}
 # The keys that every fault has.

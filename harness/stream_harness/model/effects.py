@@ -15,6 +15,7 @@ Effect = Literal[
     "adds-non-events",
     "changes-ids",
     "cuts",
+    "disrupts-server",
     "fails-run",
     "garbles",
     "reframes",

@@ -22,8 +22,9 @@ Side = Literal["both", "sent", "delivered"]
 Ending = Literal["eof", "fin", "rst", "close", "error", "open"]
 FaultSpec = dict[str, Any]
 Role = Literal[
-    "witness", "twin", "reader", "observer", "starter", "control", "other-user", "anonymous"
-]
+    "witness", "twin", "reader", "observer", "starter", "control", "other-user", "anonymous",
+    "resumer", "replay",
+]  # fmt: skip
 RunOutcome = Literal["running", "succeeded", "failed", "paused", "cancelled", "unknown"]
 
 
@@ -103,7 +104,7 @@ class Fired(_Record, tag="fault", frozen=True):
     fault: FaultSpec
     detail: str = ""
     effects: tuple[Effect, ...] = ()
-    # How long a stall lasts, unless that is for ever.
+    # How long a stall lasts, unless that is for ever, or how long a replica or a store was away.
     seconds: float | None = None
 
     def __post_init__(self) -> None:
@@ -152,13 +153,17 @@ class Reader(_Record, tag="reader", frozen=True):
     A witness is attached before the run and never cut; its twin is a second one. An observer is
     the harness itself, starting runs and asking for their state. A starter starts a run and leaves
     it, and a control is the witness of an earlier run of the same job. The other user and the
-    anonymous reader lack the credentials of the run's owner.
+    anonymous reader lack the credentials of the run's owner. A resumer is one connection of a
+    reader under deploy faults, and the replay reads that run from its start once it is over.
     """
 
     name: str
     role: Role
     case: str = ""
     faults: list[FaultSpec] = []
+    replica: int = 1
+    # The resumer whose cursor this one goes on from.
+    follows: str = ""
 
 
 class Settled(_Record, tag="settled", frozen=True):

@@ -66,6 +66,8 @@ class Violation(Struct, kw_only=True):
     faults: list[FaultSpec] | None = None
     # Whether it depends on timing, so that the same case may pass next time.
     race: bool = False
+    # As in `Finding`.
+    replicas: int = 0
 
     @property
     def id(self) -> str:
@@ -100,6 +102,8 @@ class Finding(Struct, kw_only=True):
     seen: str = ""
     events: list[str] = []
     race: bool = False
+    # 1 if one replica is enough to show it, 2 if only several did, and 0 if there was only one.
+    replicas: int = 0
     # How often the smallest case showed it again, as [times, tries].
     repeated: tuple[int, int] | None = None
     # Where in an event a sweep's cuts showed it.

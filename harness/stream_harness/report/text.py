@@ -133,6 +133,8 @@ def scope_of(*findings: Finding) -> str:
     parts += sorted({variant for finding in findings for variant in finding.variants})
     if any(finding.race for finding in findings):
         parts.append("a race")
+    if replicas := {finding.replicas for finding in findings} - {0}:
+        parts.append("one replica is enough" if 1 in replicas else "only with several replicas")
     if all(finding.deprecated for finding in findings):
         parts.append("deprecated API")
     return ", ".join(parts)

@@ -89,6 +89,8 @@ class Cause:
         self.variants |= other.variants
         self.places |= other.places
         self.violation.race |= other.violation.race
+        counts = filter(None, (self.violation.replicas, other.violation.replicas))
+        self.violation.replicas = min(counts, default=0)
 
 
 class Tally:
@@ -287,6 +289,7 @@ def _finding(cause: Cause) -> Finding:
         seen=violation.seen,
         events=violation.events,
         race=violation.race or bool(trial.repeated and trial.repeated[0] < trial.repeated[1]),
+        replicas=violation.replicas,
         repeated=trial.repeated,
         places=sorted(cause.places),
         minimal=Minimal(cause.faults, trial.name),

@@ -82,6 +82,13 @@ RULES = (
         "Produce the answer in a task of its own that writes to a log, and let requests only read.",
     ),
     Rule(
+        "recovery",
+        "server",
+        "After a restart or the loss of a store, a reader gets the rest or is told that it failed.",
+        "Each deploy leaves users waiting for ever, or with part of an answer that looks whole.",
+        "Keep events in a shared log, retry writes to it, and fail a run whose producer has died.",
+    ),
+    Rule(
         "isolation",
         "server",
         "Two runs side by side never show each other's events.",

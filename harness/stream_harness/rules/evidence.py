@@ -79,7 +79,8 @@ class Evidence:
         # By the reader that followed the run.
         self.statuses: dict[str, list[RunStatus]] = {}
         exchanges: dict[int, Exchange] = {}
-        settled: set[str] = set()
+        # The readers that waited until nothing more could be expected.
+        self.settled: set[str] = set()
         for record in _batched(records):
             if isinstance(record, list):
                 if exchange := exchanges.get(record[0].conn):
@@ -101,7 +102,7 @@ class Evidence:
             elif isinstance(record, RunStatus):
                 self.statuses.setdefault(record.reader, []).append(record)
             elif isinstance(record, Settled):
-                settled.add(record.reader)
+                self.settled.add(record.reader)
             elif (exchange := exchanges.get(record.conn)) is None:
                 continue
             elif isinstance(record, Message):
@@ -119,7 +120,7 @@ class Evidence:
         self.streams = [exchange for exchange in self.exchanges if exchange.surface]
         for reader, last in {stream.reader: stream for stream in self.streams}.items():
             # A fault of ours may be why nothing more came.
-            last.settled = reader in settled and not last.fired
+            last.settled = reader in self.settled and not last.fired
         for stream in self.streams if not (self.call or self.readers) else ():
             assert stream.surface
             stream.subscription = stream.surface.as_application_asked(stream.subscription)

@@ -25,6 +25,7 @@ from stream_harness.rules.server.connection import check_connections
 from stream_harness.rules.server.disconnect import check_disconnects
 from stream_harness.rules.server.ending import check_endings
 from stream_harness.rules.server.isolation import check_access, check_isolation
+from stream_harness.rules.server.recovery import check_recovery, is_deploy_trace
 from stream_harness.rules.server.streams import check_streams
 from stream_harness.rules.server.timely import check_timeliness
 from stream_harness.rules.shown.check import check_shown
@@ -92,6 +93,8 @@ class Judge:
         # Its readers ask for the stream in ways, and through hops, that only this check knows of.
         if is_path_trace(evidence):
             checks = [check_path]
+        elif is_deploy_trace(evidence):
+            checks = [check_gaps, check_recovery]
         return self.weigh(_observe(checks, evidence), evidence.event_count)
 
     def weigh(self, observations: Iterable[Observation], events: int = 0) -> Judgement:

@@ -19,6 +19,8 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("wrong content", "delivery/* phantom-event/* dedup/* single-run/* cursor-reset/* filter/*"),
     ("wrong content", "no-repeat/* resume-exclusive/* replay-stable/* message-content/*"),
     ("wrong content", "final-state/* golden/*"),
+    ("silent loss", "recovery/gap@* recovery/ended-early@*"),
+    ("wrong content", "recovery/*"),
 )
 
 # Symptoms that share a line here are usually one bug, if the same code shows them.

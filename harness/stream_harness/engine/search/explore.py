@@ -13,6 +13,7 @@ from stream_harness.engine.client.gate import ScriptedRun
 from stream_harness.engine.client.plan import all_api_calls
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
+from stream_harness.engine.deploy.schedules import drawn_schedules
 from stream_harness.engine.search.client import Search
 from stream_harness.engine.search.generating import LANES, generated_cases, lanes_of
 from stream_harness.engine.search.server import Generated
@@ -103,8 +104,14 @@ async def _server(context: RunContext, seconds: float, selected: Select, tally: 
     deadline = None
     for round in count():
         generated = Generated((context.settings.seed, round), _SCHEDULES_ON_ONE_STREAM)
+        deploys = drawn_schedules(context.target.fleet, context.settings.seed, round)
         gate = ServerGate(
-            context.target, context.survey, context.judge, generated, only_schedules=True
+            context.target,
+            context.survey,
+            context.judge,
+            generated,
+            only_schedules=True,
+            deploys=deploys,
         )
         if not any(map(selected, gate.case_names())):
             raise UsageError("no stream of this target is left to explore")

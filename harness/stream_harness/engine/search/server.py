@@ -8,6 +8,7 @@ from itertools import islice
 from random import Random
 
 from stream_harness.engine.context import RunContext
+from stream_harness.engine.deploy.schedules import usual_schedules, written_schedules
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.sweep import ENDINGS
 from stream_harness.engine.server.cases import SEARCH, Schedule
@@ -77,7 +78,11 @@ def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
         has_free_readers = surface.resumable and not run.plan.resumes_cost_runs
         return chosen + (generated(run, surface) if builtin and has_free_readers else [])
 
-    return ServerGate(context.target, context.survey, context.judge, schedules, not builtin)
+    fleet = context.target.fleet
+    deploys = (usual_schedules(fleet) if builtin else []) + written_schedules(fleet, own)
+    return ServerGate(
+        context.target, context.survey, context.judge, schedules, not builtin, deploys
+    )
 
 
 def _sweep() -> list[Schedule]:

@@ -23,6 +23,8 @@ AFTER_END = "resume-after-end"
 STOP = "stop"
 ISOLATION = "isolation"
 SEARCH = "search"
+# The label of the cases that disturb the server itself.
+DEPLOY = "deploy"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class ServerCase:
         return "/".join(filter(None, (self.profile, self.job, self.label)))
 
     @property
+    def kind(self) -> str:
+        """The aspect without its variation."""
+        return self.aspect.partition("[")[0]
+
+    @property
     def name(self) -> str:
         return f"{self.prefix}/{self.aspect}"
 
@@ -48,6 +55,15 @@ class Schedule(NamedTuple):
 
     aspect: str
     faults: Sequence[FaultSpec]
+
+
+class Deploy(NamedTuple):
+    """What is done to the server during one run, under the aspect of its case."""
+
+    aspect: str
+    faults: Sequence[FaultSpec]
+    # The only profiles that it is for, if it names any.
+    profiles: Sequence[str] = ()
 
 
 class NotCovered(TargetError):

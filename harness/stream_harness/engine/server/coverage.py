@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from stream_harness.engine.deploy.fleet import Fleet
 from stream_harness.engine.preflight import Survey
 from stream_harness.engine.server import cases
 from stream_harness.engine.server.run import ServerRun, Shared
 from stream_harness.engine.server.watching import OVER_BUDGET
+from stream_harness.faults import deploys
 from stream_harness.results.tally import Tally
 
 # Servers commonly keep this many events of a run.
@@ -25,6 +27,8 @@ class Promise:
     advice: str
     # A feed is nobody's run, so nothing is promised of it but its events.
     needs_runs: bool = True
+    # Without --deploy, one line stands for all of these.
+    needs_deploy: bool = False
 
 
 _PROMISES = (
@@ -79,6 +83,22 @@ _PROMISES = (
         ("resume-complete", "stream-ends"),
         "socket buffers hid it; add a run that streams 10 MB or more",
     ),
+    Promise(
+        "restarts",
+        "After a restart, each reader gets the rest of the stream, or is told that it failed.",
+        (deploys.Restart.name, deploys.Kill.name, deploys.Pause.name, deploys.RollingRestart.name),
+        ("recovery",),
+        "it takes a run that streams for a second or more",
+        needs_deploy=True,
+    ),
+    Promise(
+        "the loss of a store",
+        "When a store is lost, each reader gets the rest of the stream, or is told that it failed.",
+        (deploys.StoreReset.name, deploys.StoreStall.name, deploys.StoreRefuse.name),
+        ("recovery",),
+        "give --store, with --target-cmd",
+        needs_deploy=True,
+    ),
 )
 
 
@@ -90,6 +110,7 @@ def report_coverage(
     gaps = list(_unrun(shared, runs))
     if not shared.only_schedules:
         gaps += _promises(runs, tally)
+        gaps += _deploys(shared, runs, tally)
     for speaker in survey.speakers:
         own = [run for run in runs if run.support is speaker.support and run.cases]
         gaps += speaker.support.gaps({trait for run in own for trait in run.traits}) if own else []
@@ -108,19 +129,48 @@ def _unrun(shared: Shared, runs: Sequence[ServerRun]) -> Iterator[str]:
         yield f"{name}: the server has no such endpoint"
 
 
+def _deploys(shared: Shared, runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
+    target = shared.target
+    if target.embedded:
+        return
+    if not target.settings.deploy:
+        yield "deploys: give --deploy, with --target-cmd or --restart-cmd"
+    elif all(run.plan.purpose == "feed" for run in runs):
+        yield "deploys: a feed has no run to follow; give a profile whose request starts one"
+    elif target.fleet.restart_command:
+        yield "SIGKILL and a pause: they take --target-cmd"
+    is_wanted = target.settings.deploy or len(target.fleet.replicas) > 1
+    if is_wanted and any(run.plan.surfaces[0].resumable for run in runs):
+        yield from _replicas(target.fleet, runs, tally)
+
+
+def _replicas(fleet: Fleet, runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
+    probes = (probe for run in runs for probe in run.pool.probes)
+    if len(fleet.replicas) == 1:
+        yield "resuming on another replica: give --replicas 2, or repeat --target-url"
+    elif not any(probe.replica > 1 and probe.events for probe in probes):
+        yield "resuming on another replica: no reader there got an event"
+    elif not any(cause.violation.replicas for cause in tally.causes.values()):
+        tally.held.append("A run that starts on one replica can be resumed on another.")
+
+
 def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
     """Adds those that held to the tally, and yields those that were not tried."""
     broken = {cause.violation.rule for cause in tally.causes.values()}
     judged = {rule for rules in tally.evidence.values() for rule in rules}
     starts_runs = any(run.plan.purpose != "feed" for run in runs)
+    is_deploy = any(run.target.settings.deploy for run in runs)
     chosen = [case for run in runs for case in run.cases]
     planned = {
-        each for run in runs for surface in run.plan.surfaces for each in run.aspects(surface)
+        run.case(surface, aspect).kind
+        for run in runs
+        for surface in run.plan.surfaces
+        for aspect in run.aspects(surface)
     }
     for promise in _PROMISES:
-        if promise.needs_runs and not starts_runs:
+        if (promise.needs_runs and not starts_runs) or (promise.needs_deploy and not is_deploy):
             continue
-        results = [tally.cases[case.name] for case in chosen if case.aspect in promise.aspects]
+        results = [tally.cases[case.name] for case in chosen if case.kind in promise.aspects]
         if not results and planned.intersection(promise.aspects):
             yield f"{promise.subject}: left out by -k"
             continue

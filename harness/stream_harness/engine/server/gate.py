@@ -7,20 +7,23 @@ from pathlib import Path
 from time import monotonic
 
 from stream_harness.captures.read import read_incident
+from stream_harness.engine.deploy.rounds import deploy_plans, perform_in_rounds, runs_needed
 from stream_harness.engine.preflight import Survey
 from stream_harness.engine.selection import Select, everything
 from stream_harness.engine.server.budget import KEPT_FOR_LATER, Budget
-from stream_harness.engine.server.cases import SECOND_RUN, NotCovered
+from stream_harness.engine.server.cases import SECOND_RUN, Deploy, NotCovered
 from stream_harness.engine.server.coverage import report_coverage
 from stream_harness.engine.server.judging import judge_run
 from stream_harness.engine.server.protocol import RunPlan
 from stream_harness.engine.server.run import Schedules, ServerRun, Shared
-from stream_harness.engine.server.scripts import SCRIPTS, aspects_of
+from stream_harness.engine.server.scripts import SCRIPTS, Steps, aspects_of
 from stream_harness.engine.server.watching import MOST_ANSWERS, OVER_BUDGET
 from stream_harness.engine.target import Target
+from stream_harness.faults.schedule import format_fault
 from stream_harness.model.errors import HarnessError, InputError, TargetError
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import Job
+from stream_harness.protocols.base import Surface
 from stream_harness.results.tally import Tally
 from stream_harness.rules.judge import Judge
 
@@ -36,7 +39,7 @@ _CONFIRM_AFTER = 45
 
 
 class ServerGate:
-    """With `only_schedules`, the gate's own cases are left out."""
+    """With `only_schedules`, the gate's own cases are left out. `deploys` come last."""
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class ServerGate:
         judge: Judge,
         schedules: Schedules,
         only_schedules: bool = False,
+        deploys: Sequence[Deploy] = (),
     ) -> None:
         self.target, self.survey = target, survey
         self._scale = _MORE_WHEN_EMBEDDED if target.embedded else 1
@@ -52,7 +56,13 @@ class ServerGate:
         self.shared.late_slots = asyncio.Semaphore(_LATE_READERS * self._scale)
         # Whether a finding is saved as a scenario, since no case's name would repeat it.
         self.saves_scenarios = False
-        self.runs = list(self._planned_runs())
+        self.runs = list(self._planned_runs(deploys))
+        self._deploy_runs = [run for run in self.runs if run.plan.faults]
+        # The usual budget is for the other cases, so --deploy brings its own.
+        self._extra_runs = 0
+        if target.settings.max_runs is None and target.is_local and not only_schedules:
+            self._extra_runs = runs_needed(self._deploy_runs)
+            target.max_runs += self._extra_runs
         goldens = {run.job.golden for run in self.runs if run.job.golden}
         self._goldens = {path: judge.read(read_incident([Path(path)]).records) for path in goldens}
         if not target.embedded:
@@ -61,13 +71,16 @@ class ServerGate:
         self._unconfirmed: dict[ServerRun, float] = {}
         self._finished: set[ServerRun] = set()
 
-    def _planned_runs(self) -> Iterator[ServerRun]:
+    def _planned_runs(self, deploys: Sequence[Deploy]) -> Iterator[ServerRun]:
         idling = set()
         for speaker in self.survey.speakers:
             plans = speaker.support.plans(speaker.profiles, speaker.jobs)
             for plan in plans:
                 aspects = partial(aspects_of, self.target, plan, plan.surfaces[0] not in idling)
                 idling.add(plan.surfaces[0])
+                yield ServerRun(self.shared, speaker.support, plan, aspects, _jobs_for(plan, plans))
+            for plan, aspect in deploy_plans(plans, deploys):
+                aspects = partial(_only, aspect)
                 yield ServerRun(self.shared, speaker.support, plan, aspects, _jobs_for(plan, plans))
 
     def _check_goldens(self) -> None:
@@ -93,8 +106,12 @@ class ServerGate:
         plan, script = run.plan, SCRIPTS[run.plan.purpose]
         name = run.cases[0].name
         request = run.support.describe(plan, run.job)
+        again = ", to confirm a finding"
+        if plan.faults:
+            request += f", under the fault {' and then '.join(map(format_fault, plan.faults))}"
+            again = ", if the first run missed it"
         for number in range(script.most_runs):
-            yield f"{name}: {request}" + (", to confirm a finding" if number >= script.runs else "")
+            yield f"{name}: {request}" + (again if number >= script.runs else "")
         if plan.has_turns and run.job.respond is not None:
             for _ in range(MOST_ANSWERS):
                 yield f"{name}: {dump(run.job.respond)} as the answer, if the run pauses"
@@ -111,14 +128,12 @@ class ServerGate:
     async def run(self, selected: Select, tally: Tally) -> None:
         runs = self._select(selected)
         tally.planned += sum(len(run.cases) for run in runs)
-        budget = Budget(self.target, self.shared.history, runs)
-        self.shared.grants_second_run = budget.grants_second_run
-        first = budget.first_round()
-        rest = [run for run in runs if run not in first]
+        deploys = [run for run in runs if run in self._deploy_runs]
+        kept = self._extra_runs or min(runs_needed(deploys), self.target.runs_left // 2)
         try:
-            await self._perform_all(first, budget, min(len(rest), KEPT_FOR_LATER), tally)
-            await self._perform_all(budget.by_worth(rest), budget, 0, tally)
-            await self._confirm(ended_before=monotonic())
+            with self.target.keeping_back(kept):
+                await self._perform_undisturbed([run for run in runs if run not in deploys], tally)
+            await perform_in_rounds(deploys, SCRIPTS["deploy"].steps, self._perform, tally.advance)
         finally:
             for run in runs:
                 if run not in self._finished:
@@ -129,6 +144,15 @@ class ServerGate:
                 golden = self._goldens.get(run.job.golden)
                 judge_run(run, run in self._finished, golden, self.saves_scenarios, tally)
             report_coverage(self.survey, self.shared, self.runs, tally)
+
+    async def _perform_undisturbed(self, runs: Sequence[ServerRun], tally: Tally) -> None:
+        budget = Budget(self.target, self.shared.history, runs)
+        self.shared.grants_second_run = budget.grants_second_run
+        first = budget.first_round()
+        rest = [run for run in runs if run not in first]
+        await self._perform_all(first, budget, min(len(rest), KEPT_FOR_LATER), tally)
+        await self._perform_all(budget.by_worth(rest), budget, 0, tally)
+        await self._confirm(ended_before=monotonic())
 
     async def _perform_all(
         self, runs: Sequence[ServerRun], budget: Budget, kept: int, tally: Tally
@@ -143,7 +167,7 @@ class ServerGate:
                     run.not_covered[""] = OVER_BUDGET
                     continue
                 try:
-                    await self._perform(run)
+                    await self._perform(run, SCRIPTS[run.plan.purpose].steps)
                 finally:
                     budget.refund(run)
                 tally.advance(len(run.cases))
@@ -153,10 +177,10 @@ class ServerGate:
             for _ in range(_RUNS_AT_ONCE * self._scale):
                 workers.create_task(work())
 
-    async def _perform(self, run: ServerRun) -> None:
+    async def _perform(self, run: ServerRun, steps: Steps) -> None:
         run.job = self.shared.history.longest(run.candidates)
         try:
-            await SCRIPTS[run.plan.purpose].steps(run)
+            await steps(run)
         except NotCovered as reason:
             run.not_covered[""] = str(reason)
         except TargetError as error:
@@ -174,6 +198,10 @@ class ServerGate:
             del self._unconfirmed[run]
         slots = asyncio.Semaphore(_CONFIRMING_READERS)
         await asyncio.gather(*(each.late.confirm(slots) for run in due for each in run.streams))
+
+
+def _only(aspect: str, surface: Surface) -> Sequence[str]:
+    return [aspect]
 
 
 def _jobs_for(plan: RunPlan, plans: list[RunPlan]) -> list[Job]:

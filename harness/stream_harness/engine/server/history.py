@@ -20,8 +20,6 @@ from stream_harness.model.trace import (
 )
 from stream_harness.protocols.base import Surface
 
-_CONTROL = "control"
-
 
 @dataclass(frozen=True)
 class FirstRun:
@@ -37,14 +35,14 @@ class FirstRun:
     failure: str = ""
     why_no_other_run: str = ""
 
-    def copy_into(self, recorder: Recorder) -> None:
+    def copy_into(self, recorder: Recorder, name: str = "control") -> None:
         """Puts the witness's stream in another trace, to show what the job does undisturbed."""
-        recorder.add(Reader(_CONTROL, "control"))
+        recorder.add(Reader(name, "control"))
         conns: dict[int, int] = {}
         for record in self.records:
             if isinstance(record, Request) and record.reader == self.witness:
                 conns[record.conn] = recorder.next_conn()
-                recorder.add(replace(record, conn=conns[record.conn], t=0, reader=_CONTROL))
+                recorder.add(replace(record, conn=conns[record.conn], t=0, reader=name))
             elif isinstance(record, Response | Data | Message | End) and record.conn in conns:
                 recorder.add(replace(record, conn=conns[record.conn], t=0))
 

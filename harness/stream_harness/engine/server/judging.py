@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from stream_harness.engine.deploy.attribution import count_replicas
 from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.selection import as_word
 from stream_harness.engine.server import cases
@@ -49,6 +50,9 @@ def judge_run(
     # A run that we disturbed is not the one that was recorded.
     evidence = judge.read(records, golden if run.plan.job else None)
     whole = judge.judge(evidence, client=False)
+    if len(run.target.fleet.replicas) > 1 and not run.plan.faults:
+        count_replicas(whole, judge, records, evidence.golden)
+    tally.counts.schedules += bool(run.plan.faults)
     tally.counts.schedules += sum(bool(reader.faults) for reader in evidence.readers.values())
     tally.counts.resumes += sum(stream.is_resume for stream in evidence.streams)
     parts = _by_case(whole, evidence, own_cases)

@@ -7,14 +7,14 @@ from typing import Literal
 
 from stream_harness.engine.target import Target
 from stream_harness.model.scenario import Job
-from stream_harness.model.trace import Request, RunOutcome
+from stream_harness.model.trace import FaultSpec, Request, RunOutcome
 from stream_harness.peers.json_api import JsonApi
 from stream_harness.protocols.base import Event, Profile, Surface
 
 # What is done with a run. `engine/server/scripts.py` has the steps of each.
 Purpose = Literal[
     "watch", "feed", "listen", "wait", "cancel", "resume-at-once", "resume-after-end", "stop",
-    "side-by-side",
+    "side-by-side", "deploy",
 ]  # fmt: skip
 
 
@@ -98,6 +98,8 @@ class RunPlan:
     one_reader: bool = False
     # Whether the server could take a resume for a new run, so that each counts as one.
     resumes_cost_runs: bool = False
+    # What is done to the server during the run, for the purpose `deploy`.
+    faults: Sequence[FaultSpec] = ()
 
     @property
     def can_be_joined(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, cycle
 
 import msgspec
 
@@ -47,6 +47,10 @@ class Probe:
     opening: Request | None = None
     goal: Callable[["Probe"], bool] = lambda probe: False
     reconnects: bool = True
+    # With 0, the pool chooses.
+    replica: int = 0
+    # The name of the probe whose cursor this one goes on from.
+    follows: str = ""
     events: list[Event] = field(default_factory=list, init=False)
     size: int = field(default=0, init=False)
     name: str = field(default="", init=False)
@@ -105,11 +109,20 @@ class ReaderPool:
         # The bytes of all events read, which the trace holds in memory.
         self.size = 0
         self._numbers = count(1)
+        # Runs start on the first replica, so it comes last.
+        self._replicas = cycle(range(len(target.fleet.replicas), 0, -1))
 
     def start(self, probe: Probe) -> Probe:
         probe.name = f"{probe.role}-{next(self._numbers)}"
         probe.heard = clock.now()
-        self.recorder.add(Reader(probe.name, probe.role, probe.case, list(probe.faults)))
+        if not probe.replica:
+            joins = probe.role == "reader" and probe.opening is None
+            probe.replica = next(self._replicas) if joins else 1
+        self.recorder.add(
+            Reader(
+                probe.name, probe.role, probe.case, list(probe.faults), probe.replica, probe.follows
+            )
+        )
         probe.task = asyncio.create_task(self._read(probe))
         self.probes.append(probe)
         return probe
@@ -131,7 +144,9 @@ class ReaderPool:
     async def _read(self, probe: Probe) -> None:
         await self.target.when_not_busy()
         probe.heard = clock.now()
-        async with self.target.endpoint(self.recorder, probe.name, probe.faults) as endpoint:
+        async with self.target.endpoint(
+            self.recorder, probe.name, probe.faults, probe.replica
+        ) as endpoint:
             endpoint = replace(endpoint, headers=self._credentials_of(probe))
             probe.follower = Follower(
                 endpoint, probe.surface, probe.subscription, probe.opening, self._retries_for(probe)

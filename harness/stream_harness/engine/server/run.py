@@ -8,6 +8,7 @@ from functools import partial
 from math import inf
 
 from stream_harness.engine import clock
+from stream_harness.engine.deploy.outage import Outage
 from stream_harness.engine.selection import Select, as_word, everything
 from stream_harness.engine.server.cases import (
     DURING_RUN,
@@ -58,6 +59,8 @@ class Shared:
     late_slots: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)
     history: History = field(default_factory=History)
     grants_second_run: Callable[["ServerRun"], bool] = lambda run: False
+    # The deploy faults that are being carried out.
+    outage: Outage | None = None
 
 
 @dataclass
@@ -100,7 +103,8 @@ class ServerRun:
 
     def cases_of(self, surface: Surface) -> list[ServerCase]:
         """The selected cases that read this surface."""
-        own = () if self.shared.only_schedules else self.aspects(surface)
+        has_own = self.plan.faults or not self.shared.only_schedules
+        own = self.aspects(surface) if has_own else ()
         aspects = dict.fromkeys([*own, *(each.aspect for each in self.schedules(surface))])
         cases = (self.case(surface, aspect) for aspect in aspects)
         return [case for case in cases if self.shared.selected(case.name)]
@@ -124,12 +128,14 @@ class ServerRun:
         return cases[aspect].name if aspect in cases else None
 
     @asynccontextmanager
-    async def conversation(self) -> AsyncIterator[Conversation]:
+    async def conversation(self, replica: int = 1) -> AsyncIterator[Conversation]:
         """A new conversation about the job. Its readers are stopped at the end."""
         if not self.pool.records:
-            self.pool.recorder.add(Reader("observer", "observer"))
+            self.pool.recorder.add(Reader("observer", "observer", replica=replica))
         try:
-            async with self.target.endpoint(self.pool.recorder, "observer") as endpoint:
+            async with self.target.endpoint(
+                self.pool.recorder, "observer", replica=replica
+            ) as endpoint:
                 yield self.plan.conversation(self.target, JsonApi(endpoint), self.plan, self.job)
         finally:
             for stream in self.streams:
