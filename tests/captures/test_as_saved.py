@@ -144,3 +144,25 @@ def test_a_cassette_of_rubys_vcr_is_read(saved, key):
     assert (exchange.request.method, exchange.request.body) == ("POST", '{"stream":true}')
     assert exchange.response.headers == {"content-type": "text/event-stream"}
     assert exchange.body == BODY
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "HTTP/1.1 200 OK\ncontent-type: text/event-stream\n\n",
+        "> GET / HTTP/1.1\r\n>\r\n< HTTP/1.1 200 OK\r\n< content-type: text/event-stream\r\n<\r\n",
+    ],
+    ids=["included", "verbose"],
+)
+def test_a_curl_log_whose_lines_end_in_cr_is_refused_but_such_a_stream_is_read(saved, head):
+    with pytest.raises(InputError, match="end in CR alone"):
+        read(saved((head + TEXT).replace("\n", "\r").encode()))
+    body = BODY.replace(b"\n", b"\r")
+    assert read(saved(body))[0].body == body
+    assert read(saved(head.encode() + body))[0].body == body
+
+
+@pytest.mark.parametrize(("title", "line"), [("", 1), ("The answer:\n", 2)])
+def test_a_first_json_line_that_ends_in_a_comma_is_not_taken_for_a_title(saved, title, line):
+    with pytest.raises(InputError, match=f"line {line}: .* comma"):
+        read(saved(title.encode() + b'{"type":"a"},\n{"type":"b"}\n{"type":"c"}\n'))

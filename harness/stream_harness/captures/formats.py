@@ -71,6 +71,8 @@ def detect(source: CaptureFile) -> Format:
     head = source.head
     if not head.strip():
         raise source.error("the file is empty")
+    if not found or found[0].name in (*_PASTED, "curl-trace"):
+        pasted.refuse_lone_carriage_returns(source)
     if not found:
         if not _is_binary(head) and not _is_pretty_document(head):
             pasted.refuse_damaged_text(source)
@@ -78,6 +80,8 @@ def detect(source: CaptureFile) -> Format:
     best, start = found
     if best.name in _PASTED:
         pasted.refuse_damaged_text(source, start)
+    elif best.name == "jsonl":
+        pasted.refuse_event_as_title(source, start)
     # Blank lines in place of the preamble keep line numbers true.
     blank = b"\n" * head.count(b"\n", 0, start) if best.name in _NUMBERED else b""
     source.head = blank + head[start:]
@@ -110,6 +114,8 @@ def _why_unknown(head: bytes) -> str:
         return "this is binary data, or text that is not UTF-8"
     if re.match(rb"\s*\[\s*\{", head):
         return "this is a JSON array; if it lists events, put each on a line with `jq -c '.[]'`"
+    if re.match(rb"\s*\{.*\},\s*\n\s*\{", head):
+        return "this line ends in a comma, and JSON Lines have none between them"
     return (
         "not a capture: expected a trace, a HAR, mitmproxy flows, a VCR cassette, curl's output, "
         "an SSE body or JSON Lines of events"

@@ -14,6 +14,10 @@ _SAVE_AGAIN = "save the stream straight to a file, as with `curl -sSN URL -o FIL
 _FIELD = re.compile(r"(?:data|event|id|retry)?:")
 _PREFIXED_DATA = re.compile(r"(?P<prefix>[^\"{]{0,100}?[\s\]|>:])data: ?\S")
 _CURL_REMARK = re.compile(r"(?:[\d:.]+ )?(?:\[[\dx-]+\] )?(?:[*<>] |[{}] \[|curl: )")
+_CURL_LINE_WITH_CR = re.compile(
+    rb"(?:\A|\r)(?:(?:< )?HTTP/[\d.]+ \d{3}|[\d:. ]*=> Send header)[^\r\n]*\r+[^\r\n]"
+)
+_JSON_LINE = re.compile(rb'^[ \t]*\{[ \t]*"', re.MULTILINE)
 _USUAL_WINDOWS = (72, 76, 78, 79, 80, 100, 120, 132)
 _NARROWEST_WINDOW = 40
 _WIDEST_WINDOW = 500
@@ -29,6 +33,21 @@ def undo_terminal_line_ends(source: CaptureFile) -> None:
     """`script`, `ssh -t` and `docker run -t` put a CR before each LF, even one that has its own."""
     if b"\r\r\n\r\r\n" in source.head:
         source.rewrite(lambda content: content.replace(b"\r\r\n", b"\r\n"))
+
+
+def refuse_lone_carriage_returns(source: CaptureFile) -> None:
+    """A stream may end its lines so, but curl does not, and its byte counts no longer hold."""
+    if b"\n" not in source.head.rstrip() and _CURL_LINE_WITH_CR.search(source.head):
+        cause = "the lines of this curl log end in CR alone; save it with LF or CRLF line ends"
+        raise source.error(cause, "line 1")
+
+
+def refuse_event_as_title(source: CaptureFile, start: int) -> None:
+    """What stands above JSON Lines is skipped, and a damaged first event must not go with it."""
+    if found := _JSON_LINE.search(source.head, 0, start):
+        line = source.head.count(b"\n", 0, found.start()) + 1
+        cause = "each line must be one JSON object, with no indent before it and no comma after it"
+        raise source.error(cause, f"line {line}")
 
 
 def refuse_damaged_text(source: CaptureFile, start: int = 0) -> None:
