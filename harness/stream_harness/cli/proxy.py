@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from stream_harness.cli.options import VERDICT, address, listen, settings_options
+from stream_harness.engine.live.command import CONTROL_VARIABLE, URL_VARIABLE
 from stream_harness.engine.live.log import TrafficLog
-from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE, URL_VARIABLE, ProxyCommand
+from stream_harness.engine.live.proxy_command import ProxyCommand
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.model.errors import InputError, UsageError
 from stream_harness.model.trace import FaultSpec

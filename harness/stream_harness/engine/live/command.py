@@ -9,6 +9,8 @@ from subprocess import PIPE, Popen, TimeoutExpired
 
 from stream_harness.model.errors import UsageError
 
+URL_VARIABLE = "STREAM_HARNESS_URL"
+CONTROL_VARIABLE = "STREAM_HARNESS_CONTROL"
 _GRACE_SECONDS = 3
 # It is told the command's process group. Its input closes when we end, even by SIGKILL.
 _GUARD = 'read group && { read _; kill -s KILL -- "-$group" 2>/dev/null; }'

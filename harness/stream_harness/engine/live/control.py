@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 
 from stream_harness.engine.conclusion import Conclusion
-from stream_harness.engine.live.proxy_command import CONTROL_VARIABLE
+from stream_harness.engine.live.command import CONTROL_VARIABLE
 from stream_harness.engine.live.session import ProxySession, Shown, Stretch
 from stream_harness.engine.live.spool import HEADER
 from stream_harness.faults.schedule import format_fault

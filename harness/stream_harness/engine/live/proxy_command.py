@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 from stream_harness.engine import loop
 from stream_harness.engine.configuration import judge_for, profiles_of
 from stream_harness.engine.live.chaos import Chaos
-from stream_harness.engine.live.command import run_command
+from stream_harness.engine.live.command import URL_VARIABLE, run_command
 from stream_harness.engine.live.session import ProxySession, Stretch
 from stream_harness.engine.live.spool import Spool, spool
 from stream_harness.engine.privacy import redactor_for
@@ -29,9 +29,6 @@ from stream_harness.proxy.upstream import Upstream
 
 if TYPE_CHECKING:
     from stream_harness.engine.conclusion import Conclusion
-
-URL_VARIABLE = "STREAM_HARNESS_URL"
-CONTROL_VARIABLE = "STREAM_HARNESS_CONTROL"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
