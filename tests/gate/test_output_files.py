@@ -55,6 +55,8 @@ def contents():
         ("run --assistant a --input @input.json --json input.json", "one of the inputs"),
         ("convert -o sound.sse repeating.sse", "is not a trace"),
         ("replay --client reference --save pasted.txt sound.sse", "is not a scenario"),
+        ("replay --client reference --save jobs.yaml sound.sse", "is not a scenario"),
+        ("convert sound.sse -o -", "needs the name of a file"),
         ("replay --client reference --save a.yaml a.trace.jsonl", "one of the inputs"),
         (f"{' '.join(PROXY)} --record t --json t", "would both write"),
     ],
@@ -65,6 +67,7 @@ def test_an_output_never_replaces_an_input_or_another_output(line, cause):
     Path("pasted.txt").write_text(SOUND)
     Path("a.trace.jsonl").write_text(SOUND)
     Path("input.json").write_text("{}")
+    Path("jobs.yaml").write_text("runs: [{assistant: agent}]")
     before = contents()
     error = invoke(*line.split()).exception
     assert isinstance(error, UsageError) and cause in str(error)
@@ -100,6 +103,15 @@ def test_after_bad_usage_or_input_no_earlier_report_is_left(line):
     done = invoke(*line.split(), *REPORT_OPTIONS)
     assert done.exit_code == 2 or isinstance(done.exception, HarnessError)
     assert contents() == before
+
+
+@pytest.mark.parametrize("mistake", ["--stream-sede=1", "--stream-seed=one"])
+def test_no_earlier_report_is_left_when_pytest_rejects_an_option(mistake):
+    stream_harness.check("sound.sse", json="r.json")
+    words = ["--stream-gate", "--stream-json", "r.json", mistake]
+    done = subprocess.run([sys.executable, "-m", "pytest", *words], capture_output=True, timeout=60)
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert not Path("r.json").exists()
 
 
 def test_a_configured_report_goes_too_but_not_for_a_dry_run():

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import fields
+from functools import partial
 
 import pytest
 
@@ -11,9 +12,14 @@ pytest_plugins = ["stream_harness.plugin.fixtures"]
 
 _PREFIX = "stream_"
 _STARTING = ("target_url", "target_cmd", "client", "client_cmd", "traces", "gate")
+_RUNNING_NOTHING = {"--help", "-h", "--version", "-V", "--collect-only", "--co"}
+_CONFIGURED = pytest.StashKey[bool]()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # No later hook is called if an option's value is of the wrong type.
+    if isinstance(config := pluginmanager.get_plugin("pytestconfig"), pytest.Config):
+        config.add_cleanup(partial(_clean_up_if_rejected, config))
     group = parser.getgroup("stream-harness", "the stream-harness gate")
     group.addoption(
         "--stream-gate",
@@ -29,6 +35,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             kind = option.metadata["kind"]
             action = "append" if option.metadata["repeats"] else "store"
             group.addoption(flag, action=action, type=kind, metavar=metavar, help=help)
+
+
+def _clean_up_if_rejected(config: pytest.Config) -> None:
+    words = list(map(str, config.invocation_params.args))
+    flags = {word.partition("=")[0] for word in words}
+    starting = {"--target-url", *("--stream-" + name.replace("_", "-") for name in _STARTING)}
+    if _CONFIGURED not in config.stash and flags & starting and not flags & _RUNNING_NOTHING:
+        from stream_harness.plugin.misuse import remove_reports_named_in
+
+        remove_reports_named_in(words, config.invocation_params.dir)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -50,6 +66,7 @@ def pytest_load_initial_conftests(
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_CONFIGURED] = True
     options = vars(config.option).items()
     given = {
         name.removeprefix(_PREFIX): value for name, value in options if name.startswith(_PREFIX)

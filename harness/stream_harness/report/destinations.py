@@ -89,7 +89,9 @@ def check_outputs(outputs: Iterable[Output], reads: Iterable[Name]) -> None:
     for option, name, kind in outputs:
         if not name or is_device(Path(name)):
             continue
-        to_standard_output = name == "-"
+        to_standard_output = str(name) == "-"
+        if to_standard_output and kind in (file_kinds.TRACE, file_kinds.SCENARIO):
+            raise UsageError(f"{option} needs the name of a file, and cannot take -")
         identity = name if to_standard_output else _identity(name)
         if identity in inputs:
             raise UsageError(f"{option}: {name} is one of the inputs, which are never changed")

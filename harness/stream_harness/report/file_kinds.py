@@ -27,7 +27,8 @@ JUNIT = FileKind("a JUnit report", rb'<\?xml.*\s*<testsuites [^>]*"stream-harnes
 MARKDOWN = FileKind("a Markdown report", "## (✅|❌|⚠️) [A-Z]+".encode(), (".md", ".markdown"))
 HTML = FileKind("an HTML report", rb"(?s)<!doctype .* stream-harness</title>", (".html", ".htm"))
 TRACE = FileKind("a trace", rb'\{"type": ?"trace"', (".jsonl", ".ndjson", ".trace"))
-SCENARIO = FileKind("a scenario", rb"format: \d+\s+name:", (".yaml", ".yml"))
+# Any other YAML file was written by hand, and cannot be made again.
+SCENARIO = FileKind("a scenario that was saved", rb"format: \d+\s+name:", ())
 KNOWN = FileKind("a list of known failures", rb"(?ms).*^known:", (".yaml", ".yml", ".json"))
 
 
