@@ -204,3 +204,18 @@ def test_junit_has_only_the_attributes_that_jenkins_allows():
         assert element.attrib.keys() <= allowed[element.tag]
     assert root.find("testsuite").attrib.keys() >= counts
     assert len(root.get("time").partition(".")[2]) <= 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run --target-url --dry-run",
+        "run --dry-run --target-url",
+        "check sound.sse --json --strict",
+        "check sound.sse --known",
+    ],
+)
+def test_an_option_whose_value_was_forgotten_is_refused(line):
+    before = contents()
+    assert invoke(*line.split()).exit_code == 2
+    assert contents() == before

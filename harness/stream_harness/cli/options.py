@@ -44,13 +44,23 @@ def settings_options(*names: str) -> Callable[[F], F]:
                     "--" + option.name.replace("_", "-"),
                     metavar=option.metadata["metavar"] or None,
                     help=f"{help}  [default: {default}]" if default else help,
-                    is_flag=is_flag,
+                    # To click, False says that the value may be left out.
+                    is_flag=is_flag or None,
+                    callback=_refuse_option_as_value,
                     multiple=option.metadata["repeats"],
                     type=bool if is_flag else option.metadata["kind"],
                 )(function)
         return function
 
     return decorate
+
+
+def _refuse_option_as_value(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    """In `--json $UNSET --strict`, the next option would be taken for the file's name."""
+    for word in value if isinstance(value, tuple) else [value]:
+        if isinstance(word, str) and word.startswith("--"):
+            raise click.BadParameter("it needs a value, and is followed by another option")
+    return value
 
 
 def address(
