@@ -12,12 +12,36 @@ from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.watchdog import Watchdog, timed_out
 from stream_harness.engine.target import Target
 from stream_harness.model.trace import Call
+from stream_harness.model.trail import Trail
 from stream_harness.proxy.listening import roomy_loopback
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
 # The arguments that say how we prepare a case, which the driver is not told.
-_OURS = ("pace", "join", "after", "path", "headers")
+_OURS = ("pace", "join", "after", "path", "headers", "trace")
+_TIME_TO_SAY_WHERE = 1.0
+
+
+class TrailListener:
+    """Takes the trail out of a traced case's reports, and passes the rest on to its watchdog."""
+
+    def __init__(self, watchdog: Watchdog) -> None:
+        self.trail: Trail | None = None
+        self._watchdog = watchdog
+
+    def report(self, what: str, view: str, value: Any) -> None:
+        if what == "where":
+            self.trail = value
+        else:
+            self._watchdog.report(what, view, value)
+
+    async def ask(self) -> None:
+        """For a call that has not ended, and so has not reported its trail."""
+        clock = self._watchdog.clock
+        clock.driver.ask_where(self.report)
+        deadline = clock.now + _TIME_TO_SAY_WHERE
+        while self.trail is None and clock.now < deadline and not clock.driver.failure:
+            await clock.next_tick()
 
 
 class Caller:
@@ -32,6 +56,7 @@ class Caller:
         on_responsive: Callable[[], None],
         upstream: Upstream,
         allowance: RunAllowance | None = None,
+        listener: TrailListener | None = None,
     ) -> list[int]:
         """Returns the places in the schedule of the faults that never fired."""
         driver, offer, profile = watchdog.clock.driver, case.api_call.offer, case.api_call.profile
@@ -50,11 +75,16 @@ class Caller:
         start = told | {"call": offer.call, "variant": offer.variant, "profile": profile}
         start["url"] = proxy.url + arguments.get("path", "")
         start["headers"] = self._target.headers | arguments.get("headers", {})
-        cancel = driver.start(start, watchdog.report)
+        report = watchdog.report
+        if listener:
+            start["trace"], report = True, listener.report
+        cancel = driver.start(start, report)
         signal = asyncio.create_task(watchdog.responsive.wait())
         signal.add_done_callback(lambda task: on_responsive())
         try:
             await watchdog.wait()
+            if listener and timed_out(watchdog.records):
+                await listener.ask()
             await watchdog.wait_for_hanging_up()
         finally:
             cancel()

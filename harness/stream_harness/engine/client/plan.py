@@ -6,6 +6,7 @@ from contextlib import aclosing
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of
 from stream_harness.engine.client.cases import Case, plan_cases
 from stream_harness.engine.client.gate import ScriptedRun, is_sound
+from stream_harness.engine.client.locating import locate_findings
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext
@@ -113,6 +114,7 @@ class ClientPlan:
                 await self._search(scripted, tally)
         # Last, since their long streams would pause the cases that are timed.
         await LimitSearch(scheduler, tally).run(ramps)
+        await locate_findings(scheduler, tally, self.cases)
 
     async def _search(self, scripted: ScriptedRun, tally: Tally) -> None:
         api_calls, seed = all_api_calls(self.context), self.context.settings.seed
@@ -166,7 +168,9 @@ class SweepPlan:
         endings = [
             how for how, name in zip(ENDINGS, sweep_names(first), strict=True) if selected(name)
         ]
-        await sweep(Scheduler(self.runner), first, endings, tally)
+        scheduler = Scheduler(self.runner)
+        await sweep(scheduler, first, endings, tally)
+        await locate_findings(scheduler, tally)
         if others:
             names = ", ".join(api_call.name for api_call in others)
             tally.not_covered.append(

@@ -6,7 +6,7 @@ from time import time
 from typing import Any
 
 from stream_harness.engine.client.allowance import RunAllowance
-from stream_harness.engine.client.calling import Caller
+from stream_harness.engine.client.calling import Caller, TrailListener
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.client_clock import ClientClock
 from stream_harness.engine.client.processes import processes_for
@@ -75,13 +75,15 @@ class Runner:
     ) -> Trial | None:
         """None if the client's process crashed meanwhile."""
         allowance = RunAllowance(case, self.target, watchdog.records)
+        listener = self._listener(watchdog, arguments.get("trace", False))
+        upstream = self.target.upstream
         try:
             async with AsyncExitStack() as tidy:
                 staging = Staging(self.target, self.job, tidy)
                 prepared = await case.api_call.side.prepare(case, arguments, staging)
                 arguments = prepared | case.api_call.arguments | arguments
                 unfired = await self._caller.call(
-                    case, arguments, watchdog, on_responsive, self.target.upstream, allowance
+                    case, arguments, watchdog, on_responsive, upstream, allowance, listener
                 )
                 if has_ended(watchdog.records):
                     witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
@@ -92,6 +94,7 @@ class Runner:
         if watchdog.broken and watchdog.clock.driver.crash:
             return None
         trial = self._judged(case, watchdog, unfired, server=bool(self.job))
+        trial.case, trial.trail = case, listener.trail if listener else None
         if allowance.was_exceeded:
             # The client met our refusal, and so not the faults that the case is about.
             trial.judgement.unsure = [Unsure("the client's retry was over --max-runs")]
@@ -104,8 +107,18 @@ class Runner:
         """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
         async with self.processes[0].place() as clock:
             watchdog = self._watchdog(case, arguments, clock, silence, seconds)
-            await self._caller.call(case, arguments, watchdog, lambda: None, Upstream(url))
-        return self._judged(case, watchdog, [], server=False)
+            listener = self._listener(watchdog, is_asked=True)
+            await self._caller.call(
+                case, arguments, watchdog, lambda: None, Upstream(url), listener=listener
+            )
+        trial = self._judged(case, watchdog, [], server=False)
+        trial.trail = listener.trail if listener else None
+        return trial
+
+    def _listener(self, watchdog: Watchdog, is_asked: bool) -> TrailListener | None:
+        """A real server's runs are too few to repeat, so its cases are traced at once."""
+        is_traced = self.driver.hello.traces and (is_asked or self.job is not None)
+        return TrailListener(watchdog) if is_traced else None
 
     def _longest_silence(self, case: Case) -> float:
         asked = sum(fault.get("seconds") or _asked_wait(fault) for fault in case.faults)

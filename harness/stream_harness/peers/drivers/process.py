@@ -130,6 +130,10 @@ class ProcessDriver(Driver):
         if self.hello.holds:
             self._send({"type": "release"})
 
+    def ask_where(self, report: Report) -> None:
+        for case in [case for case, its_report in self._open.items() if its_report == report]:
+            self._send({"type": "where", "case": case})
+
     def cpu_seconds(self) -> float | None:
         """Its children count too, since the command may be a wrapper."""
         try:

@@ -18,7 +18,7 @@ For "item", `view` names the view and `value` is what the application saw. For "
 "error" and "broken", `view` is empty and `value` is the message. For "end" they are empty and None.
 "error", "end" and "broken" are final: a case has one of them, unless it is cancelled first.
 For "wait", `value` is the seconds that the client asked to sleep, and the `time.time()` at which it
-asked. "idle" says that the case has nothing left to run.
+asked. "idle" says that the case has nothing left to run. For "where", `value` is a `Trail`.
 """
 
 FINAL_REPORTS = ("error", "end", "broken")
@@ -44,6 +44,7 @@ class Hello(Struct, frozen=True, tag="hello"):
     missing: dict[str, str] = {}
     answers_pings: bool = False
     holds: bool = False
+    traces: bool = False
 
 
 class Driver(ABC):
@@ -74,6 +75,9 @@ class Driver(ABC):
 
     def release(self) -> None:  # noqa: B027 - a driver need not hold
         """Lets each application that was told to `hold` read on."""
+
+    def ask_where(self, report: Report) -> None:  # noqa: B027 - a driver need not trace
+        """Has the open case that was started with `report` and `trace` report its trail."""
 
     def cpu_seconds(self) -> float | None:
         """The CPU time that the client has used, if it can be told from ours."""

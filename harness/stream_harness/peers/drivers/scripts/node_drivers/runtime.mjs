@@ -6,6 +6,7 @@ import { pathToFileURL } from "node:url";
 import { format } from "node:util";
 
 import { findPackage, isOlder } from "./packages.mjs";
+import { Trail } from "./trail.mjs";
 
 // What is thrown in these is the driver's own failure.
 const OWN_CODE = [new URL(".", import.meta.url).href, pathToFileURL(process.argv[1] ?? "-").href];
@@ -55,6 +56,7 @@ class Case {
 
   constructor(message) {
     this.args = Object.fromEntries(Object.entries(message).filter(([, value]) => value !== null));
+    if (this.args.trace) this.trail = new Trail(client, () => currentCase.getStore()?.trail);
   }
 
   get speed() {
@@ -87,6 +89,7 @@ class Case {
 
   /** Like `item`, for a client that pushes its events and so cannot be made to wait. */
   push(view, value) {
+    this.trail?.note();
     this.report("item", { view, value: value ?? null });
   }
 
@@ -96,12 +99,13 @@ class Case {
 
   /** The client called the application's hook for errors. */
   hook(error) {
+    this.trail?.note();
     this.report("hook", { message: messageOf(error) });
   }
 
   /** The client has failed, and says so in some other way than by throwing. */
   error(error) {
-    this.finish("error", messageOf(error));
+    this.finish("error", messageOf(error), error);
   }
 
   /** Calls `close` when the case is over or cancelled. */
@@ -113,7 +117,12 @@ class Case {
     if (seconds) await wait(seconds * 1000, undefined, { signal: this.signal });
   }
 
-  finish(type, message) {
+  sayWhere(error) {
+    if (this.trail) this.report("where", this.trail.report(error));
+  }
+
+  finish(type, message, error) {
+    this.sayWhere(error);
     this.report(type, { message });
     this.close();
   }
@@ -121,7 +130,7 @@ class Case {
   fail(error) {
     const thrownAt = String(error?.stack).match(/^ +at .*/m)?.[0];
     const isOurs = OWN_CODE.some((place) => thrownAt?.includes(place));
-    this.finish(isOurs ? "broken" : "error", describe(error));
+    this.finish(isOurs ? "broken" : "error", describe(error), error);
   }
 
   close() {
@@ -154,7 +163,7 @@ export async function load(specifier, { since, isSleep = isInPromise } = {}) {
     refuse(`${name} ${version} is too old: this driver needs ${since} or later.`);
   }
   if (!client) {
-    client = { name, version };
+    client = { name, version, home };
     speedUp(home, isSleep);
   }
   return import(entry);
@@ -182,6 +191,7 @@ function speedUp(home, isSleep) {
     if (RETRY_HELPERS.test(caller) || (caller.includes(home) && isSleep({ caller, itsCaller }))) {
       const at = (performance.timeOrigin + realNow()) / 1000;
       running.report("wait", { seconds: Math.min(delay, Number.MAX_VALUE) / 1000, at });
+      running.trail?.note();
       length = delay / running.speed;
       running.skipped += delay - length;
     }
@@ -232,7 +242,9 @@ export async function serve(application, calls, hello = {}) {
     setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));
   }
 
-  output({ type: "hello", protocol: 1, answers_pings: true, holds: true, ...client, calls, ...hello });
+  const { name, version } = client;
+  const abilities = { answers_pings: true, holds: true, traces: true };
+  output({ type: "hello", protocol: 1, ...abilities, name, version, calls, ...hello });
   // Not node:readline, which may also end a line at U+2028.
   let unfinished = "";
   for await (const text of process.stdin.setEncoding("utf8")) {
@@ -243,6 +255,7 @@ export async function serve(application, calls, hello = {}) {
       if (message.type === "start") start(message);
       else if (message.type === "ping") pong();
       else if (message.type === "release") open.forEach((running) => (running.args.hold = false));
+      else if (message.type === "where") open.get(message.case)?.sayWhere();
       else cancel(open.get(message.case));
     }
   }

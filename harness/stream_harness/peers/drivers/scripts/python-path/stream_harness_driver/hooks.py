@@ -8,6 +8,7 @@ import ssl
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from .runtime import CaseOver, current_case
 RETRY_HELPERS = ("anyio", "backoff", "httpcore", "stamina", "tenacity", "urllib3")
 # Python hides these from an application's users.
 HIDDEN_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
+_DECORATORS = ("warnings", "typing_extensions")
 
 
 def install() -> None:
@@ -142,9 +144,26 @@ def _warn(message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, *_: Any, **__: Any
+) -> None:
+    case = current_case.get()
     if not issubclass(category, HIDDEN_WARNINGS):
         _warn(str(message))
+    elif case and case.trail and _deprecates_the_call(category, filename):
+        case.trail.deprecated = str(message)
+
+
+def _deprecates_the_call(category: type[Warning], file: str) -> bool:
+    """Whether the client warns the application, and no library warns either of them."""
+    stack = [frame for frame, _ in traceback.walk_stack(sys._getframe(2))]
+    blamed = [at for at, frame in enumerate(stack) if frame.f_code.co_filename == file]
+    if not blamed or not issubclass(category, DeprecationWarning | PendingDeprecationWarning):
+        return False
+    *warners, warned = (str(frame.f_globals.get("__name__")) for frame in stack[: blamed[0] + 1])
+    # The `deprecated` decorator warns on the client's behalf.
+    by_the_client = all(is_loaded(name) or name.endswith(_DECORATORS) for name in warners)
+    return by_the_client and not is_loaded(warned)
 
 
 class _Records(logging.Handler):

@@ -18,6 +18,8 @@ from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any
 
+from .trail import Trail
+
 Json = dict[str, Any]
 Output = Callable[[Json], None]
 Work = Coroutine[Any, Any, None]
@@ -52,6 +54,7 @@ class Case:
         # When each thread that waits with a timeout will wake.
         self.alarms: dict[int, float] = {}
         self.resources = AsyncExitStack()
+        self.trail = Trail() if self.arguments.get("trace") else None
         self._output = output
 
     def given(self, *same: str, **renamed: str) -> Json:
@@ -62,6 +65,13 @@ class Case:
     def report(self, kind: str, **fields: Any) -> None:
         if not self.over.is_set():
             self._output({"type": kind, "case": self.arguments["case"], **fields})
+
+    def finish(self, kind: str, error: BaseException | str | None = None) -> None:
+        """Sends the case's last message."""
+        if self.trail:
+            self.report("where", **self.trail.ended(error))
+        self.report(kind, **({} if error is None else {"message": _describe(error)}))
+        self.over.set()
 
     def is_idle(self) -> bool:
         """Whether only bytes from the server could make the client do anything more."""
@@ -93,8 +103,7 @@ class Case:
 
     def error(self, error: BaseException | str) -> None:
         """The client has failed, and says so in some other way than by raising."""
-        self.report("error", message=_describe(error))
-        self.over.set()
+        self.finish("error", error)
 
     async def sleep(self, seconds: float) -> None:
         if seconds and self.threaded:
@@ -184,6 +193,8 @@ def serve(output: Output, hello: Json, application: Application) -> None:
     def start(message: Json) -> None:
         case = Case(message, output)
         current_case.set(case)
+        if case.trail:
+            case.trail.begin()
         if case.threaded:
             _on_thread(run(case))
         running[message["case"]] = case, None if case.threaded else loop.create_task(run(case))
@@ -207,7 +218,13 @@ def serve(output: Output, hello: Json, application: Application) -> None:
         elif message["type"] == "release":
             for case, _ in running.values():
                 case.holding = False
-        elif message["case"] in running:
+        elif message["case"] not in running:
+            return
+        elif message["type"] == "where":
+            case, _ = running[message["case"]]
+            if case.trail:
+                case.report("where", **case.trail.stuck())
+        else:
             copy_context().run(cancel, *running.pop(message["case"]))
 
     def listen() -> None:
@@ -218,7 +235,8 @@ def serve(output: Output, hello: Json, application: Application) -> None:
             # An ordinary exit would wait for the client's threads.
             os._exit(0)
 
-    output({"type": "hello", "protocol": 1, "answers_pings": True, "holds": True, **hello})
+    abilities = {"answers_pings": True, "holds": True, "traces": True}
+    output({"type": "hello", "protocol": 1, **abilities, **hello})
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 
@@ -226,7 +244,7 @@ def serve(output: Output, hello: Json, application: Application) -> None:
 async def _run(case: Case, application: Application) -> None:
     try:
         await application(case)
-        case.report("end")
+        case.finish("end")
     except (Exception, asyncio.CancelledError) as raised:
         error: BaseException = raised
         # A task group's own message says nothing of the cause.
@@ -234,9 +252,8 @@ async def _run(case: Case, application: Application) -> None:
             error = inner[0]
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         is_ours = str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_CODE
-        case.report("broken" if is_ours else "error", message=_describe(error))
+        case.finish("broken" if is_ours else "error", error)
     # Its sockets are left to the client, so that one that it never closes shows.
-    case.over.set()
     await case.release()
 
 

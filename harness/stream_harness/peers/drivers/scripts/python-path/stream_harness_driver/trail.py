@@ -28,7 +28,6 @@ class Trail:
         # How often each step was taken, as (file, function, line, next line).
         self.steps: Counter[tuple[str, str, int, int]] = Counter()
         self.latest: dict[Worker, _Invocation] = {}
-        self.error: BaseException | None = None
         self.deprecated = ""
 
     def begin(self) -> None:
@@ -36,9 +35,15 @@ class Trail:
         sys.settrace(_on_call)
         threading.settrace(_on_call)
 
-    def report(self, is_stuck: bool = False) -> Json:
-        """The fields of a `where` message."""
-        stack = self._waiting_places() if is_stuck else _raising_places(self.error)
+    def ended(self, error: BaseException | str | None) -> Json:
+        """The fields of the `where` message of a call that has returned or raised."""
+        raised = error.__traceback__ if isinstance(error, BaseException) else None
+        return self._fields(reversed(_places(traceback.walk_tb(raised))))
+
+    def stuck(self) -> Json:
+        return self._fields(self._waiting_places())
+
+    def _fields(self, stack: Iterable[Json]) -> Json:
         ran = [
             {"file": file, "function": function, "line": line, "next": next_line, "times": times}
             for (file, function, line, next_line), times in list(self.steps.items())
@@ -129,11 +134,6 @@ def _frames_of(worker: Worker) -> list[FrameType]:
 
 def _attribute(value: object, *names: str) -> Any:
     return next((getattr(value, name) for name in names if hasattr(value, name)), None)
-
-
-def _raising_places(error: BaseException | None) -> list[Json]:
-    """Innermost first."""
-    return _places(traceback.walk_tb(error.__traceback__))[::-1] if error else []
 
 
 def _places(stack: Iterable[tuple[FrameType, int]]) -> list[Json]:
