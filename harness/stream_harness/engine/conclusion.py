@@ -78,7 +78,18 @@ class Concluder:
                 write_error = error
         settle(result, self.known, self.settings.strict)
         by_id = {finding.id: cause for finding, cause in zip(result.findings, causes, strict=True)}
+        if self._keeps_files:
+            self._write_scripts(result, by_id)
         return Conclusion(result, by_id, self.redactor, self.settings.strict, write_error)
+
+    def _write_scripts(self, result: Result, by_id: dict[str, Cause]) -> None:
+        if not result.findings:
+            return
+        # Imported late, since a run that finds nothing needs no templates.
+        from stream_harness.engine.scripts import ScriptWriter
+
+        writer = ScriptWriter(self.settings, self.redactor, "capture" in result.subject)
+        writer.write(result.findings, by_id, lambda name: self._path(_slug(name)))
 
     def _redacted(self, result: Result) -> Result:
         text, name = cache(self.redactor.text), cache(self.redactor.name)

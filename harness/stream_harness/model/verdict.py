@@ -121,6 +121,8 @@ class Finding(Struct, kw_only=True):
     deprecated: str = ""
     # The path of a reproduction that runs without the harness.
     script: str = ""
+    # Why its cause has no script.
+    no_script: str = ""
 
 
 class CaseResult(Struct, omit_defaults=True):

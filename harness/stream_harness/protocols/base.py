@@ -351,6 +351,8 @@ class Profile(Struct, frozen=True):
     routes: type | str | None = None
     # A `ServerSupport`, without which no server can be gated in this profile.
     server: type | str | None = None
+    # A `ScriptSupport`, without which a server's findings get no script.
+    scripts: type | str | None = None
 
 
 @cache

@@ -296,6 +296,7 @@ EVENTS = Profile(
     client="stream_harness.protocols.langgraph.client:EventsClient",
     server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
+    scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
 )
 WEBSOCKET = Profile(
     "langgraph-ws",
@@ -307,4 +308,5 @@ WEBSOCKET = Profile(
     client="stream_harness.protocols.langgraph.client:EventsClient",
     server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
+    scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
 )

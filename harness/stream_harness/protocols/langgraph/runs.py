@@ -284,4 +284,5 @@ RUNS = Profile(
     client="stream_harness.protocols.langgraph.client:RunsClient",
     server="stream_harness.protocols.langgraph.server:LangGraphServer",
     routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
+    scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
 )

@@ -13,7 +13,7 @@ from stream_harness.wire.sse import Block
 EVENT_STREAM = "text/event-stream"
 LAST_EVENT_ID = "last-event-id"
 # Whatever id these carry, nobody is owed one, or harmed by getting one twice.
-_PINGS = frozenset({"ping", "heartbeat", "keepalive", "keep-alive"})
+PINGS = frozenset({"ping", "heartbeat", "keepalive", "keep-alive"})
 _CURSOR_PARAMETER = re.compile(r"last[_-]?event[_-]?id=(.*)", re.IGNORECASE)
 
 
@@ -65,7 +65,7 @@ class PlainSse(IdSurface):
         if (data := block.data) is None:
             return None
         name, id = block.name or "message", block.id
-        return Event(name, data, data, id if id and name not in _PINGS else None, None, id)
+        return Event(name, data, data, id if id and name not in PINGS else None, None, id)
 
     def as_application_asked(self, subscription: Subscription) -> Subscription:
         return with_query_cursor(subscription)
@@ -86,4 +86,5 @@ SSE = Profile(
     client="stream_harness.protocols.sse.client:PlainClient",
     server="stream_harness.protocols.sse.server:SseServer",
     routes="stream_harness.protocols.sse.routes:PlainRoutes",
+    scripts="stream_harness.protocols.sse.script:SseScripts",
 )

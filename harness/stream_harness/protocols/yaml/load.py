@@ -62,6 +62,7 @@ def load_profile(path: Path) -> Profile:
         client="stream_harness.protocols.yaml.client:YamlClient",
         server="stream_harness.protocols.yaml.server:YamlServer",
         routes="stream_harness.protocols.yaml.routes:YamlRoutes",
+        scripts="stream_harness.protocols.yaml.script:YamlScripts",
     )
 
 

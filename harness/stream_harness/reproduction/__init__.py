@@ -1,0 +1,1 @@
+"""Short scripts that show one bug without the harness."""
