@@ -126,10 +126,7 @@ class LimitSearch:
             self._skip(ramp, reason)
             return
         climb = _Climb(prober, ramp, least)
-        if dimension is EVENT_SIZE:
-            last = await self._try_sizes(climb)
-        else:
-            last = await climb.attempt(dimension.bound)
+        last = await self._try_sizes(climb) if dimension is EVENT_SIZE else await self._climb(climb)
         if climb.failure and await self._is_confirmed(climb):
             self._report_failure(ramp, climb.held, climb.failure)
         elif climb.held > least.amount:
@@ -144,6 +141,16 @@ class LimitSearch:
         else:
             doubt = next(iter(last.judgement.unsure), Unsure("not every fault found its place"))
             self._skip(ramp, doubt.reason)
+
+    async def _climb(self, climb: _Climb) -> Reading:
+        """Calls often share a limit, and a failure at the bound is costly to judge."""
+        dimension = climb.ramp.dimension
+        known = {failed for (of, _), (_, failed) in self._thresholds.items() if of is dimension}
+        for amount in sorted(known | {dimension.bound}):
+            reading = await climb.attempt(amount)
+            if climb.failure:
+                break
+        return reading
 
     async def _try_sizes(self, climb: _Climb) -> Reading:
         """The smaller size shows whether the bound can be afforded, and how the time grows."""

@@ -76,6 +76,8 @@ class Prober:
             if has_ended(records):
                 reading.rounds = _rounds_shown(records, ramp.dimension.growth(amount).pieces())
                 if rounds and reading.rounds == rounds:
+                    # The proxy refers to them until the next full collection of garbage.
+                    records[:] = [record for record in records if _is_the_end(record)]
                     return reading
                 await Witness(case.api_call, arguments, records, watchdog.recorder).add(target)
         reading.judgement = self._judge(watchdog)
@@ -89,6 +91,10 @@ class Prober:
             watchdog.records.append(Seen(watchdog.recorder.now(), "crash", "", f"it {crash}"))
         watchdog.add_pauses()
         return judge.judge(judge.read(watchdog.records), server=False)
+
+
+def _is_the_end(record: Record) -> bool:
+    return type(record) is Seen and record.what == "end"
 
 
 def _all_fired(case: Case, unfired: list[int]) -> bool:

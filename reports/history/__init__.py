@@ -1,0 +1,1 @@
+"""Gates the releases that had publicly reported bugs: `make history`."""

@@ -1,0 +1,78 @@
+"""Writes the table of bugs."""
+
+from collections.abc import Mapping, Sequence
+
+from history.bugs import Bug, Gate
+from stream_harness.model.verdict import Result
+
+Results = Mapping[Gate, Result | None]
+
+_PREAMBLE = """\
+# Reported bugs
+
+`make history` writes this page from [a list of bugs](history/bugs.yaml). It installs the release that had
+each bug and the one that fixed it, and runs the default gate on both. To save time, a client's gate is
+limited to the way of calling that the report concerns. It runs all of that call's scenarios and limits,
+and no generated cases. A bug is caught if a finding is of the kind that the list expects. The expected
+kinds are model-labelled.
+"""
+_BLIND = "Chosen before the gate was tried on them"
+_STUDIED = "Known while the gate was built"
+
+
+def _caught(bug: Bug, results: Results) -> bool:
+    result = results[bug.gate(bug.buggy)]
+    return bool(result and bug.findings_in(result))
+
+
+def _in_buggy(bug: Bug, results: Results) -> str:
+    if (result := results[bug.gate(bug.buggy)]) is None:
+        return "not gated"
+    ids = sorted((finding.id for finding in bug.findings_in(result)), key=len)
+    return f"`{ids[0]}`" if ids else "**missed**"
+
+
+def _in_fixed(bug: Bug, results: Results) -> str:
+    if not (bug.fixed and _caught(bug, results)):
+        return "-"
+    if (result := results[bug.gate(bug.fixed)]) is None:
+        return "not gated"
+    if bug.findings_in(result):
+        return "**still found**"
+    return "inconclusive" if result.inconclusive else "gone"
+
+
+def _row(bug: Bug, results: Results) -> list[str]:
+    package = f"{bug.package} (npm)" if bug.registry == "npm" else bug.package
+    told = f"[{bug.bug}]({bug.source})" if bug.source else bug.bug
+    return [
+        package,
+        f"{bug.buggy} → {bug.fixed}" if bug.fixed else bug.buggy,
+        f"{told}. {bug.note}" if bug.note else told,
+        _in_buggy(bug, results),
+        _in_fixed(bug, results),
+    ]
+
+
+def summary(bugs: Sequence[Bug], results: Results) -> str:
+    caught = [bug for bug in bugs if _caught(bug, results)]
+    after = [_in_fixed(bug, results) for bug in caught if bug.fixed]
+    return (
+        f"{len(caught)} of {len(bugs)} are caught. Of those, {len(after)} have a fixed release, "
+        f"and the finding is gone in {after.count('gone')}."
+    )
+
+
+def _section(title: str, bugs: Sequence[Bug], results: Results) -> str:
+    head = ["Package", "Releases", "Bug", "Finding", "In the fixed release"]
+    rows = [head, ["---"] * len(head), *(_row(bug, results) for bug in bugs)]
+    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"## {title}\n\n{summary(bugs, results)}\n\n{table}"
+
+
+def page(bugs: Sequence[Bug], results: Results) -> str:
+    linked = sum(bool(bug.source) for bug in bugs)
+    total = f"{summary(bugs, results)} {linked} link to their public thread or changelog.\n"
+    blind = _section(_BLIND, [bug for bug in bugs if bug.blind], results)
+    studied = _section(_STUDIED, [bug for bug in bugs if not bug.blind], results)
+    return "\n".join((_PREAMBLE, total, blind, studied))
