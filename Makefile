@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo gate test lint test-peers docs releases benchmarks
+.PHONY: demo gate test lint test-peers docs releases history benchmarks
 
 demo: .venv/installed
 	$(BIN)/stream-harness demo
@@ -33,6 +33,10 @@ docs: .venv/installed
 releases: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	PYTHONPATH=fixtures $(BIN)/python reports/tabulate.py
+
+# Needs Node. What it installs, and each release's result, are kept in .peers/history.
+history: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=fixtures:reports $(BIN)/python -m history
 
 # Needs Linux, and nginx on the PATH.
 benchmarks: .venv/installed

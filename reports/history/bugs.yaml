@@ -33,7 +33,7 @@
   calls: mcp/stream.text/
   source: https://github.com/modelcontextprotocol/python-sdk/issues/3257
   expects: [retry-limit/*]
-  in_case: "*listen*"
+  in_case: "*/side-stream-empty"
 
 - bug: An error is logged for a legal stream
   package: mcp

@@ -10,11 +10,11 @@ Results = Mapping[Gate, Result | None]
 _PREAMBLE = """\
 # Reported bugs
 
-`make history` writes this page from [a list of bugs](history/bugs.yaml). It installs the release that had
-each bug and the one that fixed it, and runs the default gate on both. To save time, a client's gate is
-limited to the way of calling that the report concerns. It runs all of that call's scenarios and limits,
-and no generated cases. A bug is caught if a finding is of the kind that the list expects. The expected
-kinds are model-labelled.
+`make history` writes this page from [a list of bugs](history/bugs.yaml). It installs the release
+that had each bug and the one that fixed it, and runs the default gate on both. To save time, a
+client's gate is limited to the way of calling that the report concerns: all of that call's
+scenarios and limits, and no generated cases. A bug is caught if a finding is of the kind that the
+list expects. The expected kinds are model-labelled.
 """
 _BLIND = "Chosen before the gate was tried on them"
 _STUDIED = "Known while the gate was built"

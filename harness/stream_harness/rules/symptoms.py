@@ -11,6 +11,10 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("hang", "*/hang* */stalled */held-back* bad-cursor/silent"),
     ("other", "*/connection-left-open */error-logged* */id-altered* */id-not-inherited"),
     ("needless error", "*/raised* */crash */*refused-* resume-complete/*refused* reconnect/*"),
+    ("other", "capacity/quadratic-time*"),
+    ("hang", "capacity/unread-events*"),
+    ("wrong content", "capacity/replayed-events*"),
+    ("needless error", "capacity/*"),
     ("flood", "backoff/* retry-limit/* retry-after/*"),
     ("wrong content", "*/cursor-behind */subscription-changed */event-unasked */stale-after-hook"),
     ("silent loss", "no-silent-end/* resume-complete/* stream-ends/* disconnect/* bad-cursor/*"),
@@ -55,7 +59,27 @@ _ADVICE: tuple[tuple[str, str], ...] = (
         "that the application may be waiting on.",
     ),
     ("*/gave-up:*", "Retry a reconnect that gets a 429, a 5xx or no stream, as after a drop."),
-    ("*/budget-not-renewed", "Reset the count of retries whenever a new event arrives."),
+    (
+        "capacity/unread-events*",
+        "When the queue of unread events is full, stop reading from the socket until the "
+        "application catches up. Never drop an event, or the end of the stream.",
+    ),
+    (
+        "capacity/replayed-events*",
+        "Tell a repeat by the highest number seen, or remember as many ids as a server may replay.",
+    ),
+    (
+        "capacity/event-size*",
+        "Lift the limit on a line or a message in the HTTP or socket library.",
+    ),
+    (
+        "capacity/quadratic-time*",
+        "Keep the chunks of an unfinished line in a list, and search only the newest for its end.",
+    ),
+    (
+        "*/budget-not-renewed capacity/cuts*",
+        "Reset the count of retries whenever a new event arrives.",
+    ),
     (
         "retry-limit/*-refused backoff/*-refused",
         "Count refused attempts. Double the wait with each, up to a cap, and raise after a few.",

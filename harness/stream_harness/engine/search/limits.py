@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isqrt
+from math import ceil, isqrt
 
 from stream_harness.engine.client.confirming import Claim
 from stream_harness.engine.client.processes import ClientProcess
@@ -21,6 +21,7 @@ from stream_harness.rules.wording import plural
 
 RULE = "capacity"
 _PROCESSES = 3
+_RAMPS_WORTH_A_PROCESS = 8
 _LARGEST_TRACE_BYTES = MIB
 # Four times the size takes four times as long if the work is linear, and sixteen if quadratic.
 _STEP = 4
@@ -102,7 +103,9 @@ class LimitSearch:
         # A client in our own process has no CPU time of its own, and cannot be started again.
         is_ours = driver.cpu_seconds() is None and not driver.crash
         async with asyncio.TaskGroup() as group:
-            for _ in range(1 if is_ours else min(_PROCESSES, len(ramps))):
+            for _ in range(
+                1 if is_ours else min(_PROCESSES, ceil(len(ramps) / _RAMPS_WORTH_A_PROCESS))
+            ):
                 group.create_task(self._work(waiting, ClientProcess(driver, 1, is_ours)))
         for (_, amount), names in sorted(self._held.items()):
             self._tally.held.append(f"Up to {amount}: {_some_of(names)}")

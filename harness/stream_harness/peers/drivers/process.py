@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -135,13 +136,17 @@ class ProcessDriver(Driver):
             self._send({"type": "where", "case": case})
 
     def cpu_seconds(self) -> float | None:
-        """Its children count too, since the command may be a wrapper."""
         try:
-            driver = psutil.Process(self._process.pid)
-            spent = [process.cpu_times() for process in (driver, *driver.children(recursive=True))]
+            spent = [process.cpu_times() for process in self._family]
         except psutil.Error:
             return None
         return sum(times.user + times.system for times in spent)
+
+    @cached_property
+    def _family(self) -> list[psutil.Process]:
+        """The command may be a wrapper. Its children are costly to list, so that is done once."""
+        driver = psutil.Process(self._process.pid)
+        return [driver, *driver.children(recursive=True)]
 
     def another(self) -> "ProcessDriver":
         return ProcessDriver(self.command, self.cwd, patience=self.patience, advice=self._advice)
