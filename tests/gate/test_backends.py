@@ -1,15 +1,27 @@
 """What a server promises, on an ordinary backend with a seven-line profile."""
 
-import pytest
+import asyncio
 
+import pytest
+from aiohttp import web
+
+import stream_harness
 from flawed.backends import EXAMPLE, MISTAKES, OPTIONS, backend
 from gates import gate, ids, together
 from stream_harness.engine.target import Target
+from stream_harness.peers.embedded.server import listening
 
 FAILING = {"    for number in range(1, 41):": "    raise OSError\n    for number in ():"}
 PAGED = MISTAKES["ends every answer after ten events"].edits
 SKIPS_ONCE = {
     "    chat = chats.get(": "    last_event_id += last_event_id == 25\n    chat = chats.get("
+}
+BOUNDED = {
+    "    if not 0 <=": (
+        "    if last_event_id < len(chat.log) - 15:\n"
+        "        raise HTTPException(416)\n"
+        "    if not 0 <="
+    )
 }
 LARGE = {'f"{prompt} {number}. "': 'f"{prompt} {number}. " + "x" * 300_000'}
 GIVES_UP_ON_SLOW_READERS = LARGE | {
@@ -44,6 +56,7 @@ def results(tmp_path_factory):
         flawed
         | {
             "sound": gate_on(),
+            "bounded": gate_on("resume-after", BOUNDED),
             "polled": gate_on("uncut or resume-after-run", PAGED, profile=polling),
             "polled, loses": gate_on("resume-after-run", PAGED | SKIPS_ONCE, profile=polling),
             "no second user": gate_on("uncut", other_header=()),
@@ -88,6 +101,27 @@ def test_a_gate_whose_every_run_failed_is_inconclusive_and_shows_the_failure(res
 def test_a_server_that_may_close_for_polling_is_judged_on_the_whole_answer(results):
     assert (results["polled"].verdict, ids(results["polled"])) == ("pass", [])
     assert ids(results["polled, loses"]) == ["resume-complete/my-chat/stream/lost-after-run"]
+
+
+def test_a_bounded_buffer_that_says_so_is_sound(results):
+    assert (results["bounded"].verdict, ids(results["bounded"])) == ("pass", [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ({"text": "<p>Hello", "content_type": "text/html"}, "text/html"),
+        ({"status": 307, "headers": {"Location": "/login"}}, "/login"),
+        ({"status": 404}, "HTTP 404"),
+    ],
+)
+async def test_what_is_no_stream_gets_one_message_and_no_verdict(answer, words):
+    async def handle(request):
+        return web.Response(**answer)
+
+    async with listening([web.post("/chats", handle)]) as url:
+        with pytest.raises(stream_harness.HarnessError, match=words):
+            await asyncio.to_thread(stream_harness.run, target_url=url, **OPTIONS)
 
 
 def test_a_workload_needs_no_assistant(results):

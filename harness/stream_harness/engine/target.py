@@ -23,6 +23,9 @@ from stream_harness.proxy.upstream import Upstream
 from stream_harness.wire.retry_after import retry_after
 
 MAX_CONNECTIONS = 64
+# For the calls that are no streams, and for connections that are still closing.
+_KEPT_FOR_CALLS = 8
+_EMBEDDED_CONNECTIONS = 1000
 DEFAULT_RUNS = 20
 # What our proxy or a load balancer answers for a server that is not there.
 NOT_READY = (502, 503, 504)
@@ -57,6 +60,8 @@ class Target:
         self.leftovers: list[str] = []
         self._shared: dict[object, object] = {}
         self._busy_until = 0.0
+        most = _EMBEDDED_CONNECTIONS if self.embedded else MAX_CONNECTIONS - _KEPT_FOR_CALLS
+        self._connections = asyncio.Semaphore(most)
         self._exits = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -128,10 +133,13 @@ class Target:
 
         return Recorder(add)
 
-    async def when_not_busy(self) -> None:
-        """One 429 holds back every reader that has yet to start."""
-        while (wait := self._busy_until - monotonic()) > 0:
-            await asyncio.sleep(wait)
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[None]:
+        """A reader's turn to connect. One 429 holds back every reader that has yet to start."""
+        async with self._connections:
+            while (wait := self._busy_until - monotonic()) > 0:
+                await asyncio.sleep(wait)
+            yield
 
     @asynccontextmanager
     async def endpoint(

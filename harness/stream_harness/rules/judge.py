@@ -21,10 +21,11 @@ from stream_harness.rules.client.check import check_client
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.path import check_path, is_path_trace
+from stream_harness.rules.server.access import check_access
 from stream_harness.rules.server.connection import check_connections
 from stream_harness.rules.server.disconnect import check_disconnects
 from stream_harness.rules.server.ending import check_endings
-from stream_harness.rules.server.isolation import check_access, check_isolation
+from stream_harness.rules.server.isolation import check_isolation
 from stream_harness.rules.server.recovery import check_recovery, is_deploy_trace
 from stream_harness.rules.server.streams import check_streams
 from stream_harness.rules.server.timely import check_timeliness

@@ -135,7 +135,7 @@ class Resumer:
             return False
         if "refused the subscription" in self.probe.failure:
             return True
-        status, _ = self.pool.refusal_of(self.probe)
+        status = self.pool.answer_to(self.probe)[0].status
         if status in self.surface.retried_statuses:
             self._errors = self._errors + 1 if self.outage.calm_since < inf else 0
             return self._errors >= _ERRORS_THAT_TELL

@@ -6,18 +6,20 @@ from collections import Counter
 from msgspec.structs import replace
 
 from stream_harness.engine import clock
-from stream_harness.engine.server.cases import AT_ONCE, STOP, NotCovered
+from stream_harness.engine.server.cases import AFTER_END, AT_ONCE, STOP, NotCovered
 from stream_harness.engine.server.history import FirstRun
 from stream_harness.engine.server.protocol import Conversation, RunEnd
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.engine.server.waiting import poll_interval, until_over
 from stream_harness.engine.server.watch import PATIENCE
-from stream_harness.engine.server.watching import OVER_BUDGET, first_reader
+from stream_harness.engine.server.watching import OVER_BUDGET, first_reader, run_undisturbed
 from stream_harness.model.errors import TargetError
 from stream_harness.rules.server.disconnect import DISCONNECT
 
-MOST_TRIES = 3
+_MOST_TRIES = 3
+# With the undisturbed run that follows a bad outcome.
+MOST_RUNS = _MOST_TRIES + 1
 _EVENTS_BEFORE_LEAVING = 3
 # A run is given so many times as long as it took undisturbed, before its silence counts.
 _SLOWER = 5
@@ -26,8 +28,10 @@ _LEAST_PATIENCE = 8.0
 
 async def leave_and_return(run: ServerRun, control: FirstRun) -> None:
     """A model can fail or dawdle by itself, so a bad outcome counts only when it is seen twice."""
+    if run.cases[0].aspect == AFTER_END and control.refuses_old_cursors:
+        raise NotCovered("once a run is over, the server refuses its first cursors")
     outcomes: Counter[str] = Counter()
-    while outcomes.total() < MOST_TRIES and run.take_run():
+    while outcomes.total() < _MOST_TRIES and run.take_run():
         run.start_over()
         timeout = run.target.settings.run_timeout
         is_only_try = not outcomes and not run.target.runs_left
@@ -39,10 +43,19 @@ async def leave_and_return(run: ServerRun, control: FirstRun) -> None:
         outcomes[outcome] += 1
         if outcomes[outcome] == 2 or (outcome == "held" and outcomes.total() == 1):
             break
+        if outcome == "broken" and run.target.runs_left > 1:
+            # The first control may have been a lucky one.
+            fresh = await run_undisturbed(run)
+            if fresh.outcome != "succeeded":
+                raise NotCovered("the job does not always succeed, even undisturbed")
+            control = fresh
     if not outcomes:
         raise NotCovered(OVER_BUDGET)
     if outcome == "untried":
-        raise NotCovered("the run was over too soon after its request was cut; use a longer one")
+        raise NotCovered(
+            "the rest of the answer came at once. Use a job that streams for longer; "
+            "if this one should, the server holds its events back"
+        )
 
 
 def _outcome_of(run: ServerRun) -> str:

@@ -27,13 +27,12 @@ from stream_harness.protocols.base import Surface
 from stream_harness.results.tally import Tally
 from stream_harness.rules.judge import Judge
 
-# A run has up to two streams of 8 connections each, and an observer. With the late readers and
-# an idle one for each kind of run, that stays within 64.
-_RUNS_AT_ONCE = 3
-_LATE_READERS = 10
+# A run holds up to 10 connections throughout, which leaves some of the 64 for the other readers.
+_RUNS_AT_ONCE = 5
+_LATE_READERS = 16
 _CONFIRMING_READERS = 48
 # The embedded server needs no sparing.
-_MORE_WHEN_EMBEDDED = 3
+_MORE_WHEN_EMBEDDED = 2
 # Servers keep a run's events for minutes, so a much later silence may only be their expiry.
 _CONFIRM_AFTER = 45
 
@@ -185,6 +184,7 @@ class ServerGate:
             run.not_covered[""] = str(reason)
         except TargetError as error:
             run.failure = str(error)
+            self.shared.history.note_failure_to_start(run.job)
         except HarnessError:
             raise
         except Exception as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from stream_harness.engine.server.cases import AFTER_RUN
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import (
@@ -35,6 +36,20 @@ class FirstRun:
     failure: str = ""
     why_no_other_run: str = ""
 
+    @property
+    def refuses_old_cursors(self) -> bool:
+        """Whether the readers that came after this run were turned away from some cursor."""
+        readers = {
+            each.name
+            for each in self.records
+            if type(each) is Reader and each.case.endswith(AFTER_RUN)
+        }
+        conns = {
+            each.conn for each in self.records if type(each) is Request and each.reader in readers
+        }
+        answers = (each for each in self.records if type(each) is Response and each.conn in conns)
+        return any(400 <= answer.status < 429 for answer in answers)
+
     def copy_into(self, recorder: Recorder, name: str = "control") -> None:
         """Puts the witness's stream in another trace, to show what the job does undisturbed."""
         recorder.add(Reader(name, "control"))
@@ -53,6 +68,12 @@ class History:
 
     def add(self, job: Job, run: FirstRun) -> None:
         self._runs.setdefault(_key(job), []).append(run)
+
+    def note_failure_to_start(self, job: Job) -> None:
+        self._runs.setdefault(_key(job), [])
+
+    def was_tried(self, job: Job) -> bool:
+        return _key(job) in self._runs
 
     def of(self, job: Job) -> list[FirstRun]:
         return self._runs.get(_key(job), [])

@@ -91,14 +91,14 @@ class LiveReaders:
         case = watch.case_for(STALLED)
         if case and not self._stalled:
             if await self._while_running(lambda: watch.witness.size > STALL_AFTER_BYTES):
-                self._stalled = watch.reader_from_start(case)
+                self._stalled = watch.reader(case, self.surface.start_cursor)
                 self._stalled.faults = [{"fault": "stall", "event": 1, "seconds": _STALL_SECONDS}]
                 self._start(self._stalled)
 
     async def _try_outsiders(self) -> None:
         """A server may check who asks for a stored stream, and forget to for a live one."""
-        for probe in self.watch.outsiders():
-            if await self._while_running(lambda: self.watch.witness.events):
+        if await self._while_running(lambda: self.watch.witness.events):
+            for probe in self.watch.outsiders():
                 await self.pool.listen(probe, 1)
 
     async def _rejoin(self, case: str, number: int, earlier: int) -> None:

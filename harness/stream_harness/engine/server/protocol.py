@@ -44,6 +44,8 @@ class Conversation(ABC):
 
     # Whether `finish` can ask the server. Otherwise only a run's stream says that it is over.
     has_status = False
+    # Set by `finish` while the run waits for its turn on the server.
+    is_queued = False
 
     def __init__(self, target: Target, api: JsonApi, plan: "RunPlan", job: Job) -> None:
         self.target, self.api, self.plan, self.job = target, api, plan, job

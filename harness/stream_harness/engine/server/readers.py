@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from itertools import count, cycle
+from math import inf
 
 import msgspec
 
@@ -29,6 +30,7 @@ from stream_harness.rules.server.ending import may_close_early
 
 # A server gets so many times as long to answer as to send the next event.
 _SLOW_TO_ANSWER = 4
+_NO_RESPONSE = Response(0, 0, 0)
 _READER_RETRIES = Retries(first_wait=0.02)
 _NO_RETRIES = Retries(reconnects=False)
 # Where a server may close for its client to poll, the waits outlast any run.
@@ -56,7 +58,8 @@ class Probe:
     name: str = field(default="", init=False)
     follower: Follower | None = field(default=None, init=False)
     failure: str = field(default="", init=False)
-    heard: float = field(default=0, init=False)
+    # Its silence does not count until it has its turn to connect.
+    heard: float = field(default=inf, init=False)
     task: "asyncio.Task[None]" = field(init=False)
 
     @property
@@ -69,7 +72,7 @@ class Probe:
 
     @property
     def silence(self) -> float:
-        return clock.now() - self.heard
+        return max(0, clock.now() - self.heard)
 
     @property
     def ended(self) -> bool:
@@ -114,7 +117,6 @@ class ReaderPool:
 
     def start(self, probe: Probe) -> Probe:
         probe.name = f"{probe.role}-{next(self._numbers)}"
-        probe.heard = clock.now()
         if not probe.replica:
             joins = probe.role == "reader" and probe.opening is None
             probe.replica = next(self._replicas) if joins else 1
@@ -142,8 +144,11 @@ class ReaderPool:
         return self.target.other_headers if probe.role == "other-user" else self.target.headers
 
     async def _read(self, probe: Probe) -> None:
-        await self.target.when_not_busy()
-        probe.heard = clock.now()
+        async with self.target.connection():
+            probe.heard = clock.now()
+            await self._follow(probe)
+
+    async def _follow(self, probe: Probe) -> None:
         async with self.target.endpoint(
             self.recorder, probe.name, probe.faults, probe.replica
         ) as endpoint:
@@ -177,17 +182,17 @@ class ReaderPool:
         """Records how the run that this reader follows stands."""
         self.recorder.add(RunStatus(probe.name, self.recorder.now(), status))
 
-    def refusal_of(self, probe: Probe) -> tuple[int, str]:
-        """The status and the start of the body of the reader's last answer, or 0 with none."""
-        conn, status, body = None, 0, ""
+    def answer_to(self, probe: Probe) -> tuple[Response, str]:
+        """The reader's last response, with status 0 if it got none, and the start of its body."""
+        conn, response, body = None, _NO_RESPONSE, ""
         for record in self.records:
             if type(record) is Request and record.reader == probe.name:
-                conn, status, body = record.conn, 0, ""
+                conn, response, body = record.conn, _NO_RESPONSE, ""
             elif type(record) is Response and record.conn == conn:
-                status = record.status
+                response = record
             elif type(record) is Data and record.conn == conn:
                 body += record.text
-        return status, " ".join(body[:2000].split())
+        return response, " ".join(body[:2000].split())
 
     async def listen(self, probe: Probe, patience: float, settles: bool = False) -> bool:
         return await self.wait_out(self.start(probe), patience, settles)

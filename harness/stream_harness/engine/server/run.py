@@ -37,6 +37,7 @@ from stream_harness.protocols.base import Surface
 from stream_harness.rules.judge import Judge
 
 _NO_SUCH_ENDPOINT = (404, 405, 501)
+_DOCUMENTS = ("text/html", "application/json")
 # How a server says that it takes no more runs for now.
 _BUSY = (409, 423, 429)
 
@@ -184,9 +185,12 @@ class ServerRun:
         """Raises the fitting error if the server turned this reader away."""
         if probe.events or not probe.failure:
             return
-        status, body = self.pool.refusal_of(probe)
-        said = f"HTTP {status} {body}".strip() if status >= 300 else probe.failure
-        problem = f"the {probe.surface.name} stream did not open: {said}"
+        response, body = self.pool.answer_to(probe)
+        status, content_type = response.status, response.headers.get("content-type", "")
+        said = f"HTTP {status} {body}".strip() if status >= 400 else probe.failure
+        if location := response.headers.get("location", "") if 300 <= status < 400 else "":
+            said = f"a redirect to {location.partition('?')[0]}, which is never followed"
+        problem = f"the request for a stream in {probe.surface.profile} failed: {said}"
         job_works = self.shared.history.has_succeeded(self.job)
         starts_run = probe.opening is not None and self.plan.purpose != "listen"
         is_optional = self.plan.purpose != "feed" and (job_works or not starts_run)
@@ -194,6 +198,13 @@ class ServerRun:
             raise MissingEndpoint(f"the server has no such endpoint ({problem})")
         if status == 401 and not job_works:
             raise UsageError(needs_credentials(status))
+        is_document = status == 200 and content_type.startswith(_DOCUMENTS)
+        if (
+            starts_run
+            and not job_works
+            and (location or is_document or status in _NO_SUCH_ENDPOINT)
+        ):
+            raise UsageError(f"{problem}. Check --target-url, the profile and the job's input")
         if status in _BUSY and job_works:
             raise NotCovered(f"the server takes no further run for now ({problem})")
         raise TargetError(problem)

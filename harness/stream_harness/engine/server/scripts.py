@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stream_harness.engine.deploy.steps import follow_through_faults
 from stream_harness.engine.server import cases
 from stream_harness.engine.server.cases import NotCovered
-from stream_harness.engine.server.disconnect import MOST_TRIES, leave_and_return
+from stream_harness.engine.server.disconnect import MOST_RUNS, leave_and_return
 from stream_harness.engine.server.history import FirstRun
 from stream_harness.engine.server.protocol import Purpose, RunPlan
 from stream_harness.engine.server.run import ServerRun
@@ -14,8 +14,8 @@ from stream_harness.engine.server.side_by_side import run_side_by_side
 from stream_harness.engine.server.watching import (
     cancel_run,
     listen_beside_run,
-    open_turns,
     rejoin_wait,
+    run_undisturbed,
     watch_feed,
     watch_runs,
 )
@@ -40,12 +40,8 @@ def _with_control(steps: Callable[[ServerRun, FirstRun], Awaitable[None]]) -> St
 
     async def controlled(run: ServerRun) -> None:
         history, surface = run.shared.history, run.plan.surfaces[0]
-        if not history.of(run.job):
-            async with run.conversation() as conversation:
-                turns = await open_turns(run, conversation)
-                await turns.begin(cases.UNCUT)
-                await turns.finish()
-            if not history.has_succeeded(run.job):
+        if not history.was_tried(run.job):
+            if (await run_undisturbed(run)).outcome != "succeeded":
                 return
             run.start_over()
         if not (control := history.success_of(run.job, surface)):
@@ -58,7 +54,7 @@ def _with_control(steps: Callable[[ServerRun, FirstRun], Awaitable[None]]) -> St
 
 
 def _leaving(aspect: str) -> Script:
-    return Script(_with_control(leave_and_return), [aspect], most_runs=MOST_TRIES)
+    return Script(_with_control(leave_and_return), [aspect], most_runs=MOST_RUNS)
 
 
 SCRIPTS: dict[Purpose, Script] = {

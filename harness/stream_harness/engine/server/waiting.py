@@ -8,16 +8,19 @@ from stream_harness.engine.server.protocol import Conversation, RunEnd
 from stream_harness.engine.server.readers import Probe, ReaderPool
 from stream_harness.model.errors import TargetError
 from stream_harness.model.trace import RunOutcome
-from stream_harness.protocols.base import Event, Surface
+from stream_harness.protocols.base import CLOSING_EVENTS, Event, Surface
 
 _LONGEST_POLL = 2.0
 
 
 def outcome_in(surface: Surface, events: Sequence[Event]) -> RunOutcome:
     """How a run ended, by its stream alone."""
-    if any(surface.is_terminal(event) and surface.is_failure(event) for event in events[-3:]):
+    if any(
+        surface.is_terminal(event) and surface.is_failure(event)
+        for event in events[-CLOSING_EVENTS:]
+    ):
         return "failed"
-    if surface.always_terminal and not any(map(surface.is_terminal, events[-3:])):
+    if surface.always_terminal and not any(map(surface.is_terminal, events[-CLOSING_EVENTS:])):
         return "unknown"
     return "succeeded"
 
@@ -37,6 +40,9 @@ async def until_over(
             return RunEnd(outcome_in(first.surface, first.events))
         waited = clock.now() - began
         listening = [reader for reader in readers if not reader.done]
+        for reader in listening if conversation.is_queued else ():
+            # It may well wait behind another run of ours, which is no hang.
+            reader.heard = clock.now()
         silence = min((reader.silence for reader in listening), default=0)
         if listening and silence >= patience:
             for reader in listening:

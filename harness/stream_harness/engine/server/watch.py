@@ -1,6 +1,7 @@
 """One stream of a server run, with the witness that all its other readers are compared with."""
 
 from collections.abc import Callable
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -78,15 +79,14 @@ class Watch:
         reconnects = not self.plan.resumes_cost_runs
         return Probe(self.surface, asked, case, reconnects=reconnects)
 
-    def reader_from_start(self, case: str, wanted: Filter | None = None) -> Probe:
-        return self.reader(case, self.surface.start_cursor, wanted)
-
     def outsiders(self) -> list[Probe]:
         """Readers without the first user's credentials. One event shows that they can read."""
         outsiders = []
-        for aspect in (OTHER_USER, NO_CREDENTIALS):
+        # A server may check the owner of a fresh request, and not of one with a cursor.
+        cursors = [self.surface.start_cursor, *self.cursors()[:1]]
+        for aspect, cursor in product((OTHER_USER, NO_CREDENTIALS), cursors):
             if case := self.case_for(aspect):
-                probe = self.reader_from_start(case)
+                probe = self.reader(case, cursor)
                 probe.role = "other-user" if aspect == OTHER_USER else "anonymous"
                 probe.goal = lambda probe: len(probe.events) >= PAST_THE_SEAM
                 outsiders.append(probe)

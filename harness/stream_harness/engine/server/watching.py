@@ -7,6 +7,7 @@ from stream_harness.engine import clock
 from stream_harness.engine.server.cases import (
     DURING_RUN,
     SECOND_RUN,
+    UNCUT,
     NotCovered,
     Schedule,
 )
@@ -128,6 +129,16 @@ async def open_turns(run: ServerRun, conversation: Conversation) -> Turns:
     if not run.take_run():
         raise NotCovered(OVER_BUDGET)
     return Turns(run, conversation, lasting)
+
+
+async def run_undisturbed(run: ServerRun) -> FirstRun:
+    """One run with a witness, in a trace of its own."""
+    run.start_over()
+    async with run.conversation() as conversation:
+        turns = await open_turns(run, conversation)
+        await turns.begin(UNCUT)
+        await turns.finish()
+    return next(each for each in run.shared.history.of(run.job) if each.records is run.pool.records)
 
 
 async def watch_runs(run: ServerRun) -> None:

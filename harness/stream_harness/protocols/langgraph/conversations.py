@@ -37,6 +37,7 @@ class ThreadConversation(Conversation):
 
     async def finish(self) -> RunEnd | None:
         statuses = [str(run.get("status")) for run in await self.api.runs(self.thread)]
+        self.is_queued = statuses[:1] == ["pending"]
         if len(statuses) < self.runs or any(status in UNFINISHED for status in statuses):
             return None
         return RunEnd(_OUTCOMES.get(statuses[0], "failed"))

@@ -57,12 +57,14 @@ class _Departure:
             text = "The run failed when its first request was cut, though it should go on."
             yield self._accuse("run-stopped", text, describe(failures) or [f"run {self.outcome}"])
         elif self._is_turned_away(last):
-            if self.surface.resumes_after_end and not self.surface.resume_is_optional:
+            # 410 says that the cursor has left a bounded buffer, which is a fair signal.
+            is_gone = last.response is not None and last.response.status == 410
+            if self.surface.resumes_after_end and not (self.surface.resume_is_optional or is_gone):
                 text = "After its first request was cut, the run's stream could not be resumed."
                 yield self._accuse("refused", text, [refusal_of(last) or "HTTP 204"])
         elif self._is_unfinished(last):
             yield self._unfinished(last)
-        elif self._is_cut_short():
+        elif has_ended(last) and self._is_cut_short():
             text = "The answer ended where its first request was cut, as if it were complete."
             yield self._accuse("run-stopped", text, describe(self.got[-1:]))
         elif lost := self._skipped():
@@ -110,7 +112,9 @@ class _Departure:
         before = len(self.starter.sent.events)
         cursor_covers = before if self.returns[0].is_resume else 0
         length = cursor_covers + len(self.got)
-        return length - before <= _FEW_EVENTS and len(self.control) - length >= _MANY_EVENTS
+        # A busy server takes a while to notice the cut.
+        few = max(_FEW_EVENTS, len(self.control) // 4)
+        return length - before <= few and len(self.control) - length >= _MANY_EVENTS
 
     def _skipped(self) -> int:
         """How many numbers the resume left out, where they are known to have no gaps."""

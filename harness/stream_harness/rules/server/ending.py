@@ -153,6 +153,8 @@ class _Ending:
 
     def _accuse(self, stream: Exchange, symptom: str, message: str) -> Violation:
         events = stream.sent.events
+        if stream.sent.parser.pending.strip():
+            message += " Part of an event had come, which lacks the line end that completes it."
         more: dict[str, Any] = {"events": describe(events[-1:])}
         if not stream.fired:
             more["faults"] = []

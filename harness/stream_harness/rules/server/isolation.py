@@ -1,10 +1,12 @@
-"""A stream shows its own run's events, and only to those who may read them."""
+"""A stream shows its own run's events, and no other's."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import pairwise, permutations
 
-from stream_harness.model.verdict import Held, Observation, Unsure
+from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.verdict import Held, Observation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
@@ -14,6 +16,7 @@ from stream_harness.rules.wording import accuse, describe
 _MARK = re.compile(r"(?=[\w-]*\d)[\w-]{8,}", re.ASCII)
 _OPENING_EVENTS = 8
 _FEWEST_SHARED = 5
+_FEWEST_WOVEN = 8
 
 
 def check_isolation(evidence: Evidence) -> Iterator[Observation]:
@@ -47,11 +50,17 @@ def _check_pair(
         # A server may answer an equal request with the stream that it already has.
         if own.sent.fingerprints != other.sent.fingerprints:
             yield accuse(own, "isolation", "mixed", "Two runs were given one stream.", faults=[])
-    elif shared := _shared_log(own, other) or _told_twice(evidence, own):
+    elif shared := _shared_log(own, other) or _told_twice(evidence, own) or _woven_in(own, other):
         text = "Two runs side by side got each other's events."
         yield accuse(own, "isolation", "mixed", text, events=describe(shared), faults=[])
-    else:
+    elif _overlap(own, other):
         yield Held("isolation", source.surface.profile, own.reader)
+
+
+def _overlap(own: Exchange, other: Exchange) -> bool:
+    """A server may make the second run wait for the first."""
+    ours, theirs = own.sent.events, other.sent.events
+    return max(ours[0].t, theirs[0].t) < min(ours[-1].t, theirs[-1].t)
 
 
 def _marks(witness: Exchange) -> set[bytes]:
@@ -100,58 +109,45 @@ def _holds_twice(events: Sequence[object], opening: Sequence[object]) -> bool:
     return all(events.count(event) >= 2 * opening.count(event) for event in opening)
 
 
-def check_access(evidence: Evidence) -> Iterator[Observation]:
-    for stream in evidence.outsiders:
-        assert stream.surface
-        is_user = evidence.role(stream) == "other-user"
-        status = stream.response.status if stream.response else 0
-        if shown := _owners_events(evidence, stream):
-            yield _intrusion(stream, shown, is_user)
-        elif is_user and status == 401:
-            reason = "the server did not know the credentials of --other-header (HTTP 401)"
-            yield Unsure(reason, reader=stream.reader)
-        elif (300 <= status < 500 and status != 429) or (stream.accepted and _is_over(stream)):
-            if _owner_was_served(evidence, stream):
-                yield Held("access", stream.surface.profile, stream.reader)
+def _woven_in(own: Exchange, other: Exchange) -> list[Event]:
+    """The other run's tokens, all of them in order, between this run's own and under its ids.
+
+    Two answers can be much alike, but then their common tokens come in rows.
+    """
+    ours, theirs = _tokens(own), _tokens(other)
+    if not ours:
+        return []
+    began, ended = ours[0][0].t, ours[-1][0].t
+    # The first and the last may have passed before this run's log was there, or after it.
+    meanwhile = [said for event, said in theirs if began < event.t < ended][1:-1]
+    if len(set(meanwhile)) < _FEWEST_WOVEN:
+        return []
+    places: list[int] = []
+    for at, (_, said) in enumerate(ours):
+        if len(places) < len(meanwhile) and said == meanwhile[len(places)]:
+            places.append(at)
+    gaps = sum(later > earlier + 1 for earlier, later in pairwise(places))
+    # In a far longer answer, any few words can be found in order.
+    is_woven = len(places) == len(meanwhile) and len(ours) <= 4 * len(theirs)
+    return [ours[at][0] for at in places] if is_woven and 2 * gaps >= len(places) else []
 
 
-def _is_over(stream: Exchange) -> bool:
-    return stream.settled or (stream.end is not None and stream.end.by == "server")
+def _tokens(stream: Exchange) -> list[tuple[Event, frozenset[str]]]:
+    """The events of the most common kind, each with the texts that are its own."""
+    events = list(stream.sent.events)
+    [(kind, _)] = Counter(event.kind for event in events).most_common(1)
+    texts = [(event, _texts_in(event)) for event in events if event.kind == kind]
+    in_all = frozenset.intersection(*(said for _, said in texts))
+    return [(event, said - in_all) for event, said in texts if said - in_all]
 
 
-def _same_stream(evidence: Evidence, outsider: Exchange) -> list[Exchange]:
-    name = outsider.subscription.source
-    sources = (each for each in evidence.sources if each.surface is outsider.surface)
-    return [stream for source in sources if source.name == name for stream in source.accepted()]
-
-
-def _owners_events(evidence: Evidence, outsider: Exchange) -> list[Event]:
-    assert outsider.surface
-    owners = {
-        each for stream in _same_stream(evidence, outsider) for each in stream.sent.fingerprints
-    }
-    rows = zip(outsider.sent.events, outsider.sent.fingerprints, strict=True)
-    # Anyone may be told that a stream is over, and a greeting may be the same for all.
-    shown = [
-        event
-        for event, fingerprint in rows
-        if fingerprint in owners and not outsider.surface.is_terminal(event)
-    ]
-    return shown if len(shown) > 1 or any(event.key for event in shown) else []
-
-
-def _owner_was_served(evidence: Evidence, outsider: Exchange) -> bool:
-    """A refusal says nothing of credentials, unless the same request works with the right ones."""
-    return any(
-        stream.sent.fingerprints and not stream.subscription.starts_run
-        for stream in _same_stream(evidence, outsider)
-    )
-
-
-def _intrusion(stream: Exchange, shown: list[Event], is_user: bool) -> Observation:
-    details = {"expected": "HTTP 401, 403 or 404", "events": describe(shown), "faults": []}
-    if is_user:
-        text = "A second user can read the first one's stream."
-        return accuse(stream, "access", "other-user", text, **details)
-    text = "A stream can be read with no credentials, so its URL is all that protects it."
-    return accuse(stream, "access", "no-credentials", text, level="warning", **details)
+def _texts_in(event: Event) -> frozenset[str]:
+    value = parse(event.content)
+    pending = [event.content.decode(errors="replace") if value is UNREADABLE else value]
+    texts = set()
+    while pending:
+        if isinstance(value := pending.pop(), dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str) and value not in (event.key, event.cursor):
+            texts.add(value)
+    return frozenset(texts)
