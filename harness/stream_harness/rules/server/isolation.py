@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, permutations
+from statistics import median
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.verdict import Held, Observation
@@ -17,6 +18,8 @@ _MARK = re.compile(r"(?=[\w-]*\d)[\w-]{8,}", re.ASCII)
 _OPENING_EVENTS = 8
 _FEWEST_SHARED = 5
 _FEWEST_WOVEN = 8
+_FEWEST_GAPS = 3
+_AT_ONCE_SECONDS = 0.05
 
 
 def check_isolation(evidence: Evidence) -> Iterator[Observation]:
@@ -112,24 +115,28 @@ def _holds_twice(events: Sequence[object], opening: Sequence[object]) -> bool:
 def _woven_in(own: Exchange, other: Exchange) -> list[Event]:
     """The other run's tokens, all of them in order, between this run's own and under its ids.
 
-    Two answers can be much alike, but then their common tokens come in rows.
+    Two answers can be much alike, but then their common tokens come in rows, and not at one time.
     """
     ours, theirs = _tokens(own), _tokens(other)
     if not ours:
         return []
     began, ended = ours[0][0].t, ours[-1][0].t
     # The first and the last may have passed before this run's log was there, or after it.
-    meanwhile = [said for event, said in theirs if began < event.t < ended][1:-1]
-    if len(set(meanwhile)) < _FEWEST_WOVEN:
+    meanwhile = [(event, said) for event, said in theirs if began < event.t < ended][1:-1]
+    # In a far longer answer, any few words can be found in order.
+    if len({said for _, said in meanwhile}) < _FEWEST_WOVEN or len(ours) > 4 * len(theirs):
         return []
     places: list[int] = []
     for at, (_, said) in enumerate(ours):
-        if len(places) < len(meanwhile) and said == meanwhile[len(places)]:
+        if len(places) < len(meanwhile) and said == meanwhile[len(places)][1]:
             places.append(at)
+    if len(places) < len(meanwhile):
+        return []
+    copies = [ours[at][0] for at in places]
     gaps = sum(later > earlier + 1 for earlier, later in pairwise(places))
-    # In a far longer answer, any few words can be found in order.
-    is_woven = len(places) == len(meanwhile) and len(ours) <= 4 * len(theirs)
-    return [ours[at][0] for at in places] if is_woven and 2 * gaps >= len(places) else []
+    delays = (abs(copy.t - event.t) for copy, (event, _) in zip(copies, meanwhile, strict=True))
+    is_woven = gaps >= max(_FEWEST_GAPS, len(places) // 5) and median(delays) < _AT_ONCE_SECONDS
+    return copies if is_woven else []
 
 
 def _tokens(stream: Exchange) -> list[tuple[Event, frozenset[str]]]:
