@@ -25,17 +25,15 @@ jobs:
       - name: Install stream-harness
         run: pip install ./vendor/stream-harness
 
-      # EDIT: install and start your own server.
-      - name: Start the server
-        run: |
-          pip install "langgraph-cli[inmem]" .
-          langgraph dev --host 127.0.0.1 --port 2024 --no-browser --no-reload >server.log 2>&1 &
-          curl --silent --fail --retry 60 --retry-delay 1 --retry-all-errors http://127.0.0.1:2024/ok
+      # EDIT: install your own server, and give the command that starts it as --target-cmd below.
+      - name: Install the server
+        run: pip install "langgraph-cli[inmem]" .
 
       # Write the known failures once, with --write-known, and commit the file.
       - name: Run the gate
         run: >-
-          stream-harness run --target-url http://127.0.0.1:2024
+          stream-harness run
+          --target-cmd 'langgraph dev --host 127.0.0.1 --port {port} --no-browser --no-reload'
           --known known-failures.yaml
           --markdown "$GITHUB_STEP_SUMMARY"
           --html reports/streams.html --junit reports/streams.xml --json reports/streams.json

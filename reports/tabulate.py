@@ -1,9 +1,11 @@
 """Gates each pinned release, and writes README.md beside this file: `make releases`."""
 
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import deployed
 import stream_harness
 from releases import WORKLOAD, langgraph_dev, node_client, python_client
 from stream_harness.rules.catalogue import RULES
@@ -37,6 +39,20 @@ AGENT_CLIENTS = {
     "a2a-sdk": python_client("a2a", "a2a-sdk"),
 }
 SERVERS = ("langgraph-api-0.10.3", "langgraph-api-0.16.7")
+DEPLOYED = {
+    "langgraph-api 0.10.3": partial(deployed.langgraph_dev, "langgraph-api-0.10.3"),
+    "langgraph-api 0.16.7": deployed.langgraph_dev,
+    "@langchain/langgraph-cli 1.7.0": deployed.langgraph_js,
+    "aegra-api 0.11.0": deployed.aegra,
+}
+DEPLOY_PREAMBLE = """\
+## Deploys
+
+Each server runs its graph `long` under [`--deploy`](../docs/deploys.md). Aegra has two replicas,
+Postgres and Redis, and the others keep their runs in memory. A cell names the symptoms found
+under that fault. A dash means that the fault does not apply, or was not covered.
+
+"""
 PREAMBLE = """\
 # Real releases
 
@@ -79,6 +95,52 @@ def table(title, side, results):
     return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def deploy_cell(result, fault):
+    cases = [case for case in result.cases if case.name.partition("/deploy/")[2] == fault]
+    found = {id for case in cases for id in case.findings}
+    symptoms = {
+        finding.id.rpartition("/")[2].partition("@")[0]: finding.level
+        for finding in result.findings
+        if finding.id in found
+    }
+    named = (
+        f"**{name}**" if level == "error" else name for name, level in sorted(symptoms.items())
+    )
+    return ", ".join(named) or ("held" if any(case.outcome == "passed" for case in cases) else "-")
+
+
+def replicas_cell(result):
+    if not any(case.name.endswith("/rolling-restart") for case in result.cases):
+        return "-"
+    found = (each for each in result.findings if each.replicas > 1 and each.rule != "recovery")
+    return ", ".join(sorted({f"`{finding.rule}`" for finding in found})) or "none"
+
+
+def deploy_table(results):
+    names = (case.name for result in results.values() for case in result.cases)
+    faults = sorted({name.partition("/deploy/")[2] for name in names} - {""})
+    rows = [
+        ["", *results],
+        ["---"] * (len(results) + 1),
+        ["Rules broken only across replicas", *map(replicas_cell, results.values())],
+        *(
+            [f"`{fault}`", *(deploy_cell(result, fault) for result in results.values())]
+            for fault in faults
+        ),
+    ]
+    return DEPLOY_PREAMBLE + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def gate_deploys(out):
+    results = {}
+    for name, server in DEPLOYED.items():
+        with server() as options:
+            cases = None if "replicas" in options else "/deploy/"
+            results[name] = result = stream_harness.run(cases, out=out, **options).result
+        print(name, result.verdict, f"{result.seconds:.0f} s")
+    return results
+
+
 def gate_clients(options_by_name, out):
     clients = {}
     for name, options in options_by_name.items():
@@ -98,7 +160,8 @@ def main(out):
             result = stream_harness.run(target_url=url, workload=WORKLOAD, out=out).result
         servers[" ".join(release.rsplit("-", 1))] = result
         print(release, result.verdict, f"{result.seconds:.0f} s")
-    page = "\n".join((PREAMBLE, *tables, table("Servers", "server", servers)))
+    tables += [table("Servers", "server", servers), deploy_table(gate_deploys(out))]
+    page = "\n".join((PREAMBLE, *tables))
     Path(__file__).with_name("README.md").write_text(page, "utf-8")
 
 

@@ -14,6 +14,7 @@ from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.protocols.registry import Profiles
 from stream_harness.report import text
+from stream_harness.report.deploy_axis import DeployAxis, deploy_axis_of
 from stream_harness.report.escaping import visible
 from stream_harness.report.excerpts import Excerpt, excerpts_of
 from stream_harness.report.plots import Waits, sweep_of, waits_of
@@ -38,6 +39,7 @@ class Card:
     timeline: Timeline | None = None
     excerpts: list[Excerpt] = field(default_factory=list)
     waits: Waits | None = None
+    deploy: DeployAxis | None = None
 
 
 def result_page(conclusion: Conclusion, profiles: Profiles) -> str:
@@ -45,7 +47,8 @@ def result_page(conclusion: Conclusion, profiles: Profiles) -> str:
     cards = [Card(first, others) for first, *others in text.alike(result.findings)]
     for card in cards[:_DRAWN_CAUSES]:
         cause = conclusion.causes.get(card.finding.id)
-        if cause and (scene := scene_of(cause, conclusion.redactor, profiles)):
+        card.deploy = deploy_axis_of(cause, conclusion.redactor, profiles) if cause else None
+        if cause and not card.deploy and (scene := scene_of(cause, conclusion.redactor, profiles)):
             card.timeline = timeline_of(scene, card.finding)
             card.excerpts = excerpts_of(scene, card.timeline)
             card.waits = waits_of(scene)

@@ -4,7 +4,6 @@ No witness survives such a fault. So a reader is compared with the other readers
 afterwards, undisturbed runs of the same job, and the run's own status and stored state.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.server import recovery_gaps as gaps
 from stream_harness.rules.server.journeys import Journey, controls_in, journeys_in
+from stream_harness.rules.server.recovery_ids import reused_ids
 from stream_harness.rules.server.state import stored_state
 from stream_harness.rules.wording import contrast, describe, plural
 from stream_harness.traces.filler import agree
@@ -23,8 +23,6 @@ RECOVERY = "recovery"
 # A run has started over if so many of its last events before the fault come again, in order.
 _REPEATED_EVENTS = 5
 _FEWEST_REPEATED_EVENTS = 3
-# Some servers rebuild one event of a replay, which is another rule's matter.
-_FEWEST_REUSED_IDS = 2
 
 
 def is_deploy_trace(evidence: Evidence) -> bool:
@@ -56,7 +54,9 @@ class _Recovery:
         statuses = evidence.statuses.get(self.first.connections[0].reader)
         self.status = statuses[-1].status if statuses else "unknown"
         everyone = [*self.journeys, *self.replays]
-        self.started_over = any(self._repeats_from(journey) is not None for journey in everyone)
+        self.reused_ids = reused_ids(everyone, self.first.main_kind)
+        repeats = any(self._repeats_from(journey) is not None for journey in everyone)
+        self.started_over = repeats or bool(self.reused_ids)
 
     def check(self) -> Iterator[Observation]:
         yield from self._check_ids()
@@ -180,18 +180,10 @@ class _Recovery:
         )
 
     def _check_ids(self) -> Iterator[Violation]:
-        everyone = [*self.journeys, *self.replays]
-        meant: dict[str, dict[bytes, Event]] = defaultdict(dict)
-        for event in (event for each in self.journeys for event in _all_events(each)):
-            if event.key and event.t <= self.fault_time:
-                meant[event.key][event.content] = event
-        for journey in everyone:
-            if reused := _reused_ids(journey, meant):
-                old, new = reused[0]
-                if len(reused) >= _FEWEST_REUSED_IDS or old.kind != new.kind:
-                    text = "an id means another event than it did before, so a resume goes astray."
-                    expected, seen = describe([old, new])
-                    yield self._accuse(journey, "id-reused", text, seen, [new], expected)
+        for journey, (old, new) in self.reused_ids.items():
+            text = "an id means another event than it did before, so a resume goes astray."
+            expected, seen = describe([old, new])
+            yield self._accuse(journey, "id-reused", text, seen, [new], expected)
 
     def _accuse(
         self,
@@ -229,25 +221,6 @@ class _Recovery:
         used = {readers[stream.reader].replica for stream in journey.connections}
         hit_home = any(fault.fault.get("replica") != "server" for fault in self.faults)
         return 1 if used == {home} and hit_home else 2
-
-
-def _all_events(journey: Journey) -> Iterator[Event]:
-    return (event for stream in journey.connections for event in stream.sent.events)
-
-
-def _reused_ids(
-    journey: Journey, meant: dict[str, dict[bytes, Event]]
-) -> list[tuple[Event, Event]]:
-    """The old and the new event of each id that has changed its meaning."""
-    reused = {}
-    for stream in journey.connections:
-        events = list(stream.sent.events)
-        # Events that share an id on one connection are no doing of the fault.
-        held = {(event.key, event.content) for event in events}
-        for event in events:
-            if event.key in meant and not any((event.key, old) in held for old in meant[event.key]):
-                reused[event.key] = (next(iter(meant[event.key].values())), event)
-    return list(reused.values())
 
 
 def _places_of(part: list[str], whole: list[str]) -> list[int]:

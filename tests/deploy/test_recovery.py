@@ -1,0 +1,126 @@
+"""The rule `recovery`, on small traces of what no quick backend does."""
+
+import json
+from itertools import count
+
+import pytest
+
+from stream_harness.model.trace import (
+    Data,
+    End,
+    Fired,
+    Reader,
+    Request,
+    Response,
+    RunStatus,
+    Settled,
+)
+from stream_harness.rules.judge import Judge
+
+RUN = "/threads/t/runs/r/stream"
+CHAT = "/v1/chat/completions"
+FAULT_TIME = 5
+
+
+class Trace:
+    """A server is killed at FAULT_TIME, under the first connection."""
+
+    def __init__(self):
+        self.records, self._conns = [], count(1)
+
+    def connection(self, t, text, how="eof", status=200, follows="", role="resumer", url=RUN):
+        conn = next(self._conns)
+        name, method = f"{role}-{conn}", "POST" if url == CHAT else "GET"
+        body = '{"stream": true}' if url == CHAT else ""
+        self.records += [
+            Reader(name, role, follows=follows),
+            Request(conn, t, method, url, body=body, reader=name),
+            Response(conn, t, status, {"content-type": "text/event-stream"}),
+            Data(conn, t, text),
+            End(conn, max(t, FAULT_TIME) + 1, "client" if how == "open" else "server", how),
+        ]
+        if conn == 1:
+            effects = ("breaking", "disrupts-server")
+            self.records.append(Fired(1, FAULT_TIME, 0, {"fault": "kill"}, "replica 1", effects, 1))
+        return name
+
+    def judgement(self):
+        judge = Judge()
+        return judge.judge(judge.read(self.records), client=False)
+
+    def symptoms(self):
+        judgement = self.judgement()
+        assert judgement.held
+        assert not judgement.unsure
+        return [violation.symptom for violation in judgement.violations]
+
+
+def tokens(*numbers):
+    return "".join(f"id: e{n}\nevent: custom\ndata: {json.dumps({'n': n})}\n\n" for n in numbers)
+
+
+ERROR = 'event: error\ndata: {"message": "lost"}\n\n'
+
+
+def resumed(rest, run_status, **more):
+    trace = Trace()
+    first = trace.connection(0, tokens(1, 2), "rst")
+    trace.connection(7, rest, follows=first, **more)
+    trace.records.append(RunStatus(first, 20, run_status))
+    return trace
+
+
+@pytest.mark.parametrize(
+    ("rest", "run_status", "symptoms"),
+    [
+        (tokens(3, 4), "succeeded", []),
+        (ERROR, "failed", []),
+        (ERROR, "unknown", []),
+        (ERROR, "running", ["status-differs@kill"]),
+        (ERROR, "succeeded", ["status-differs@kill"]),
+        (tokens(3), "failed", ["status-differs@kill"]),
+        (tokens(3), "running", ["status-differs@kill"]),
+    ],
+)
+def test_the_stream_must_agree_with_the_runs_status(rest, run_status, symptoms):
+    assert resumed(rest, run_status).symptoms() == symptoms
+
+
+@pytest.mark.parametrize("status", [404, 410, 500])
+def test_an_error_status_tells_the_reader(status):
+    assert resumed("", "unknown", status=status).symptoms() == []
+
+
+def test_silence_counts_only_once_the_reader_has_waited_it_out():
+    trace = resumed("", "running", how="open")
+    assert [doubt.rule for doubt in trace.judgement().unsure] == ["recovery"]
+    trace.records.append(Settled("resumer-2", 100))
+    assert trace.symptoms() == ["hang@kill"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "symptoms"), [((3, 4, 5), []), ((1, 2, 3, 4, 5), []), ((5,), ["gap@kill"])]
+)
+def test_the_replay_shows_what_a_reader_lost(rest, symptoms):
+    trace = resumed(tokens(*rest), "succeeded")
+    trace.connection(30, tokens(1, 2, 3, 4, 5), role="replay")
+    assert trace.symptoms() == symptoms
+
+
+def test_a_loss_before_the_fault_is_not_the_faults_doing():
+    trace = Trace()
+    first = trace.connection(0, tokens(1, 3), "rst")
+    trace.connection(7, tokens(4), follows=first)
+    trace.connection(30, tokens(1, 2, 3, 4), role="replay")
+    assert trace.symptoms() == []
+
+
+@pytest.mark.parametrize(("how", "symptoms"), [("rst", []), ("eof", ["ended-early@kill"])])
+def test_with_no_resume_a_break_is_a_signal_and_a_clean_end_is_not(how, symptoms):
+    chunk = {
+        "object": "chat.completion.chunk",
+        "choices": [{"index": 0, "delta": {"content": "a"}}],
+    }
+    trace = Trace()
+    trace.connection(0, f"data: {json.dumps(chunk)}\n\n", how, url=CHAT)
+    assert trace.symptoms() == symptoms
