@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from flawed.gateways import AppendsItsError, ByteRelay, EndsQuietly, NeverPassesACutOn, running
 from ports import free_port
 from stream_harness import HarnessError
 from stream_harness.engine.live.path import Route, probe_path
@@ -111,3 +112,28 @@ def test_a_close_is_put_down_to_idleness_only_after_a_silence(closed, symptom):
         ]
     found = check_path(Judge().read(records))
     assert [one.symptom for one in found if isinstance(one, Violation)] == [symptom]
+
+
+async def test_a_path_that_drops_headers_is_judged_on_how_it_passes_a_cut_on():
+    async def through(kind):
+        async with running(kind) as settings:
+            route = Route(
+                public=settings["gateway_url"],
+                origin=f"http://{settings['listen']}",
+                play_origin=True,
+                listen=None,
+                body=None,
+                seconds=3.5,
+            )
+            tally = Tally(Redactor())
+            await probe_path(route, Settings(), tally)
+        return list(tally.causes), tally.not_covered
+
+    cases = [
+        (ByteRelay, []),
+        (AppendsItsError, []),
+        (EndsQuietly, ["timely/sse/path/cut-became-clean-end"]),
+        (NeverPassesACutOn, ["timely/sse/path/cut-not-passed-on"]),
+    ]
+    found = await asyncio.gather(*(through(kind) for kind, _ in cases))
+    assert found == [(ids, []) for _, ids in cases]

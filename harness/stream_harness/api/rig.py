@@ -11,6 +11,8 @@ from stream_harness.engine.client.cases import CONTROL, plan_cases
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.conclusion import Concluder
 from stream_harness.engine.context import open_context
+from stream_harness.engine.gateway.plan import GatewayPlan
+from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.scenarios import Variation, variations_of
 from stream_harness.engine.search.server import server_gate
 from stream_harness.model.errors import UsageError
@@ -66,6 +68,9 @@ class Rig:
     async def _on_the_client(self, variations: list[Variation], tally: Tally) -> None:
         context, runner = self._bench, self._bench.runner
         assert runner
+        if isinstance(runner, GatewayRunner):
+            await GatewayPlan(runner, variations).run_schedule(tally)
+            return
         cases = plan_cases(
             runner.driver.hello,
             context.judge.profiles,

@@ -2,7 +2,15 @@ from typing import Any
 
 import click
 
-from stream_harness.cli.options import CLIENT, DEPLOY, TARGET, VERDICT, keyword, settings_options
+from stream_harness.cli.options import (
+    CLIENT,
+    DEPLOY,
+    GATEWAY,
+    TARGET,
+    VERDICT,
+    keyword,
+    settings_options,
+)
 from stream_harness.cli.outcome import perform
 from stream_harness.engine.search.shares import explore_on_every_core
 from stream_harness.report.destinations import (
@@ -18,7 +26,7 @@ from stream_harness.report.destinations import (
     show_default=True,
     help="How long to search. Shrinking may take a little longer.",
 )
-@settings_options(*TARGET, *DEPLOY, *CLIENT, *VERDICT, "seed")
+@settings_options(*TARGET, *DEPLOY, *CLIENT, *GATEWAY, *VERDICT, "seed")
 @keyword
 def command(seconds: float, keyword: str | None, **given: Any) -> None:
     """Search with generated fault schedules, and shrink each distinct failure.

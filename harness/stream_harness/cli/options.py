@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stream_harness.model.addresses import host_and_port
+from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +28,7 @@ TARGET = (
 )
 DEPLOY = ("replicas", "store", "deploy", "restart_cmd", "recovery_timeout")
 CLIENT = ("client", "client_cmd", "client_python", "client_dir")
+GATEWAY = ("gateway_url", "listen", "upstream_profile")
 VERDICT = (
     *("known", "write_known", "level", "strict", "verbose"),
     *("json", "junit", "markdown", "html", "out"),
@@ -68,10 +71,10 @@ def address(
 ) -> tuple[str, int] | None:
     if text is None:
         return None
-    host, _, port = text.rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
-        raise click.BadParameter("expected HOST:PORT, such as 127.0.0.1:8000")
-    return host.strip("[]") or "127.0.0.1", int(port)
+    try:
+        return host_and_port(text)
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def listen(default: str | None) -> Callable[[F], F]:

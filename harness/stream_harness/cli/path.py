@@ -41,7 +41,7 @@ def command(
     **given: Any,
 ) -> None:
     """Say whether an intermediary buffers a stream, compresses and holds it, closes it when idle,
-    or turns a cut into a clean end.
+    or hides a cut.
 
     The two URLs alone show only what the origin's stream happens to exercise. With --play-origin
     or --listen, all four are tried.

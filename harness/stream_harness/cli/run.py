@@ -3,7 +3,15 @@ from typing import Any
 
 import click
 
-from stream_harness.cli.options import CLIENT, DEPLOY, TARGET, VERDICT, keyword, settings_options
+from stream_harness.cli.options import (
+    CLIENT,
+    DEPLOY,
+    GATEWAY,
+    TARGET,
+    VERDICT,
+    keyword,
+    settings_options,
+)
 from stream_harness.cli.outcome import conduct_with_progress, finish
 from stream_harness.engine import loop
 from stream_harness.engine.configuration import load_settings
@@ -19,7 +27,17 @@ from stream_harness.report.escaping import visible
 
 @click.command("run")
 @settings_options(
-    *TARGET, *DEPLOY, *CLIENT, *VERDICT, "golden", "scenario", "traces", "slow", "sweep", "seed"
+    *TARGET,
+    *DEPLOY,
+    *CLIENT,
+    *GATEWAY,
+    *VERDICT,
+    "golden",
+    "scenario",
+    "traces",
+    "slow",
+    "sweep",
+    "seed",
 )
 @keyword
 @click.option("--failed", is_flag=True, help="Only the cases that failed the last time.")
@@ -28,7 +46,8 @@ def command(keyword: str | None, failed: bool, dry_run: bool, **given: Any) -> N
     """Run the gate.
 
     --target-url tests a server, --client tests a client against the embedded server, both test
-    the pair, and neither tests the embedded server.
+    the pair, and neither tests the embedded server. --gateway-url tests a gateway, whose provider
+    the harness plays at --listen.
     """
     settings = load_settings(given) if dry_run else settings_for_reports(given)
     selected = selection(keyword)

@@ -101,7 +101,7 @@ class Concluder:
                 return [hidden(item, key) for item in value]
             if not isinstance(value, str) or key in _OUR_WORDS:
                 return value
-            if key == "server":
+            if key in ("server", "gateway"):
                 return self.redactor.url(value)
             return name(value) if key in _NAMES else text(value)
 

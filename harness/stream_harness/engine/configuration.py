@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from stream_harness.engine.deploy.options import COMMANDS, check_server_options
+from stream_harness.engine.gateway.options import check_gateway_options
 from stream_harness.model.errors import InputError, UsageError, unknown
 from stream_harness.model.settings import Settings
 from stream_harness.model.verdict import Level
@@ -31,7 +32,8 @@ _PATHS = (
 _TABLES = ("tool.stream-harness", "tool.stream_harness")
 # They describe the configured server, and no other.
 _OF_THE_SERVER = ("replicas", "store", "restart_cmd", "deploy")
-_SUBJECTS = ("target_url", "target_cmd", "client", "client_cmd")
+_SUBJECTS = ("target_url", "target_cmd", "client", "client_cmd", "gateway_url")
+_OF_THE_GATEWAY = ("listen", "upstream_profile")
 
 
 def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings:
@@ -41,7 +43,9 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
     configured = _configured(file) if file else {}
     # Naming one subject must not drag a configured one in beside it.
     if given.keys() & _SUBJECTS:
-        dropped = (*_SUBJECTS, *_OF_THE_SERVER)
+        dropped = [*_SUBJECTS, *_OF_THE_SERVER]
+        if "gateway_url" not in given:
+            dropped += _OF_THE_GATEWAY
         configured = {name: value for name, value in configured.items() if name not in dropped}
     if isinstance(urls := given.get("target_url"), list | tuple) and len(urls) == 1:
         given["target_url"] = urls[0]
@@ -54,6 +58,7 @@ def load_settings(given: dict[str, Any], folder: Path | None = None) -> Settings
         if _is_blank(getattr(settings, name)):
             raise UsageError(f"{_flag(name)} is empty")
     check_server_options(settings)
+    check_gateway_options(settings)
     if settings.client and settings.client_cmd:
         raise UsageError("give --client or --client-cmd, not both")
     if settings.max_runs is not None and settings.max_runs < 1:
@@ -159,7 +164,7 @@ def _beside(file: Path, name: str, value: Any) -> Any:
         # Without a folder, it would be looked up on PATH.
         path = os.path.relpath(file.parent / value)
         return path if os.sep in path else os.path.join(os.curdir, path)
-    is_path = name in _PATHS or (name == "profile" and _is_file(value))
+    is_path = name in _PATHS or (name in ("profile", "upstream_profile") and _is_file(value))
     return os.path.relpath(file.parent / value) if is_path else value
 
 
@@ -185,8 +190,9 @@ def _parse_headers(option: str, lines: Sequence[str]) -> dict[str, str]:
 
 def profiles_of(settings: Settings, exclusive: bool = False) -> tuple[Profiles, list[str]]:
     """The profiles that may claim a stream, and the names of those that were asked for."""
-    own = {name: _own_profile(Path(name)) for name in settings.profile if _is_file(name)}
-    asked = [own[name].name if name in own else Profiles()[name].name for name in settings.profile]
+    names = [*settings.profile, *filter(None, [settings.upstream_profile])]
+    own = {name: _own_profile(Path(name)) for name in names if _is_file(name)}
+    asked = [own[name].name if name in own else Profiles()[name].name for name in names]
     return Profiles(own.values(), asked if exclusive else ()), asked
 
 

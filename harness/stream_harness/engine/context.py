@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.configuration import judge_for, profiles_of
+from stream_harness.engine.gateway.driver import GatewayDriver
+from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.preflight import Survey, survey
 from stream_harness.engine.privacy import redacted_errors
 from stream_harness.engine.target import Target
@@ -58,6 +60,8 @@ class RunContext:
 
     @property
     def subject(self) -> dict[str, str]:
+        if self.settings.gateway_url:
+            return {"gateway": self.settings.gateway_url}
         target = self.target
         subject = {"server": "embedded" if target.embedded else target.upstream.url}
         if self.survey.version:
@@ -73,18 +77,24 @@ async def open_context(
     settings: Settings, stand_ins: StandIns | None = None
 ) -> AsyncIterator[RunContext]:
     stand_ins = stand_ins or StandIns()
-    judge, asked = judge_for(settings), profiles_of(settings)[1]
+    # All that crosses a gateway is of the profiles that were named, whatever it looks like.
+    judge = judge_for(settings, exclusive=bool(settings.gateway_url))
+    asked = profiles_of(settings)[1]
     driver = stand_ins.driver or driver_for(settings, judge.profiles)
     async with AsyncExitStack() as stack:
         stack.enter_context(redacted_errors(settings))
         target = await stack.enter_async_context(
             Target(settings, judge.profiles, stand_ins.service)
         )
-        found = await survey(target, asked)
-        runner = None
-        if driver:
+        found = Survey([]) if settings.gateway_url else await survey(target, asked)
+        runner: Runner | None = None
+        if settings.gateway_url:
+            gateway = await stack.enter_async_context(GatewayDriver(settings, judge.profiles))
+            runner = GatewayRunner(target, gateway, judge)
+        elif driver:
             await stack.enter_async_context(driver)
             runner = Runner(target, driver, judge, None if target.embedded else found.jobs[0])
+        if runner:
             stack.push_async_exit(runner.exits)
         yield RunContext(settings, judge, target, found, asked, runner)
 

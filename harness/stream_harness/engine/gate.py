@@ -6,6 +6,8 @@ from typing import Protocol
 
 from stream_harness.engine.client.plan import ClientPlan, SweepPlan
 from stream_harness.engine.context import RunContext, StandIns, accounted_context, open_context
+from stream_harness.engine.gateway.plan import GatewayPlan
+from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.incidents.plan import IncidentPlan
 from stream_harness.engine.scenarios import Variation, load_variations
 from stream_harness.engine.search.server import server_gate
@@ -26,6 +28,8 @@ class Plan(Protocol):
 
 def _plans(context: RunContext, variations: list[Variation]) -> list[Plan]:
     settings = context.settings
+    if isinstance(context.runner, GatewayRunner):
+        return [GatewayPlan(context.runner, variations)]
     incidents = IncidentPlan(context, variations)
     live = [one for one in variations if not one.scenario.trace]
     if not live or (settings.traces and not (settings.scenario or settings.has_target)):

@@ -13,6 +13,7 @@ from stream_harness.traces.redaction import Redactor
 
 # What a command needs in order to run the same cases on the same subject.
 _REPRODUCING = (
+    *("gateway_url", "listen", "upstream_profile"),
     *("target_url", "client", "client_cmd", "client_python", "client_dir"),
     *("target_cmd", "replicas", "store", "deploy", "restart_cmd", "recovery_timeout"),
     *("profile", "assistant", "input", "respond"),

@@ -17,10 +17,14 @@ class _Known(TypedDict, total=False):
     hold: bool
     join: Literal["running", "finished"]
     last_event_id: str | None
+    leave: _Seconds
+    measures: Literal["delay", "holding", "waits"]
     namespaces: list[list[str]] | None
     non_ascii: bool
     pace: _Seconds
     pause: _Seconds | None
+    readers: Annotated[int, msgspec.Meta(ge=1, le=64)]
+    reads: str
     speed: Annotated[float, msgspec.Meta(gt=0)]
     stop_at: str | None
     stream_mode: list[str] | str | None

@@ -45,6 +45,11 @@ class Settings:
     client_cmd: str | None = _option("Your own driver, as a command.", "CMD")
     client_python: str | None = _option("The interpreter that has the client.", "PATH")
     client_dir: str | None = _option("The Node project that has the client.", "DIR")
+    gateway_url: str | None = _option("The base URL of the gateway to test.", "URL")
+    listen: str | None = _option("Where the harness plays the gateway's provider.", "HOST:PORT")
+    upstream_profile: str | None = _option(
+        "What the gateway speaks to its provider, if not --profile.", "NAME"
+    )
     profile: tuple[str, ...] = _option(
         "A profile's name or YAML file. Repeatable; detected when left out.", "NAME", ()
     )

@@ -9,7 +9,7 @@ from stream_harness.model.trace import FaultSpec
 RESULT_FORMAT = 1
 
 Level = Literal["error", "warning", "off"]
-Blame = Literal["server", "client", "path", "unknown"]
+Blame = Literal["server", "client", "gateway", "path", "unknown"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 Outcome = Literal["passed", "failed", "inconclusive", "skipped"]
 # What a finding costs the application's user, worst first.

@@ -11,7 +11,7 @@ from stream_harness.model.settings import Settings
 pytest_plugins = ["stream_harness.plugin.fixtures"]
 
 _PREFIX = "stream_"
-_STARTING = ("target_url", "target_cmd", "client", "client_cmd", "traces", "gate")
+_STARTING = ("target_url", "target_cmd", "client", "client_cmd", "gateway_url", "traces", "gate")
 _RUNNING_NOTHING = {"--help", "-h", "--version", "-V", "--collect-only", "--co"}
 _CONFIGURED = pytest.StashKey[bool]()
 

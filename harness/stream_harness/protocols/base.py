@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from stream_harness.model.answer import AnswerPart, ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.needs import Needs
 from stream_harness.model.trace import End, Request, Response
@@ -159,6 +160,8 @@ class Surface(ABC):
     shared = True
     # What must stay readable in a trace. Redaction hides other headers, parameters and fields.
     needs = Needs()
+    # The parts of a model's answer that `model_answer` can find in its events.
+    answer_parts: frozenset[AnswerPart] = frozenset()
     retried_statuses: frozenset[int] = frozenset({429, *range(500, 600)})
 
     @property
@@ -268,6 +271,14 @@ class Surface(ABC):
     def final_texts(self, events: Sequence[Event]) -> Any:
         """What the events add up to, where a snapshot stands for all before it."""
         return None
+
+    def model_answer(self, events: Sequence[Event]) -> ModelAnswer:
+        """What the events add up to, in terms that another protocol's can be compared in."""
+        return ModelAnswer()
+
+    def is_whole(self, events: Sequence[Event]) -> bool:
+        """Whether the answer is all there, though its terminal event may not be."""
+        return False
 
     def starts_run(self, request: Request) -> bool:
         return self.claims(request) and self.subscription(request).starts_run

@@ -189,6 +189,13 @@ class ClientSide(ABC):
         `path` is added to the URL that the driver is given, and `headers` to its headers.
         """
 
+    def gateway_request(self, input: Any) -> Request | None:
+        """The one request that asks a gateway for a whole stream, with `input` laid over its body.
+
+        `prepare` must then put the argument `tag` in the stream's text, unless there is a `writer`.
+        """
+        return None
+
     def needs_a_run(self, case: Case) -> bool:
         """Whether the case starts a run of its own, which counts against `--max-runs`."""
         return True

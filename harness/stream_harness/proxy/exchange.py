@@ -40,7 +40,7 @@ class ProxiedExchange(ResponseSender):
     def __init__(self, site: Site, client: DownstreamLink, head: RequestHead, url: str) -> None:
         super().__init__(client, head)
         self.request_complete = False
-        self._site = site
+        self.site = site
         self._url = url
         self._plan: RequestFaults | None = None
         self._parser = ResponseParser(head.method)
@@ -76,8 +76,12 @@ class ProxiedExchange(ResponseSender):
 
     def _begin(self) -> None:
         """Records the request, and sends it on as its faults leave it, unless one answers it."""
-        site, head, journal = self._site, self.head, self.begin(self._site.recorder)
-        body = bytes(self._unsent)
+        head, body = self.head, bytes(self._unsent)
+        if hand_over := self.site.hand_over:
+            text = body.decode(errors="replace")
+            owner = hand_over(Request(0, 0, head.method, self._url, head.fields, text))
+            self.site = owner or self.site
+        site, journal = self.site, self.begin(self.site.recorder)
         self._unsent.clear()
         asked = request = self._record_request(body)
         schedule = site.schedule_for(request, head.websocket)
@@ -113,7 +117,7 @@ class ProxiedExchange(ResponseSender):
             self._url,
             head.fields,
             text,
-            self._site.reader,
+            self.site.reader,
         )
         journal.add(request)
         if text is None:
@@ -135,7 +139,7 @@ class ProxiedExchange(ResponseSender):
         spare, self.client.spare = self.client.spare, None
         if spare and not spare.transport.is_closing():
             is_fresh = self.loop.time() - spare.idle_since < _MAX_SPARE_SECONDS
-            needs_tunnel = self.head.websocket and self._site.upstream.via
+            needs_tunnel = self.head.websocket and self.site.upstream.via
             if is_fresh and not needs_tunnel:
                 self.connected(spare)
                 return
@@ -143,7 +147,7 @@ class ProxiedExchange(ResponseSender):
         self._connecting = self.loop.create_task(self._connect())
 
     async def _connect(self) -> None:
-        upstream = self._site.upstream
+        upstream = self.site.upstream
         try:
             await dial(upstream, lambda: UpstreamLink(self), self.head.websocket)
         except OSError as error:
@@ -182,7 +186,7 @@ class ProxiedExchange(ResponseSender):
         for head in self._parser.interim:
             # We have sent our own 100, and HTTP/1.0 has no interim responses.
             if head.status != 100 and self.head.reads_chunks:
-                headers = heads.response_headers(head, self._url, self._site.upstream)
+                headers = heads.response_headers(head, self._url, self.site.upstream)
                 self.client.write(heads.encode_response_head(head, headers))
         self._parser.interim.clear()
 
@@ -240,7 +244,7 @@ class ProxiedExchange(ResponseSender):
             self.relay = relay = self._open_body(head)
             self.resume()
             return relay
-        self.respond(head, heads.response_headers(head, self._url, self._site.upstream), sized=True)
+        self.respond(head, heads.response_headers(head, self._url, self.site.upstream), sized=True)
         surface = self._plan.surface if self._plan else None
         self.relay = relay = SocketRelay(self, Pipeline(surface, "websocket", "frames"), self._plan)
         self.resume()
@@ -263,14 +267,14 @@ class ProxiedExchange(ResponseSender):
         # A client of HTTP/1.0 knows no transfer codings.
         if triggers or (readable and of_transfer and not self.head.reads_chunks):
             stale = (b"content-length", b"content-encoding") if codings else (b"content-length",)
-            headers = heads.response_headers(head, self._url, self._site.upstream, stale)
+            headers = heads.response_headers(head, self._url, self.site.upstream, stale)
             self.respond(head, headers, sized=False)
             surface = plan.surface if plan else None
             pipeline = Pipeline(surface, transport, "chunks" if self.chunked else "none")
             relay = FaultedRelay(self, pipeline, codings)
             relay.attach(triggers)
             return relay
-        headers = heads.response_headers(head, self._url, self._site.upstream)
+        headers = heads.response_headers(head, self._url, self.site.upstream)
         sized = not has_body or "content-length" in head.fields
         self.respond(head, headers, sized=sized, codings=of_transfer)
         return EncodedRelay(self, codings) if codings else PlainRelay(self)

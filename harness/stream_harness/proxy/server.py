@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ssl import SSLContext
 from typing import Self
 
@@ -11,7 +11,7 @@ from stream_harness.faults.base import Armed
 from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
-from stream_harness.model.trace import FaultSpec, Recorder
+from stream_harness.model.trace import FaultSpec, Recorder, Request
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.client import ClientLink
 from stream_harness.proxy.exchange import ProxiedExchange
@@ -27,6 +27,7 @@ class Proxy:
     """Relays one listening port to an upstream, applies faults, and records what happened.
 
     `extra_faults` is asked about every request, and its answer is for that request alone.
+    `hand_over` may name another proxy to relay, break and record a request in its place.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Proxy:
         profiles: Profiles | None = None,
         extra_faults: ExtraFaults | None = None,
         breaks_sockets: bool = True,
+        hand_over: Callable[[Request], "Proxy | None"] | None = None,
     ) -> None:
         self._schedule = Schedule()
         self._schedule.arm(faults)
@@ -51,6 +53,8 @@ class Proxy:
             extra_faults=extra_faults,
             breaks_sockets=breaks_sockets,
         )
+        if hand_over:
+            self._site.hand_over = lambda request: _site_of(hand_over(request))
         self._clients: set[ClientLink] = set()
         self._server: asyncio.Server | None = None
         # Stands for the upstream's whole URL, its path included. Set by `start`.
@@ -120,6 +124,12 @@ class Proxy:
             return False
         return exchange.begun and not exchange.closing
 
+    def shut_handed_to(self, other: "Proxy") -> None:
+        """Closes the connections whose present request `other` has taken."""
+        for client in list(self._clients):
+            if isinstance(client.exchange, ProxiedExchange) and client.exchange.site is other._site:
+                client.shut()
+
     async def close(self) -> None:
         self._site.closed = True
         if self._server:
@@ -138,3 +148,7 @@ class Proxy:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+def _site_of(proxy: Proxy | None) -> Site | None:
+    return proxy._site if proxy else None

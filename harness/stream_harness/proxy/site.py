@@ -24,6 +24,8 @@ class Site(Struct, kw_only=True):
     # Whether to refuse a request whose Host a web page could have pointed at this port.
     checks_host: bool = False
     closed: bool = False
+    # Picks the site that a request belongs to, where several share one port.
+    hand_over: Callable[[Request], "Site | None"] | None = None
 
     def schedule_for(self, request: Request, websocket: bool) -> Schedule:
         if websocket and not self.breaks_sockets:

@@ -55,6 +55,8 @@ def subjects_of(comparison: Comparison) -> str:
 def _named(subject: dict[str, str]) -> str:
     if "capture" in subject:
         return subject["capture"]
+    if "gateway" in subject:
+        return f"the gateway at {subject['gateway']}"
     server, client = (
         " ".join(filter(None, (subject.get(side), subject.get(f"{side}_version"))))
         for side in ("server", "client")

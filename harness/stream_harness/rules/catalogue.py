@@ -9,7 +9,7 @@ from stream_harness.model.verdict import Level
 
 class Rule(Struct, frozen=True):
     name: str
-    side: Literal["server", "client", "both"]
+    side: Literal["server", "client", "gateway", "both"]
     holds: str
     why: str = ""
     mend: str = ""
@@ -244,5 +244,34 @@ RULES = (
         "The client holds under many cuts, a long backlog or replay, and a large event.",
         "The client passes its tests, and then hangs or fails on a long run or a large answer.",
         "Find the queue, window, budget or buffer of that size. Lift it, or slow the reading down.",
+    ),
+    Rule(
+        "fidelity",
+        "gateway",
+        "Text, reasoning, tool calls, finish reason and usage come out as they went in.",
+        "The application gets another answer than the model gave, or none, and cannot tell why.",
+        "Parse the provider's bytes as the standard says, and pass on every part of each event.",
+    ),
+    Rule(
+        "honesty",
+        "gateway",
+        "A cut, an early end, a stall or an error at the provider reaches the reader as a failure.",
+        "Half an answer is taken for a whole one, or the reader waits for ever.",
+        "Unless the provider's last event came, send the protocol's error event after the last "
+        "whole event, or break the connection.",
+    ),
+    Rule(
+        "fallback",
+        "gateway",
+        "A retry or a fallback never repeats what the reader has already had.",
+        "The user sees the start of the answer twice.",
+        "Try again only until the first piece of the answer has gone out.",
+    ),
+    Rule(
+        "release",
+        "gateway",
+        "When the reader leaves, the request to the provider is closed within seconds.",
+        "The provider goes on with an answer that nobody reads, and it is still paid for.",
+        "Abort the provider's request when the reader's connection closes, not at the next write.",
     ),
 )

@@ -234,7 +234,9 @@ class Exchange:
     def _identify(self, blocks: list[Block]) -> None:
         if first := next((block for block in blocks if block.data), None):
             self._identified = True
-            self.surface = self._profiles.surface_for(self.request, self.response, first)
+            # What is no stream of any kind, such as a sign-in page, stays with its request's.
+            found = self._profiles.surface_for(self.request, self.response, first)
+            self.surface = found or self.surface
 
     def finish(self, end: End) -> None:
         self.end = end

@@ -20,6 +20,8 @@ from stream_harness.rules.catalogue import RULES, Rule
 from stream_harness.rules.client.check import check_client
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.gaps import check_gaps
+from stream_harness.rules.gateway.check import check_gateway
+from stream_harness.rules.gateway.crossing import is_gateway_trace
 from stream_harness.rules.path import check_path, is_path_trace
 from stream_harness.rules.server.access import check_access
 from stream_harness.rules.server.connection import check_connections
@@ -94,6 +96,9 @@ class Judge:
         # Its readers ask for the stream in ways, and through hops, that only this check knows of.
         if is_path_trace(evidence):
             checks = [check_path]
+        elif is_gateway_trace(evidence):
+            own = [check for rule, check in _OWN_RULES.values() if rule.side == "gateway"]
+            checks = [check_gateway, *own]
         elif is_deploy_trace(evidence):
             checks = [check_gaps, check_recovery]
         return self.weigh(_observe(checks, evidence), evidence.event_count)

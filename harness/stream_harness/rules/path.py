@@ -12,6 +12,8 @@ from msgspec import Struct
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.gateway.crossing import told_by
+from stream_harness.rules.gateway.honesty import LEFT_OPEN, left_open_for
 from stream_harness.rules.server.timely import IDLE_LIMIT
 from stream_harness.rules.wording import plural
 
@@ -89,7 +91,7 @@ def check_path(evidence: Evidence) -> Iterator[Observation]:
     if PLAIN in pairs and GZIP in pairs:
         yield from _holding(pairs[PLAIN], pairs[GZIP])
         yield from _closing(pairs.get(IDLE, pairs[PLAIN]))
-        yield from _hiding(pairs.get(CUT, pairs[PLAIN]))
+        yield from _hiding(evidence, pairs.get(CUT, pairs[PLAIN]))
 
 
 def _holding(plain: _Pair, packed: _Pair) -> Iterator[Observation]:
@@ -215,22 +217,42 @@ def _outlived(pair: _Pair, moment: float) -> bool:
     return end is None or end.t > moment + _NOTICEABLE
 
 
-def _hiding(pair: _Pair) -> Iterator[Observation]:
-    end, theirs = pair.public.end, pair.origin.end
+def _hiding(evidence: Evidence, pair: _Pair) -> Iterator[Observation]:
+    end, theirs, surface = pair.public.end, pair.origin.end, pair.origin.surface
+    assert surface
     broke = theirs is not None and theirs.by == "server" and theirs.how in ("fin", "rst")
     together = end and theirs and abs(end.t - theirs.t) < _OVERDUE
     if not ("cuts" in pair.origin.effects or (broke and together)):
         reason = "A cut that becomes a clean end: the origin's stream never broke."
         yield Unsure(reason if pair.same_request else f"{reason} {_PLAY}", "timely")
+    elif told_by(pair.public, pair.public.surface or surface) == "failure":
+        yield pair.held
     elif end is None or end.by != "server":
-        yield Unsure("A cut that becomes a clean end: the path had not yet passed it on.", "timely")
-    elif end.how == "eof" and pair.public.accepted:
+        yield _left_open(evidence, pair)
+    elif end.how == "eof":
         yield pair.accuse(
             "cut-became-clean-end",
             "The path ends a broken stream as if it were complete, so no client can tell. It "
             "needs HTTP/1.1 or later on both sides: for nginx, `proxy_http_version 1.1`.",
-            "a broken connection",
+            "a broken connection, or an error event",
             "a clean end",
         )
     else:
         yield pair.held
+
+
+def _left_open(evidence: Evidence, pair: _Pair) -> Observation:
+    # A path that asks the origin again is still at work.
+    *_, last = (stream for stream in evidence.exchanges if stream.reader == pair.origin.reader)
+    waited = left_open_for(evidence, pair.public, last)
+    if waited < LEFT_OPEN:
+        return Unsure(
+            "A cut that becomes a clean end: the path had not yet passed it on.", "timely"
+        )
+    return pair.accuse(
+        "cut-not-passed-on",
+        "The origin's connection broke, and the path left its reader's open, so the client hangs. "
+        "Close the response when the origin's is aborted.",
+        "a broken connection, or an error event",
+        f"nothing for {waited:.0f} s",
+    )

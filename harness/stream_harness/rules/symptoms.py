@@ -25,10 +25,24 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("wrong content", "final-state/* golden/*"),
     ("silent loss", "recovery/gap@* recovery/ended-early@*"),
     ("wrong content", "recovery/*"),
+    ("needless error", "fidelity/failed*"),
+    ("silent loss", "honesty/* fidelity/truncated* fidelity/*-lost*"),
+    ("wrong content", "fidelity/* fallback/*"),
 )
 
 # Symptoms that share a line here are usually one bug, if the same code shows them.
 _ADVICE: tuple[tuple[str, str], ...] = (
+    (
+        "honesty/made-up-success-* honesty/quiet-end-*",
+        "End the stream as a success only once the provider's own last event has come. Otherwise "
+        "send the protocol's error event, or break the connection.",
+    ),
+    (
+        "honesty/unreadable-error",
+        "Pass on only whole events, so that an error event never follows half of one.",
+    ),
+    ("honesty/foreign-error", "Write the error event in the protocol that the reader speaks."),
+    ("honesty/hang-*", "Close the reader's connection when the provider's ends or is aborted."),
     (
         "*/unfinished-event* */*clean-end-mid-event",
         "When the response ends, discard the event that has no blank line yet. Then resume from "

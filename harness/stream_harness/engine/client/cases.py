@@ -16,6 +16,7 @@ from stream_harness.protocols.registry import Profiles
 
 CONTROL = "control"
 _NEEDS = (
+    "gateway",
     "reconnect",
     "timeout",
     "last-event-id",

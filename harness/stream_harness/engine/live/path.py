@@ -1,18 +1,18 @@
 """Reads a stream through an intermediary and at its origin, into one trace."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from urllib.parse import urlsplit
-from uuid import uuid4
 
-import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
 from stream_harness.engine import clock
 from stream_harness.engine.configuration import headers_of, judge_for
+from stream_harness.engine.gateway.marks import mark_in, marked, new_mark, with_header
+from stream_harness.engine.gateway.reader import reading
 from stream_harness.engine.privacy import add_input
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.jsonvalue import parse
@@ -28,7 +28,6 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, was_paused
 from stream_harness.wire.formats import SSE_FORMAT
 
-_MARK = "x-stream-harness-probe"
 _FAULTS: dict[str, list[FaultSpec]] = {
     IDLE: [{"fault": "stall", "event": 1}],
     CUT: [{"fault": "cut", "event": 1, "pause": 0.3}],
@@ -58,14 +57,18 @@ async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
         tally.redactor.add_url(url)
     add_input(tally.redactor, parse(route.body))
     tally.subject = {"server": route.public}
-    # A POST may start work that costs money, so it is not repeated.
+    # A POST may start work that costs money, so it is not repeated. A GET keeps its URL, which
+    # may be signed, unless the path turns out to drop our header.
+    mark = with_header if route.body is None else marked
     for _ in range(_TRIES if route.body is None else 1):
-        probing = _Probing(route, settings)
+        probing = _Probing(route, settings, mark)
         await probing.run()
         for record in probing.records:
             tally.redactor.learn(record)
         evidence = judge.read(probing.records)
-        if not was_paused(evidence):
+        if probing.lost_our_marks and mark is with_header:
+            mark = marked
+        elif not was_paused(evidence):
             break
     _require_streams(evidence, route)
     judgement = judge.judge(evidence)
@@ -74,7 +77,10 @@ async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
 
 
 class _Probing:
-    def __init__(self, route: Route, settings: Settings) -> None:
+    def __init__(
+        self, route: Route, settings: Settings, mark: Callable[[Request, str], Request]
+    ) -> None:
+        self._mark = mark
         self._route, self._ca_file = route, settings.ca_file
         self._public = Upstream(route.public, self._ca_file)
         self._origin = Upstream(route.origin, self._ca_file)
@@ -84,15 +90,21 @@ class _Probing:
         self._inside = route.play_origin or route.listen is not None
         probes = (PLAIN, GZIP, IDLE, CUT) if self._inside else (PLAIN, GZIP)
         # Other people's requests may come down the path too. They are neither broken nor kept.
-        self._marks = {uuid4().hex: probe for probe in probes}
+        self._marks = {new_mark(): probe for probe in probes}
         self._room: dict[int, int] = {}
         self._full = asyncio.Event()
         self.records: list[Record] = []
         self._recorder = Recorder(self._keep)
 
+    @property
+    def lost_our_marks(self) -> bool:
+        """Whether none of our requests could be recognised at the origin."""
+        readers = (record.reader for record in self.records if type(record) is Request)
+        return not any(reader.startswith(ORIGIN) for reader in readers)
+
     def _keep(self, record: Record) -> None:
         if type(record) is Request:
-            probe = self._marks.get(record.headers.get(_MARK, ""))
+            probe = self._marks.get(mark_in(record))
             if not (record.reader or probe):
                 return
             record = replace(record, reader=record.reader or f"{ORIGIN}/{probe}")
@@ -106,7 +118,7 @@ class _Probing:
                     self._full.set()
 
     def _faults_for(self, request: Request) -> list[FaultSpec]:
-        return _FAULTS.get(self._marks.get(request.headers.get(_MARK, ""), ""), [])
+        return _FAULTS.get(self._marks.get(mark_in(request), ""), [])
 
     async def run(self) -> None:
         async with AsyncExitStack() as exits:
@@ -116,17 +128,16 @@ class _Probing:
             began = self._recorder.now() - clock.TICK
             # The first reading starts the clock.
             clock.now()
+
+            async def read(upstream: Upstream, name: str, mark: str = "") -> asyncio.Task[None]:
+                proxy = Proxy(upstream, self._recorder, reader=name)
+                return await exits.enter_async_context(reading(session, proxy, self._request(mark)))
+
             readers = [
-                await exits.enter_async_context(
-                    self._reader(session, self._public, f"{PUBLIC}/{probe}", mark)
-                )
+                await read(self._public, f"{PUBLIC}/{probe}", mark)
                 for mark, probe in self._marks.items()
             ]
-            direct = None
-            if not self._inside:
-                direct = await exits.enter_async_context(
-                    self._reader(session, self._origin, ORIGIN)
-                )
+            direct = None if self._inside else await read(self._origin, ORIGIN)
 
             async def finish() -> None:
                 await asyncio.wait(readers)
@@ -151,35 +162,11 @@ class _Probing:
         await proxy.start(*address, any_host=True)
         await exits.enter_async_context(proxy)
 
-    @asynccontextmanager
-    async def _reader(
-        self, session: aiohttp.ClientSession, upstream: Upstream, name: str, mark: str = ""
-    ) -> AsyncIterator[asyncio.Task[None]]:
-        """It reads through a proxy of its own, which records how each byte and the end came."""
-        headers = self._headers | ({_MARK: mark} if self._inside else {})
-        headers["accept-encoding"] = "gzip" if self._marks.get(mark) == GZIP else "identity"
-        body = self._route.body
-
-        async def drain(url: str) -> None:
-            with suppress(aiohttp.ClientError):
-                async with session.request(
-                    "GET" if body is None else "POST",
-                    url,
-                    data=body,
-                    headers=headers,
-                    allow_redirects=False,
-                    auto_decompress=False,
-                ) as response:
-                    async for _ in response.content.iter_any():
-                        pass
-
-        async with Proxy(upstream, self._recorder, reader=name) as proxy:
-            task = asyncio.create_task(drain(proxy.url))
-            try:
-                yield task
-            finally:
-                await proxy.close()
-                task.cancel()
+    def _request(self, mark: str) -> Request:
+        encoding = "gzip" if self._marks.get(mark) == GZIP else "identity"
+        headers, body = self._headers | {"accept-encoding": encoding}, self._route.body
+        request = Request(0, 0, "GET" if body is None else "POST", "/", headers, body)
+        return self._mark(request, mark) if self._inside else request
 
 
 async def _ticks(request: web.Request) -> web.StreamResponse:
@@ -205,7 +192,7 @@ def _require_streams(evidence: Evidence, route: Route) -> None:
         raise TargetError(f"{route.public}: {_trouble(public)}")
     if origin is None:
         raise TargetError(
-            f"no request for {route.public} reached us with its {_MARK} header; "
+            f"no request for {route.public} reached us; "
             "point the path at the address where we listen"
         )
 

@@ -14,6 +14,8 @@ from stream_harness.engine.client.plan import all_api_calls
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
 from stream_harness.engine.deploy.schedules import drawn_schedules
+from stream_harness.engine.gateway.plan import GatewayPlan
+from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.search.client import Search
 from stream_harness.engine.search.generating import LANES, generated_cases, lanes_of
 from stream_harness.engine.search.server import Generated
@@ -42,7 +44,9 @@ async def explore(
 ) -> None:
     """With `cases`, a client's search also ends after so many, and is the same on any machine."""
     async with accounted_context(settings, tally, stand_ins) as context:
-        if context.runner:
+        if isinstance(context.runner, GatewayRunner):
+            await GatewayPlan(context.runner, []).explore(seconds, selected, tally, cases)
+        elif context.runner:
             await _client(context, seconds, selected, tally, share, cases)
         else:
             await _server(context, seconds, selected, tally)

@@ -36,6 +36,7 @@ class Service:
 
     heartbeat = b": heartbeat\r\n\r\n"
     content_type = "text/event-stream; charset=utf-8"
+    asks_not_to_buffer = True
 
     def __init__(self, buffer: int = DEFAULT_BUFFER) -> None:
         self.buffer = buffer
@@ -115,7 +116,8 @@ class Service:
             self.content_type if is_sse else surface.format.media_type
         )
         response.headers["Cache-Control"] = "no-store"
-        response.headers["X-Accel-Buffering"] = "no"
+        if self.asks_not_to_buffer:
+            response.headers["X-Accel-Buffering"] = "no"
         response.headers["Access-Control-Allow-Origin"] = "*"
         replayed = position < len(log.events)
         with suppress(ConnectionError):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stream_harness.engine.client.cases import Case
+from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.service import Service, encoded
 from stream_harness.peers.embedded.styles import LF
 from stream_harness.peers.reference.follower import Endpoint
@@ -16,6 +17,7 @@ from stream_harness.protocols.langgraph.writer import WRITER
 from stream_harness.protocols.replays import Replay
 from stream_harness.protocols.sse.routes import LAST_EVENT, feed_path
 from stream_harness.rules.client.chains import Chain
+from stream_harness.wire.formats import SSE_FORMAT
 
 
 class PlainReplay(Replay):
@@ -64,6 +66,9 @@ class PlainClient(ClientSide):
             "stop_at": LAST_EVENT,
             "last_event_id": str(arguments["after"]) if arguments.get("after") else None,
         } | staging.keep_plain(playback, case, LF)
+
+    def gateway_request(self, input: Any) -> Request:
+        return Request(0, 0, "GET", "/", {"accept": SSE_FORMAT.media_type})
 
     def needs_a_run(self, case: Case) -> bool:
         return False

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
-
+from stream_harness.model.answer import AnswerPart, ModelAnswer, ToolCall
 from stream_harness.protocols.base import Flaw
 from stream_harness.protocols.yaml.fields import Facts, each_item, identity, value_at, values_at
 from stream_harness.protocols.yaml.schema import Description, Finish
@@ -12,21 +11,16 @@ from stream_harness.protocols.yaml.texts import TextSum
 from stream_harness.protocols.yaml.tools import ToolCalls
 
 
-class ToolCall(Struct, frozen=True):
-    id: str
-    name: str
-    # The JSON value, or the text where it is no JSON.
-    arguments: Any
-
-
-class ModelAnswer(Struct, frozen=True):
-    text: str
-    reasoning: str
-    tool_calls: list[ToolCall]
-    # A key of the profile's `finish.means`, or else the protocol's own word.
-    finish: str | None
-    input_tokens: int | None
-    output_tokens: int | None
+def answer_parts(description: Description) -> frozenset[AnswerPart]:
+    described: dict[AnswerPart, object] = {
+        "text": description.text,
+        "reasoning": any(text.role == "reasoning" for text in description.text),
+        "tool-calls": description.tools,
+        "finish": description.finish.reason,
+        "finish-for-tools": "tools" in description.finish.means,
+        "usage": description.usage.input or description.usage.output,
+    }
+    return frozenset(part for part, is_described in described.items() if is_described)
 
 
 class Choices:

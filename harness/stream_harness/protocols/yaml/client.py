@@ -24,8 +24,9 @@ from stream_harness.protocols.clients import (
     Staging,
 )
 from stream_harness.protocols.replays import Replay, SideReply
+from stream_harness.protocols.yaml.fields import merged
 from stream_harness.protocols.yaml.growing import can_grow
-from stream_harness.protocols.yaml.routes import base_path
+from stream_harness.protocols.yaml.routes import base_path, tagged
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples, samples_of
 from stream_harness.protocols.yaml.sessions import Sessions
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -121,7 +122,7 @@ class YamlClient(ClientSide):
             return prepared
         playback = staging.new_playback()
         if isinstance(case.stream, str):
-            sample = _sample_for(case.stream, case.faults, arguments)
+            sample = tagged(_sample_for(case.stream, case.faults, arguments), arguments.get("tag"))
         else:
             sample = playback
             staging.write(playback, case.stream)
@@ -130,6 +131,12 @@ class YamlClient(ClientSide):
             "path": base_path(self.profile.name, sample, playback, arguments.get("pace", 0)),
             "input": _new_body(surface, surface.description.serve.input or None),
         } | staging.keep_plain(playback, case, _own_line_end(surface))
+
+    def gateway_request(self, input: Any) -> Request | None:
+        surface = _described(self.profile.surfaces[0])
+        description = surface.description
+        usual = merged(description.serve.input, description.usage.only_with)
+        return surface.opening("", usual if input is None else merged(usual, input))
 
     def needs_a_run(self, case: Case) -> bool:
         return not _described(case.api_call.surface).is_feed

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from stream_harness.model.answer import ModelAnswer
 from stream_harness.protocols.base import Event, Flaw, Passage
-from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices, ModelAnswer
+from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices
 from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.spans import OpenSpans

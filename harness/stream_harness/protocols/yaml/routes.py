@@ -22,6 +22,7 @@ from stream_harness.peers.embedded.routes import Routes, json_reply, request_of
 from stream_harness.peers.embedded.service import refuse
 from stream_harness.protocols.base import Event, Profile, Subscription
 from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.yaml.awkward import with_awkward_text
 from stream_harness.protocols.yaml.growing import grown
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples
 from stream_harness.protocols.yaml.snapshots import snapshot_of
@@ -36,6 +37,11 @@ _PACE = 0.01
 def base_path(profile: str, sample: str, playback: str, pace: float = _PACE) -> str:
     """`playback` keeps this caller's streams apart from everyone else's."""
     return f"/play/{profile}/{sample},{playback},{pace}"
+
+
+def tagged(sample: str, tag: str | None) -> str:
+    """The name of the sample with `tag` all through its text."""
+    return f"{sample}~{tag}" if tag else sample
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,7 @@ class YamlRoutes(Routes):
     def _sample(self, surface: YamlSurface, name: str) -> Sequence[Block]:
         if name in self.service.written:
             return blocks_of(self.service.written[name])
+        name, _, tag = name.partition("~")
         try:
             samples = playable_samples(surface)
         except UsageError as error:
@@ -132,7 +139,7 @@ class YamlRoutes(Routes):
             return grown(surface, samples[DEFAULT_SAMPLE], growth.pieces())
         if name not in samples:
             raise refuse(web.HTTPNotFound, unknown("stream", name, samples))
-        return samples[name]
+        return with_awkward_text(surface, samples[name], tag) if tag else samples[name]
 
 
 def _is_at_usual_path(surface: YamlSurface, request: Request) -> bool:

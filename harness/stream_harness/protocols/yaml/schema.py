@@ -98,6 +98,7 @@ class Finish(Struct, forbid_unknown_fields=True):
 class Usage(Struct, forbid_unknown_fields=True):
     input: str = ""
     output: str = ""
+    only_with: dict[str, Any] = {}
 
 
 class Suit(Struct, forbid_unknown_fields=True):

@@ -6,9 +6,11 @@ from typing import Any
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse, parse_object
 from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Flaw, Passage, Profile, Surface, View, load_part
+from stream_harness.protocols.yaml.answer import answer_parts
 from stream_harness.protocols.yaml.fields import (
     EventFacts,
     RequestFacts,
@@ -55,6 +57,7 @@ class YamlSurface(DescribedRequests):
         self._is_snapshot = condition(resume.snapshot if resume else None)
         self._expects_json = "'data." in repr((events, self._cursor, description.text))
         self.grammar = Grammar(description)
+        self.answer_parts = answer_parts(description)
 
     def disowns(self, response: Response, first: Block | None) -> bool:
         if not self.description.request.ambiguous:
@@ -136,6 +139,12 @@ class YamlSurface(DescribedRequests):
 
     def final_texts(self, events: Sequence[Event]) -> list[dict[str, str]]:
         return self.grammar.texts(events)
+
+    def model_answer(self, events: Sequence[Event]) -> ModelAnswer:
+        return self.grammar.model_answer(events)
+
+    def is_whole(self, events: Sequence[Event]) -> bool:
+        return self.grammar.is_whole(events)
 
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
         if name == "text":

@@ -1,13 +1,14 @@
 """Names a misreading for what the client tripped on, so that each parsing bug has its own id."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import Fired
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import stall_seconds
+from stream_harness.rules.exchange import Exchange
 
 # A stall that is shorter than this only parts two reads.
 _SPLIT_SECONDS = 1
@@ -21,7 +22,11 @@ _FALSE_LINE_ENDS = frozenset("\u2028\u2029\x85\x0b\x0c\x1c\x1d\x1e")
 def with_conditions(story: ViewStory, symptom: str) -> str:
     """The symptom, then `@` and all that set this case apart from the plainest one."""
     arguments = story.call.arguments
-    conditions = {*_of_the_framing(story), *_of_the_event(story), *arguments.get("conditions", ())}
+    conditions = {
+        *framing_of(story.streams),
+        *_of_the_event(story),
+        *arguments.get("conditions", ()),
+    }
     if conditions and symptom in _MISREADINGS:
         symptom = "misread"
     conditions.update(name for name in _CALLING_CONDITIONS if name in arguments)
@@ -30,8 +35,8 @@ def with_conditions(story: ViewStory, symptom: str) -> str:
     return f"{symptom}@{'+'.join(sorted(conditions))}" if conditions else symptom
 
 
-def _of_the_framing(story: ViewStory) -> Iterator[str]:
-    for stream in story.streams:
+def framing_of(streams: Iterable[Exchange]) -> Iterator[str]:
+    for stream in streams:
         for fired in stream.fired:
             if _splits(fired):
                 yield "split"

@@ -25,7 +25,7 @@ from stream_harness.wire.retry_after import retry_after
 # A client that is still at it after the first, or that ever passes the second, has no limit.
 ENDLESS_ATTEMPTS = 16
 FLOOD_ATTEMPTS = 100
-_WAITS_TO_JUDGE = 4
+WAITS_TO_JUDGE = 4
 _NO_WAIT = 0.025
 _GROWTH = 2
 # A wait this long needs no growth to spare a server.
@@ -78,10 +78,10 @@ def _backoff(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
     for streak in streaks(evidence, chain):
         gaps = [wait for _, wait in streak]
         waits, unpaused = lengths_of(evidence, gaps)
-        if len(waits) < _WAITS_TO_JUDGE or _waits_as_told(chain, streak, waits):
+        if len(waits) < WAITS_TO_JUDGE or _waits_as_told(chain, streak, waits):
             continue
-        shape, last = _shape_of(waits), streak[-1][0]
-        is_doubtful = shape != _shape_of(unpaused) or may_be_overhead(evidence, gaps)
+        shape, last = shape_of(waits), streak[-1][0]
+        is_doubtful = shape != shape_of(unpaused) or may_be_overhead(evidence, gaps)
         if shape != "absent" and is_doubtful:
             yield Unsure(BLURRED)
             continue
@@ -111,7 +111,7 @@ def _waits_as_told(chain: Chain, streak: Streak, waits: list[float]) -> bool:
     return bool(obeyed) and all(obeyed)
 
 
-def _shape_of(waits: list[float]) -> Literal["absent", "flat", "growing"]:
+def shape_of(waits: list[float]) -> Literal["absent", "flat", "growing"]:
     """The first two retries may be immediate."""
     later = sorted(waits[2:])
     if later[max(1, len(later) // 4)] < _NO_WAIT:

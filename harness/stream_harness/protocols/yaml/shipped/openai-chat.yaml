@@ -40,6 +40,7 @@ finish:
 usage:
   input: data.usage.prompt_tokens | data.x_groq.usage.prompt_tokens
   output: data.usage.completion_tokens | data.x_groq.usage.completion_tokens
+  only_with: {stream_options: {include_usage: true}}
 retry:
   statuses: [408, 409, 429, 5xx]
 serve:

@@ -1,0 +1,1 @@
+"""Rules for a gateway, from one trace of both its sides."""
