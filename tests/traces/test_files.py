@@ -5,7 +5,7 @@ import time
 import pytest
 
 from stream_harness.model.errors import HarnessError, InputError
-from stream_harness.model.trace import FORMAT, Data, End, Header, Request
+from stream_harness.model.trace import FORMAT, Data, End, Header, Request, Response
 from stream_harness.traces.files import TraceWriter, read_trace, write_trace
 
 HEADER = b'{"type":"trace","format":1}\n'
@@ -139,3 +139,23 @@ except HarnessError as error:
 def test_an_unwritable_path_is_refused_at_once(tmp_path):
     with pytest.raises(HarnessError, match="cannot write"):
         TraceWriter(tmp_path)
+
+
+def test_an_unrelated_path_is_hidden_even_if_its_answer_comes_after_it_was_written(tmp_path):
+    path = tmp_path / "trace.jsonl"
+    stream = {"content-type": "text/event-stream"}
+    with TraceWriter(path) as writer:
+        for conn, url in enumerate(["/reset/slow-ticket", "/feed", "/feed", "/later"], 1):
+            writer.add(Request(conn, 0, "GET", url))
+        deadline = time.monotonic() + 30
+        while b"/later" not in path.read_bytes() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        writer.add(Response(1, 1, 302, {"location": "/users/ann"}))
+        writer.add(Response(2, 1, 200, stream))
+        writer.add(Response(3, 1, 204))
+        writer.add(Response(4, 1, 503))
+        writer.add(Request(5, 1, "GET", "/users/bob"))
+        writer.add(Response(5, 1, 200))
+    urls = [record.url for record in read_trace(path) if isinstance(record, Request)]
+    assert urls == ["/*****/***********", "/feed", "/feed", "/later", "/*****/***"]
+    assert b"ann" not in path.read_bytes()

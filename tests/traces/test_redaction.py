@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from stream_harness.engine.privacy import add_input
 from stream_harness.model.trace import Call, Data, End, Fired, Message, Request, Response, Seen
 from stream_harness.traces.batches import BatchRedactor
 from stream_harness.traces.filler import agree
@@ -251,3 +252,40 @@ def test_what_a_client_sends_is_hidden_unless_a_profile_reads_it():
     assert json.loads(auth.text) == {"type": "auth", "payload": "hidden-2", "pin": 100003}
     assert command.text == subscribe
     assert "sesame" not in echo.text
+
+
+PERSONAL = {
+    "who": "Ann Lee",
+    "pet": "otter",
+    "card": 4000123412341234,
+    "ann@mail.example": 'é"x1y2z3',
+}
+TELLTALES = ("Ann", "otter", "40001234", "ann@", "x1y2z3")
+
+
+def test_an_error_response_loses_all_that_it_repeats_of_its_request():
+    headers = {"accept": "text/event-stream", "x-team": "walrus"}
+    request = Request(1, 0, "POST", "/chat?city=lisbon", headers, json.dumps(PERSONAL))
+    answer = json.dumps({"detail": "missing", "input": PERSONAL, "for": "walrus lisbon"}).encode()
+    chunks = [Data.of(1, 0, answer[:41]), Data.of(1, 0, answer[41:])]
+    records = list(Redactor().records([request, Response(1, 0, 422), *chunks]))
+    assert [word for word in (*TELLTALES, "walrus", "lisbon") if word in str(records)] == []
+    assert len(body(records)) == len(answer)
+    assert json.loads(body(records))["detail"] == "missing"
+
+
+@pytest.mark.parametrize(
+    "quoted",
+    [json.dumps(PERSONAL), str(PERSONAL), json.dumps(json.dumps(PERSONAL, ensure_ascii=False))],
+)
+def test_a_message_that_quotes_the_input_loses_its_words_and_numbers_too(quoted):
+    redactor = Redactor()
+    add_input(redactor, PERSONAL)
+    shown = redactor.text(f"HTTP 422 {quoted}")
+    assert [word for word in TELLTALES if word in shown] == []
+    assert redactor.text("the otter case") == "the otter case"
+
+
+def test_an_email_address_in_a_request_is_hidden_in_the_stream():
+    request = Request(1, 0, "GET", "/?who=bo%40mail.example", {"x-user": "ann@mail.example"})
+    assert b"@" not in body(redact(b"data: ann@mail.example bo@mail.example\n\n", request=request))

@@ -11,6 +11,8 @@ from stream_harness.engine.deploy.options import command_in
 from stream_harness.model.errors import HarnessError
 from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
+from stream_harness.traces.echoes import is_email_address
+from stream_harness.traces.placeholders import is_kind, is_large_number
 from stream_harness.traces.redaction import Redactor
 from stream_harness.traces.secrets import names_credential
 
@@ -58,14 +60,19 @@ def secrets_in_commands(settings: Settings) -> Iterator[str]:
 
 def add_input(redactor: Redactor, value: Any) -> None:
     """Takes every text inside a JSON value as a secret."""
-    pending = [value]
+    pending = [("", value)]
     while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending += value.values() if isinstance(value, dict) else value
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += [(str(name), item) for name, item in value.items()]
+            pending += [("", name) for name in value if is_email_address(str(name))]
+        elif isinstance(value, list):
+            pending += [(key, item) for item in value]
         elif isinstance(value, str) and not _KEYWORD.fullmatch(value):
             for piece in _PIECE.findall(value):
                 redactor.add_secret(piece)
+        elif is_large_number(value) or (isinstance(value, str) and not is_kind(key, value)):
+            redactor.add_field(key, str(value))
 
 
 def _inputs(settings: Settings) -> Iterator[Any]:

@@ -3,14 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate, chain
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from stream_harness.model.trace import Data, End, Message, Record, Request
-from stream_harness.traces.relevance import Bystanders
-from stream_harness.traces.secrets import LONGEST
-
-if TYPE_CHECKING:
-    from stream_harness.traces.redaction import Redactor
+from stream_harness.model.trace import Data, End, Message, Record, Request, Response
+from stream_harness.protocols.registry import Profiles
+from stream_harness.traces.refusals import Refusals
+from stream_harness.traces.relevance import Bystanders, without_path
+from stream_harness.traces.secrets import LONGEST, Span
 
 _RECORD_BYTES = 256
 _BLOCK_ENDS = ("\r\n\r\n", "\n\n")
@@ -18,12 +17,29 @@ _BLOCK_ENDS = ("\r\n\r\n", "\n\n")
 _CONTEXT = LONGEST + 512
 
 
+class SecretHider(Protocol):
+    """What batches need of a Redactor."""
+
+    profiles: Profiles
+
+    def learn(self, record: Record) -> None: ...
+
+    def whole(self, record: Record) -> Record: ...
+
+    def spans(self, data: bytes, cut: bool = False) -> list[Span]: ...
+
+    def filled(self, data: bytes, spans: list[Span], cut: bool = False) -> bytes: ...
+
+
 class BatchRedactor:
     """Redacts one trace a batch behind, so that it sees both sides of every chunk edge."""
 
-    def __init__(self, redactor: "Redactor") -> None:
+    def __init__(self, redactor: SecretHider) -> None:
         self._redactor = redactor
         self._bystanders = Bystanders(redactor.profiles)
+        self._refusals = Refusals(redactor.whole)
+        # Those that the last batch showed to be unrelated. A slow one's request is already out.
+        self.unrelated: set[int] = set()
         self._held: list[Record] = []
         # What was last sent and delivered, on connections that stopped inside an event.
         self._before: dict[int, tuple[bytes, bytes]] = {}
@@ -33,14 +49,19 @@ class BatchRedactor:
         others = [record for record in batch if type(record) is not Data]
         for record in others:
             self._redactor.learn(record)
+        batch = self._refusals.without_echoes(batch, others)
         records, self._held = self._held, self._bystanders.without_bodies(batch, others)
+        earlier, self.unrelated = self.unrelated, self._bystanders.take_unrelated()
+        unrelated = earlier | self.unrelated
         whole_events: dict[int, str] = {}
         split: dict[int, list[tuple[int, Data]]] = {}
         ended = []
         before = self._before
         for place, record in enumerate(records):
             if type(record) is not Data:
-                records[place] = self._redactor.whole(record)
+                records[place] = hidden = self._redactor.whole(record)
+                if isinstance(hidden, Request | Response) and hidden.conn in unrelated:
+                    records[place] = without_path(hidden)
                 if type(record) is End:
                     ended.append(record.conn)
             elif record.text.endswith(_BLOCK_ENDS) and record.conn not in before:

@@ -27,6 +27,7 @@ _STRUCTURE_BEFORE = re.compile(
 )
 _RANDOM_PART = re.compile(r"[A-Za-z0-9]{8,}")
 _WORDS_OR_DIGITS = re.compile(r"\d+|[A-Z]{,15}|[A-Za-z][a-z]{,14}(?:[A-Z][a-z]{2,14})*")
+_EMAIL_ADDRESS = re.compile(r"[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _NO_KEY = re.compile(r"\s|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-")
 
 
@@ -46,7 +47,7 @@ class KnownSecrets:
         if secret in self._seen or not is_distinctive(secret):
             return
         self._seen.add(secret)
-        for form in _spellings(secret):
+        for form in spellings(secret):
             insort(self._sorted, form)
             self._heads.add(form[:_HEAD])
             self._longest = max(self._longest, len(form))
@@ -105,12 +106,12 @@ class KnownWords:
         """The shortest could be anything, so they are found only after their `name`."""
         if not word or word in _LITERALS:
             return
-        spellings = b"|".join(map(re.escape, _spellings(word)))
+        forms = b"|".join(map(re.escape, spellings(word)))
         if len(word) >= _SHORTEST_ALONE:
-            self._patterns.append(re.compile(rb"(%s)%s" % (spellings, _ENDS_VALUE)))
+            self._patterns.append(re.compile(rb"(%s)%s" % (forms, _ENDS_VALUE)))
         elif name:
             label = rb"""\b(?i:%s)[\\"':= ]{1,8}""" % re.escape(name.encode(errors="replace"))
-            self._patterns.append(re.compile(rb"%s(%s)%s" % (label, spellings, _ENDS_VALUE)))
+            self._patterns.append(re.compile(rb"%s(%s)%s" % (label, forms, _ENDS_VALUE)))
 
     def echoes(self, data: bytes) -> Iterator[Span]:
         for pattern in self._patterns:
@@ -119,6 +120,26 @@ class KnownWords:
                 is_number = found[1][:1].isdigit() and _in_number(data, at)
                 if not is_number and not _STRUCTURE_BEFORE.search(data, max(0, at - 16), at):
                     yield found.span(1)
+
+
+class KnownFields:
+    """Finds a plain word or a number where JSON, or Python's repr, has it under its own key."""
+
+    def __init__(self) -> None:
+        self._patterns: dict[tuple[str, str], re.Pattern[bytes]] = {}
+
+    def add(self, key: str, value: str) -> None:
+        escaped = (re.escape(text.encode(errors="replace")) for text in (key, value))
+        pattern = rb"""["']%s\\*["']: ?\\*["']?(%s)(?![\w.])""" % tuple(escaped)
+        self._patterns[key, value] = re.compile(pattern)
+
+    def echoes(self, data: bytes) -> Iterator[Span]:
+        for pattern in self._patterns.values():
+            yield from (found.span(1) for found in pattern.finditer(data))
+
+
+def is_email_address(value: str) -> bool:
+    return "@" in value and bool(_EMAIL_ADDRESS.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:
@@ -140,9 +161,10 @@ def _in_number(data: bytes, at: int) -> bool:
     return bool(re.search(rb'(?:":|[,\[]) ?[-.\d]*\Z', data[max(0, at - 32) : at]))
 
 
-def _spellings(secret: str) -> set[bytes]:
+def spellings(secret: str) -> set[bytes]:
     secret = secret.encode(errors="replace").decode()
     escaped = json.dumps(secret)[1:-1]
+    lightly_escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
     in_url = quote(secret, safe="")
     forms = {
         secret,
@@ -150,7 +172,8 @@ def _spellings(secret: str) -> set[bytes]:
         escaped.replace("/", "\\/"),
         re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", escaped),
         json.dumps(escaped)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
+        lightly_escaped,
+        json.dumps(lightly_escaped)[1:-1],
         in_url,
         re.sub("%..", lambda found: found[0].lower(), in_url),
         quote(secret),

@@ -14,9 +14,10 @@ import msgspec
 
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.limits import MAX_EVENT_BYTES, MAX_NESTING
-from stream_harness.model.trace import FORMAT, Header, Record
+from stream_harness.model.trace import FORMAT, Data, End, Header, Record, Request, Response
 from stream_harness.traces.batches import BatchRedactor, weight
 from stream_harness.traces.redaction import Redactor
+from stream_harness.traces.relevance import without_path
 
 Notes = Callable[[str], object]
 
@@ -139,6 +140,8 @@ class TraceWriter:
         self._on_failure = on_failure
         self._batches = BatchRedactor(redactor)
         self._queue: list[Record] = []
+        # Each request that is in the file without its answer, and the offset of its line.
+        self._unanswered: dict[int, tuple[Request, int]] = {}
         self._queued_bytes = 0
         self._written_bytes = 0
         self._flushing = Lock()
@@ -147,6 +150,7 @@ class TraceWriter:
             self._file = _create(path)
         except OSError as error:
             raise _unwritable(path, error) from None
+        self._can_seek = path.is_file()
         try:
             self._write([redactor.whole(header)])
         except OSError as error:
@@ -192,6 +196,7 @@ class TraceWriter:
                 return
             try:
                 self._write(self._batches.swap(batch))
+                self._hide_unrelated_paths()
             except (OSError, ValueError, RecursionError) as error:
                 self.failure = _unwritable(self._path, error)
                 if self._on_failure:
@@ -207,7 +212,27 @@ class TraceWriter:
             with suppress(OSError):
                 os.ftruncate(self._file, self._written_bytes + lines.rfind(b"\n", 0, done) + 1)
             raise
+        if self._can_seek:
+            self._note_unanswered(records, lines)
         self._written_bytes += done
+
+    def _note_unanswered(self, records: list[Record], lines: bytes) -> None:
+        at = 0
+        for record in [record for record in records if type(record) is not Data]:
+            if type(record) is Request:
+                at = lines.index(_encode_lines((record,)), at)
+                self._unanswered[record.conn] = record, self._written_bytes + at
+            elif isinstance(record, Response | End):
+                self._unanswered.pop(record.conn, None)
+
+    def _hide_unrelated_paths(self) -> None:
+        """Only its answer shows that a request is unrelated, and a slow one is on disk by then."""
+        for conn in self._batches.unrelated & self._unanswered.keys():
+            request, offset = self._unanswered.pop(conn)
+            length = len(msgspec.json.encode(request))
+            os.lseek(self._file, offset, os.SEEK_SET)
+            os.write(self._file, msgspec.json.encode(without_path(request)).ljust(length))
+            os.lseek(self._file, 0, os.SEEK_END)
 
 
 def _create(path: Path) -> int:

@@ -12,6 +12,7 @@ from urllib.parse import unquote, unquote_plus
 from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.needs import Needs, names, together
 from stream_harness.protocols.registry import Profiles
+from stream_harness.traces.echoes import is_email_address
 
 # The arguments of a driver's call that become the body of a request.
 SENT_ARGUMENTS = ("input", "respond", "body")
@@ -55,6 +56,10 @@ def is_kind(path: str, value: Any) -> bool:
     return is_word and path.rpartition(".")[2] in _KINDS
 
 
+def is_large_number(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) >= _LARGE_NUMBER
+
+
 class Placeholders:
     def __init__(self, profiles: Profiles, on_hidden: OnHidden) -> None:
         self._profiles, self._on_hidden = profiles, on_hidden
@@ -94,14 +99,20 @@ class Placeholders:
             return value
         if isinstance(value, dict):
             prefix = f"{path}." if path else ""
-            return {key: self.value(item, f"{prefix}{key}") for key, item in value.items()}
+            return {
+                self._key(key): self.value(item, f"{prefix}{key}") for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self.value(item, path) for item in value]
         if isinstance(value, str):
             return value if is_kind(path, value) else self._hidden(path, value)
-        if isinstance(value, int | float) and abs(value) >= _LARGE_NUMBER:
+        if is_large_number(value):
             return _LARGE_NUMBER + self._number(str(value))
         return value
+
+    def _key(self, key: Any) -> Any:
+        """Most keys are the names of fields, but a map may have one for each person."""
+        return self._hidden("", key) if isinstance(key, str) and is_email_address(key) else key
 
     def _header(self, name: str, value: str) -> str:
         if (name, value) not in self.given_headers:

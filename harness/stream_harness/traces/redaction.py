@@ -26,7 +26,14 @@ from stream_harness.model.trace import (
 )
 from stream_harness.protocols.registry import Profiles
 from stream_harness.traces.batches import BatchRedactor, weight
-from stream_harness.traces.echoes import KnownSecrets, KnownWords, is_distinctive, looks_random
+from stream_harness.traces.echoes import (
+    KnownFields,
+    KnownSecrets,
+    KnownWords,
+    is_distinctive,
+    is_email_address,
+    looks_random,
+)
 from stream_harness.traces.filler import Fillers, fill
 from stream_harness.traces.placeholders import SCHEME, SENT_ARGUMENTS, Placeholders
 from stream_harness.traces.secrets import (
@@ -73,6 +80,7 @@ class Redactor:
         self._placeholders = Placeholders(self.profiles, self._learn_value)
         self._known = KnownSecrets()
         self._words = KnownWords()
+        self._fields = KnownFields()
         self._fillers = Fillers()
         self._guesses_left = _MOST_GUESSES if guesses else 0
         for secret in secrets:
@@ -84,6 +92,10 @@ class Redactor:
             self._known.add(secret)
         else:
             self._words.add(secret, name)
+
+    def add_field(self, key: str, value: str) -> None:
+        """Takes a value too plain to erase from a stream, and hides it in text that is shown."""
+        self._fields.add(key, value)
 
     def add_header(self, name: str, value: str) -> None:
         # A rule that finds the stream's own media type hidden would blame the server.
@@ -110,7 +122,8 @@ class Redactor:
         for at in range(0, len(parts), 2):
             part, is_cut = parts[at], at + 1 < len(parts)
             begun = self._known.rest_at_start(part) if at else ()
-            parts[at] = self.filled(part, _merged([*self.spans(part, is_cut), *begun]), is_cut)
+            spans = _merged([*self.spans(part, is_cut), *begun, *self._fields.echoes(part)])
+            parts[at] = self.filled(part, spans, is_cut)
         return b"".join(parts).decode(errors="replace")
 
     def name(self, name: str) -> str:
@@ -229,7 +242,7 @@ class Redactor:
             return
         elif SESSION_COOKIE.search(name) and any(map(str.isdigit, value)) and " " not in value:
             self._learn_credential(value)
-        elif self._guesses_left and not _NAMES_ID.search(name) and looks_random(value):
+        elif self._guesses_left and _may_be_private(name, value):
             self._guesses_left -= 1
             self._learn_credential(value)
         if "=" in unquote(value):
@@ -246,6 +259,10 @@ class Redactor:
             with suppress(ValueError):
                 user, _, password = b64decode(secret).decode().partition(":")
                 self._known.add(password or user)
+
+
+def _may_be_private(name: str, value: str) -> bool:
+    return not _NAMES_ID.search(name) and (looks_random(value) or is_email_address(unquote(value)))
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -1,13 +1,18 @@
 """Tells the requests that the rules use from those that only happened to be captured."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from stream_harness.model.trace import Call, Data, End, Fired, Record, Request, Response
 from stream_harness.protocols.base import Profile, Surface
 from stream_harness.protocols.registry import Profiles
+from stream_harness.traces.filler import fill
 from stream_harness.wire.formats import format_of
 
 _PAGE_HEADERS = {"sec-fetch-dest": "document"}
+_REMEMBERED_PATHS = 1024
 
 
 def asks_for_page(request: Request) -> bool:
@@ -33,14 +38,39 @@ def _belongs_to(profile: Profile, request: Request) -> bool:
     )
 
 
+def without_path(record: Request | Response) -> Request | Response:
+    """A path can name a person, or hold a token. It keeps its length, to be mended in place."""
+    if isinstance(record, Request):
+        return replace(record, url=_filled_path(record.url))
+    locations = {
+        name: _filled_path(url) for name, url in record.headers.items() if name.endswith("location")
+    }
+    return replace(record, headers=record.headers | locations)
+
+
+def _filled_path(url: str) -> str:
+    path, mark, query = url.partition("?")
+    return fill(path.encode(errors="replace")).decode() + mark + query
+
+
 class Bystanders:
-    """Drops the response bodies that no profile reads, as a trace goes by."""
+    """Drops the response bodies that no profile reads, as a trace goes by.
+
+    Such a request is unrelated if it succeeded. One that failed may be a try at a stream.
+    """
 
     def __init__(self, profiles: Profiles) -> None:
         self._profiles = profiles
         self._unanswered: dict[int, Request] = {}
         self._unread: set[int] = set()
+        self._unrelated: set[int] = set()
+        self._read_paths: deque[int] = deque(maxlen=_REMEMBERED_PATHS)
         self._has_call = False
+
+    def take_unrelated(self) -> set[int]:
+        """The connections that were found to be unrelated since the last call."""
+        unrelated, self._unrelated = self._unrelated, set()
+        return unrelated
 
     def without_bodies(self, batch: list[Record], others: list[Record]) -> list[Record]:
         """`others` are the batch's records other than Data."""
@@ -50,8 +80,7 @@ class Bystanders:
             elif type(record) is Request and not self._has_call:
                 self._unanswered[record.conn] = record
             elif type(record) is Response and (request := self._unanswered.pop(record.conn, None)):
-                if not self._is_read(request, record):
-                    self._unread.add(record.conn)
+                self._sort(request, record)
         if unread := self._unread:
             batch = [r for r in batch if type(r) is not Data or r.conn not in unread]
         for record in others:
@@ -59,6 +88,15 @@ class Bystanders:
                 self._unanswered.pop(record.conn, None)
                 self._unread.discard(record.conn)
         return batch
+
+    def _sort(self, request: Request, response: Response) -> None:
+        path = hash(request.url.partition("?")[0])
+        if self._is_read(request, response):
+            self._read_paths.append(path)
+            return
+        self._unread.add(request.conn)
+        if 200 <= response.status < 400 and path not in self._read_paths:
+            self._unrelated.add(request.conn)
 
     def _is_read(self, request: Request, response: Response) -> bool:
         return _may_be_stream(request, response, self._profiles) or any(

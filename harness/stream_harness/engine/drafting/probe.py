@@ -16,12 +16,13 @@ from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, End, Record, Request, Response
 from stream_harness.peers.reference.follower import new_session
 from stream_harness.proxy.upstream import Upstream
+from stream_harness.rules.wording import shorten
 
 # A GET may be a feed with no end, so it is read no longer than this.
 _FEED_SECONDS = 10
 # A server may keep the connection after its last event. This much silence then ends the reading.
 _QUIET_SECONDS = 2
-_QUOTED_BYTES = 300
+_QUOTED_LENGTH = 300
 
 
 async def ask_once(settings: Settings, input: Any) -> list[Record]:
@@ -92,7 +93,7 @@ def _check(seen: SeenExchange, response: Response) -> None:
     if seen.blocks:
         return
     media_type = response.headers.get("content-type", "no content type")
-    start = " ".join(seen.body[:_QUOTED_BYTES].decode(errors="replace").split())
+    start = shorten(" ".join(seen.body.decode(errors="replace").split()), _QUOTED_LENGTH)
     advice = "--input sends a POST with that body" if seen.request.method == "GET" else ""
     if response.status in (401, 403):
         advice = "give credentials with --header"
