@@ -91,4 +91,5 @@ def was_turned_away(trial: Trial) -> bool:
 
 
 def _rests_on_the_clock(violation: Violation) -> bool:
-    return violation.rule in ("timely", "release") or violation.symptom.startswith("hang")
+    is_hang = violation.symptom.startswith("hang")
+    return is_hang or violation.rule in ("timely", "release", "backoff")

@@ -14,7 +14,7 @@ TIME_TO_RELEASE = 5.0
 _QUOTED_WAITS = 8
 # A wait shorter than this may be only the time that it takes to ask again.
 _LONGEST_OVERHEAD = 0.15
-_RUNNING_SHARE = 0.9
+_GROWTH = 1.5
 
 
 def check_retries(crossing: Crossing) -> Iterator[Observation]:
@@ -34,19 +34,27 @@ def check_retries(crossing: Crossing) -> Iterator[Observation]:
         return
     waits = [end - start for start, end in gaps]
     running = [crossing.evidence.running_time(*gap) for gap in gaps]
-    shape, is_slight = shape_of(waits), median(running[len(running) // 2 :]) < _LONGEST_OVERHEAD
+    shape = _shape_of(waits)
     seen = "waits of " + ", ".join(f"{wait:.2f}" for wait in waits[:_QUOTED_WAITS]) + " s"
     # A pause can only lengthen a wait, so a short one is proof and a long one is not.
     if shape == "absent":
         message = "After a failure, the gateway tries again at once, time after time."
         yield crossing.accuse("backoff", "absent", message, seen=seen)
-    elif shape != shape_of(running) or (is_slight and sum(running) < _RUNNING_SHARE * sum(waits)):
+    elif shape != _shape_of(running):
         yield Unsure(BLURRED)
-    elif shape == "flat" or (is_slight and running != sorted(running)):
+    elif shape == "flat":
         message = "The gateway's waits between attempts do not grow."
         yield crossing.accuse("backoff", "flat", message, level="warning", seen=seen)
     else:
         yield crossing.held("backoff")
+
+
+def _shape_of(waits: list[float]) -> str:
+    """As for a client, but a gateway does not report its waits, so each includes its overhead."""
+    later = waits[len(waits) // 2 :]
+    if median(later) < _LONGEST_OVERHEAD and min(later) < _GROWTH * min(waits[:2]):
+        return "absent"
+    return shape_of(waits)
 
 
 def check_release(crossing: Crossing) -> Iterator[Observation]:

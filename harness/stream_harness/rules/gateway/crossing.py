@@ -71,6 +71,9 @@ def fate_of(attempt: Exchange, surface: Surface) -> Fate:
         if end.how != "eof":
             return "cut"
         return "early-end" if surface.always_terminal else "whole"
+    # A gateway that has all of the answer need not wait for the closing event.
+    if end and end.by == "client" and surface.is_whole(events):
+        return "whole"
     return "stall" if "stalls" in attempt.effects else "dropped"
 
 
