@@ -57,9 +57,9 @@ def test_the_page_tells_the_verdict_the_cause_and_the_evidence(tmp_path):
     parts = [
         "FAIL mini 1.0 against the embedded server",
         "The stream ended inside an event",
+        "Dispatch only at a blank line",
         "Connection 2",
         "data: word 2\\r\\n",
-        "Dispatch only at a blank line",
         "stream-harness run\n",
         "No evidence:",
         "seq-order",
@@ -87,7 +87,9 @@ def test_no_control_character_reaches_an_output(hostile, name):
 
 def test_markup_stays_text_in_html(hostile):
     page = Page(hostile["html"])
-    assert not page.tags & {"script", "img"} and not page.attributes & {"onerror", "src", "style"}
+    # Our own data and code.
+    assert hostile["html"].count("<script") == hostile["html"].count("</script") == 2
+    assert "img" not in page.tags and not page.attributes & {"onerror", "src", "style"}
     for shown in ("event: {}\\x00\\r\\n", "id: {}\\r\\n", "server: {}\\x00"):
         assert shown.format(visible(HOSTILE)) in page.text
 

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 from stream_harness.model.trace import Data, Message
 from stream_harness.report.columns import Column
+from stream_harness.report.differences import Piece, differences
 from stream_harness.report.lanes import Lane, ending_of, is_cut
 from stream_harness.report.scene import Scene
 from stream_harness.report.timeline import Timeline
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import plural
 from stream_harness.wire.sse import Block
-
-# A piece of text, and its class on the page.
-Piece = tuple[str, str]
 
 # Ends a WebSocket message's line. No UTF-8 text holds it, and it is not shown.
 _MESSAGE_END = b"\xff\n"
@@ -35,6 +33,8 @@ class Excerpt:
     after: bytes = b""
     after_kind: str = ""
     ending: str = ""
+    # `after`, with the words marked in which it differs from the excerpt beside it.
+    marked: list[Piece] | None = None
 
     @property
     def pieces_before(self) -> list[Piece]:
@@ -42,6 +42,8 @@ class Excerpt:
 
     @property
     def pieces_after(self) -> list[Piece]:
+        if self.marked:
+            return self.marked
         return pieces(b"".join(self.after.splitlines(keepends=True)[:_CONTEXT_LINES]))
 
 
@@ -143,10 +145,27 @@ def _at_focus(scene: Scene, timeline: Timeline, accused: Lane) -> list[Excerpt]:
     places = [at for at, column in enumerate(accused.arrivals) if column in timeline.focus]
     if len(places) == 2:
         raw = _raw_events(scene, scene.accused)
-        return [Excerpt(f"{accused.name}: event {at + 1:,}", after=raw[at]) for at in places]
+        return _contrasted(
+            [Excerpt(f"{accused.name}: event {at + 1:,}", after=raw[at]) for at in places]
+        )
     witness = [lane for lane in timeline.lanes[:1] if lane.stream is scene.witness]
     found = (_at_column(scene, lane, first) for lane in dict.fromkeys([*witness, accused]))
-    return list(filter(None, found))
+    return _contrasted(list(filter(None, found)))
+
+
+def _contrasted(excerpts: list[Excerpt]) -> list[Excerpt]:
+    if len(excerpts) != 2 or any(excerpt.mark for excerpt in excerpts):
+        return excerpts
+    texts = [
+        excerpt.after.replace(_MESSAGE_END, b"").decode(errors="replace") for excerpt in excerpts
+    ]
+    for excerpt, parts in zip(excerpts, differences(*texts), strict=True):
+        excerpt.marked = [
+            piece
+            for words, kind in parts
+            for piece in ([(words, kind)] if kind else pieces(words.encode()))
+        ]
+    return excerpts
 
 
 def _at_column(scene: Scene, lane: Lane, column: Column) -> Excerpt | None:

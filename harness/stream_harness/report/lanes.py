@@ -1,5 +1,6 @@
 """What became of each event: at the witness, on each connection, and in the application."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -50,6 +51,8 @@ class Lane:
     opened: str = ""
     cursor: Column | None = None
     cut: Column | None = None
+    # The latest event that the witness had when this connection opened, if the run was going on.
+    joined: Column | None = None
     faults: list[str] = field(default_factory=list)
     # Stands in for the cells, where there are none.
     remark: str = ""
@@ -57,7 +60,9 @@ class Lane:
     @property
     def summary(self) -> str:
         counts = Counter(self.cells.values())
-        return ", ".join(f"{counts[one]:,} {word}" for one, word in STATES.items() if counts[one])
+        return ", ".join(
+            f"{counts[state]:,} {word}" for state, word in STATES.items() if counts[state]
+        )
 
 
 def is_cut(stream: Exchange) -> bool:
@@ -92,12 +97,20 @@ def lanes_of(scene: Scene) -> tuple[list[Column], list[Lane]]:
         for column in earlier.intersection(lane.arrivals):
             lane.cells[column] = "repeated" if lane.cells[column] == "got" else lane.cells[column]
         earlier.update(lane.arrivals)
+        if witness and not scene.evidence.call and stream.is_timed:
+            lane.joined = _latest_at(stream.request.t, lanes[0])
         lanes.append(lane)
     # Only now is every column there, including those that a later connection brought.
     for lane in lanes:
         if lane.stream and lane.stream is not witness:
             lane.cells |= dict.fromkeys(_lost(lane, lane.stream, scene, columns), "lost")
     return columns.all, [*lanes, *_applications(scene, columns, lanes)]
+
+
+def _latest_at(moment: float, witness: Lane) -> Column | None:
+    assert witness.stream
+    had = bisect_right(witness.stream.delivered.events, moment, key=lambda event: event.t)
+    return witness.arrivals[had - 1] if 0 < had < len(witness.arrivals) else None
 
 
 def _connection(name: str, stream: Exchange, scene: Scene, columns: Columns) -> Lane:
@@ -234,7 +247,9 @@ def _shown(story: ViewStory, columns: Columns, lanes: list[Lane]) -> dict[Column
         state: State = "repeated" if column in cells else "got"
         cells[column] = state if column in delivered else "phantom"
         after = column.rank
-    owed = Counter(map(story.sign, story.owed if story.truth is None else story.truth))
+    # A call that raised or hung has not passed the rest of the run off as read.
+    has_ended = any(seen.what == "end" for seen in story.evidence.seen)
+    owed = Counter(map(story.sign, story.truth if story.truth and has_ended else story.owed))
     for sign, times in owed.items():
         for column in list(signed.get(sign, ()))[:times]:
             cells.setdefault(column, "lost")

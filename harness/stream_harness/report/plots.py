@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from stream_harness.report.excerpts import Piece, pieces
+from stream_harness.report.differences import Piece
+from stream_harness.report.excerpts import pieces
 from stream_harness.report.lanes import ending_of
 from stream_harness.report.scene import Scene
 from stream_harness.rules.client.chains import chains_in
@@ -15,6 +16,11 @@ from stream_harness.wire.retry_after import retry_after
 
 _BARS = 16
 _HEIGHT = 90
+# Stands where a finding's id would.
+_NOT_JUDGED = ""
+
+# The first and last byte after which a cut shows a finding, and its id.
+_Range = tuple[int, int, str]
 
 
 @dataclass
@@ -65,6 +71,7 @@ class ByteRange:
     end: int
     findings: list[str]
     pieces: list[Piece]
+    is_unjudged: bool
 
 
 @dataclass
@@ -76,7 +83,11 @@ class Track:
 
     @property
     def failing(self) -> int:
-        return sum(one.end - one.start + 1 for one in self.stretches if one.findings)
+        return sum(part.end - part.start + 1 for part in self.stretches if part.findings)
+
+    @property
+    def unjudged(self) -> bool:
+        return any(part.is_unjudged for part in self.stretches)
 
 
 @dataclass
@@ -91,21 +102,22 @@ class Sweep:
 
 def sweep_of(sweep: dict[str, Any]) -> Sweep:
     data = sweep["text"].encode("latin-1", errors="replace")
-    alike: dict[tuple[tuple[int, int, str], ...], list[str]] = defaultdict(list)
+    unjudged = sweep.get("unjudged", ())
+    alike: dict[tuple[_Range, ...], list[str]] = defaultdict(list)
     for how in sweep["endings"]:
-        ranges = (one for one in sweep["ranges"] if one["how"] == how)
-        alike[tuple(sorted((one["start"], one["end"], one["finding"]) for one in ranges))].append(
-            how
-        )
+        failing = (found for found in sweep["ranges"] if found["how"] == how)
+        ranges = [(found["start"], found["end"], found["finding"]) for found in failing]
+        ranges += [(offset, offset, _NOT_JUDGED) for ending, offset in unjudged if ending == how]
+        alike[tuple(sorted(ranges))].append(how)
     places: dict[str, dict[str, None]] = defaultdict(dict)
-    for one in sweep["ranges"]:
-        places[one["finding"]][one["place"]] = None
+    for found in sweep["ranges"]:
+        places[found["finding"]][found["place"]] = None
     tracks = [Track(endings, _stretches(data, ranges)) for ranges, endings in alike.items()]
     named = {id: list(at) for id, at in places.items()}
-    return Sweep(sweep["way"], len(data), tracks, named, len(sweep.get("unjudged", ())))
+    return Sweep(sweep["way"], len(data), tracks, named, len(unjudged))
 
 
-def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[ByteRange]:
+def _stretches(data: bytes, ranges: tuple[_Range, ...]) -> list[ByteRange]:
     """A cut after N bytes is drawn on the Nth byte, the last that the client got."""
     at_cut: list[set[str]] = [set() for _ in range(len(data) + 1)]
     for start, end, finding in ranges:
@@ -119,6 +131,9 @@ def _stretches(data: bytes, ranges: tuple[tuple[int, int, str], ...]) -> list[By
         # A stretch can end between CR and LF, which are still one line end.
         if end and data[end - 1 : end + 1] == b"\r\n":
             shown[-1] = ("\r", "eol joined")
-        stretches.append(ByteRange(start, end, sorted(findings), shown))
+        is_unjudged = _NOT_JUDGED in findings
+        stretches.append(
+            ByteRange(start, end, sorted(findings - {_NOT_JUDGED}), shown, is_unjudged)
+        )
         start = end + 1
     return stretches

@@ -1,14 +1,14 @@
 """Fits the lanes of a finding on a page: the events that matter are shown, and the rest folded."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain, groupby
 
 from stream_harness.model.verdict import Finding
 from stream_harness.report.columns import Column
 from stream_harness.report.lanes import STATES, Lane, State, lanes_of
 from stream_harness.report.scene import Scene
-from stream_harness.rules.wording import describe, label, plural
+from stream_harness.rules.wording import describe, label, plural, shorten
 
 _COLUMNS = 22
 _FIRST_LANES = 4
@@ -23,6 +23,7 @@ class Slot:
     name: str
     label: str
     in_focus: bool
+    number: str = "…"
 
     def state_in(self, lane: Lane) -> str:
         states = {lane.cells.get(column) for column in self.columns}
@@ -37,6 +38,14 @@ class Timeline:
     rows: list[Lane | int]
     lanes: list[Lane]
     focus: list[Column]
+    # The place of each of the stream's events, from 1.
+    numbers: dict[Column, int]
+    # When the reader's first connection opened.
+    began: float
+    notes: list[str] = field(default_factory=list)
+
+    def number_of(self, column: Column) -> str:
+        return str(self.numbers.get(column, ""))
 
     @property
     def legend(self) -> dict[State, str]:
@@ -51,20 +60,67 @@ def timeline_of(scene: Scene, finding: Finding) -> Timeline:
     concerned = [lane for lane in reversed(lanes) if lane.stream in (None, scene.accused)]
     faults = [column for lane in concerned for column in _first_faults(lane)]
     focus = _quoted(finding, concerned + lanes[:1]) or faults[:1]
-    marks = [mark for lane in drawn for mark in (lane.cut, lane.cursor)]
+    accused = next(lane for lane in lanes if lane.stream is scene.accused)
+    before = lanes[: lanes.index(accused)][-1:]
+    # What a finding turns on comes first, so that it is never folded away.
+    marks = [accused.cursor, accused.joined, *(lane.cut for lane in (*before, accused))]
+    marks += [*faults, *_lost_in(accused)[-1:]]
+    marks += [mark for lane in drawn for mark in (lane.cut, lane.cursor)]
     ends = columns[:1] + columns[-1:]
-    shown = _nearest(columns, focus[:2], filter(None, [*marks, *faults, *focus, *ends]))
-    slots = []
+    shown = _nearest(columns, focus[:2], filter(None, [*marks, *focus, *ends]))
+    of_stream = (column for column in columns if column.witnessed or scene.witness is None)
+    numbers = {column: number for number, column in enumerate(of_stream, 1)}
+    timeline = Timeline(
+        [], rows, lanes, focus, numbers, (scene.streams or [scene.accused])[0].request.t
+    )
     for is_shown, run in groupby(columns, shown.__contains__):
         these = list(run)
         if is_shown or len(these) == 1:
-            slots += [
-                Slot([one], one.event.kind[:12], label(one.event)[:120], one in focus)
-                for one in these
-            ]
+            for column in these:
+                name, title = column.event.kind[:12], label(column.event)[:120]
+                slot = Slot([column], name, title, column in focus, timeline.number_of(column))
+                timeline.slots.append(slot)
         else:
-            slots.append(Slot(these, f"{len(these):,} more", plural(len(these), "event"), False))
-    return Timeline(slots, rows, lanes, focus)
+            name, title = f"{len(these):,} more", plural(len(these), "event")
+            timeline.slots.append(Slot(these, name, title, False))
+    timeline.notes = list(_notes(timeline, drawn, accused))
+    return timeline
+
+
+def _lost_in(lane: Lane) -> list[Column]:
+    lost = (column for column, state in lane.cells.items() if state == "lost")
+    return sorted(lost, key=lambda column: column.rank)
+
+
+def _notes(timeline: Timeline, drawn: list[Lane], accused: Lane) -> Iterator[str]:
+    """Says in words when the accused connection opened, and what each party lost."""
+    assert accused.stream
+    facts = []
+    earlier = timeline.lanes[: timeline.lanes.index(accused)]
+    last = next((lane for lane in reversed(earlier) if lane.name != "Witness"), None)
+    if last and last.stream and last.stream.end and accused.stream.is_timed:
+        if (wait := accused.stream.request.t - last.stream.end.t) >= 0:
+            facts.append(f"{wait:.3f} s after {last.name.lower()} ended")
+    if accused.joined:
+        facts.append(f"while the run was at event {timeline.number_of(accused.joined)}")
+    if accused.cursor in timeline.numbers:
+        facts.append(f"asking for what follows event {timeline.numbers[accused.cursor]}")
+    if facts:
+        yield f"{accused.name} opened {', '.join(facts)}."
+    for lane in drawn:
+        if (lost := _lost_in(lane)) and (lane is accused or lane.stream is None):
+            numbers = _ranges([timeline.numbers.get(column, 0) for column in lost])
+            first = shorten(describe([lost[0].event])[0], 160)
+            which = f"event {numbers}:" if len(lost) == 1 else f"events {numbers}. The first is"
+            yield f"{lane.name} lost {which} {first}"
+
+
+def _ranges(numbers: list[int]) -> str:
+    """Such as "3, 7 to 9"."""
+    runs = groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    stretches = [[number for _, number in run] for _, run in runs]
+    texts = [f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in stretches]
+    return shorten(", ".join(texts), 80)
 
 
 def _first_faults(lane: Lane) -> list[Column]:
@@ -91,7 +147,7 @@ def _quoted(finding: Finding, lanes: list[Lane]) -> list[Column]:
 def _nearest(columns: list[Column], focus: list[Column], marks: Iterable[Column]) -> set[Column]:
     if len(columns) <= _COLUMNS:
         return set(columns)
-    marked = list(dict.fromkeys([*focus, *marks]))[: _COLUMNS // 3]
+    marked = list(dict.fromkeys([*focus, *marks]))[: _COLUMNS * 2 // 5]
     places = [columns.index(column) for column in marked]
     near = [at + step for step in (1, -1, 2, -2) for at in places[: max(1, len(focus))]]
     further = (at + sign * step for step in range(_COLUMNS) for at in places for sign in (1, -1))
