@@ -57,7 +57,7 @@ def test_the_page_tells_the_verdict_the_cause_and_the_evidence(tmp_path):
     parts = [
         "FAIL mini 1.0 against the embedded server",
         "The stream ended inside an event",
-        "Dispatch only at a blank line",
+        "How to fix it",
         "Connection 2",
         "data: word 2\\r\\n",
         "stream-harness run\n",

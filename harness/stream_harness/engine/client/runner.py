@@ -1,7 +1,8 @@
 """Runs one case: a call of the client, through a proxy, and then a witness of the same stream."""
 
+import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from time import time
 from typing import Any
 
@@ -28,6 +29,9 @@ from stream_harness.wire.retry_after import retry_after
 NEVER_FIRED = "never fired"
 # A real server may be silent for this share of --run-timeout.
 _SILENT_SHARE_OF_A_RUN = 0.1
+
+# How long the embedded server may take to finish a stream that its client has left.
+_UNCUT_SECONDS = 5
 
 
 class Runner:
@@ -76,7 +80,7 @@ class Runner:
         """None if the client's process crashed meanwhile."""
         allowance = RunAllowance(case, self.target, watchdog.records)
         listener = self._listener(watchdog, arguments.get("trace", False))
-        upstream = self.target.upstream
+        upstream, trial = self.target.upstream, None
         try:
             async with AsyncExitStack() as tidy:
                 staging = Staging(self.target, self.job, tidy)
@@ -88,18 +92,32 @@ class Runner:
                 if has_ended(watchdog.records):
                     witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
                     await witness.add(self.target)
+                elif self.target.embedded and not watchdog.broken:
+                    trial = self._judged(case, watchdog, unfired, server=bool(self.job))
+                    await self._add_uncut_stream(case, arguments, watchdog, trial)
         except TargetError as error:
             watchdog.add_pauses()
             return self._trial(case, Judgement(unsure=[Unsure(str(error))]), watchdog.records)
         if watchdog.broken and watchdog.clock.driver.crash:
             return None
-        trial = self._judged(case, watchdog, unfired, server=bool(self.job))
+        trial = trial or self._judged(case, watchdog, unfired, server=bool(self.job))
         trial.case, trial.trail = case, listener.trail if listener else None
         if allowance.was_exceeded:
             # The client met our refusal, and so not the faults that the case is about.
             trial.judgement.unsure = [Unsure("the client's retry was over --max-runs")]
             trial.group, trial.unfired = "", False
         return trial
+
+    async def _add_uncut_stream(
+        self, case: Case, arguments: dict[str, Any], watchdog: Watchdog, trial: Trial
+    ) -> None:
+        """No rule needs it of a call that raised or hung, but the script of its finding does."""
+        witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
+        has_script = witness.answered and not case.api_call.surface.has_channels
+        if has_script and trial.judgement.violations:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(witness.add(self.target), _UNCUT_SECONDS)
+            trial.records = watchdog.records
 
     async def play(
         self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
