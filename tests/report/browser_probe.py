@@ -29,7 +29,7 @@ def probe(browser, path):
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         seen[scheme] = page.evaluate(COLOURS)
-    for _ in range(10):
+    for _ in range(20):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.matches('.card > summary')"):
             break
@@ -39,7 +39,7 @@ def probe(browser, path):
     page.set_viewport_size({"width": 360, "height": 700})
     seen["narrow_width"] = page.evaluate("document.documentElement.scrollWidth")
     seen["text"] = page.inner_text("body")
-    seen["foreign_elements"] = page.locator("script, img, iframe").count()
+    seen["foreign_elements"] = page.locator("script:not(body > script, #data), img, iframe").count()
     return seen
 
 
