@@ -48,7 +48,7 @@ def judge_run(
         return
     judge, records = run.shared.judge, run.trace()
     # A run that we disturbed is not the one that was recorded.
-    evidence = judge.read(records, golden if run.plan.job else None)
+    evidence = judge.read(records, golden if run.plan.purpose in ("watch", "feed") else None)
     whole = judge.judge(evidence, client=False)
     if len(run.target.fleet.replicas) > 1 and not run.plan.faults:
         count_replicas(whole, judge, records, evidence.golden)
