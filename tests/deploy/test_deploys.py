@@ -25,7 +25,12 @@ FLAWED = {
     "rewrites-the-log improvises": ["id-reused@kill"],
     "starts-over": ["started-over@kill"],
 }
-SOUND = ("forgets", "goes-on", "goes-on improvises", "announces-a-retry")
+SOUND = ("forgets", "goes-on", "goes-on improvises", "announces-a-retry", "says-cancelled")
+FEEDS = {
+    "goes-by-the-clock": [],
+    "counts-anew": ["recovery/sse/stream/id-reused@kill"],
+    "forgets-cursors": ["recovery/sse/stream/hang@kill"],
+}
 
 
 def options(folder, traits="", **more):
@@ -57,6 +62,10 @@ def results(tmp_path_factory):
     gates["too late"] = gated(None, faults=["kill:event=500"])
     gates["never back"] = gated("kill or restart", "starts-once")
     gates["unshared"] = gated("resume-after-run", "forgets", replicas=2, deploy=False)
+    for trait in FEEDS:
+        command = shlex.join([sys.executable, "-S", str(BACKEND.with_name("ticker.py")), trait])
+        patience = 1 if trait == "forgets-cursors" else 90
+        gates[trait] = gate(KILL, target_cmd=command, deploy=True, recovery_timeout=patience)
     return together(gates)
 
 
@@ -72,6 +81,12 @@ def test_an_unsafe_backend_is_found(results, traits):
 def test_a_backend_that_goes_on_or_says_that_it_cannot_passes(results, name):
     assert (results[name].verdict, ids(results[name])) == ("pass", [])
     assert [case.outcome for case in results[name].cases] == ["passed"]
+
+
+@pytest.mark.parametrize("trait", FEEDS)
+def test_a_feed(results, trait):
+    assert ids(results[trait]) == FEEDS[trait]
+    assert results[trait].verdict == ("fail" if FEEDS[trait] else "pass")
 
 
 def test_the_safe_backend_passes_on_two_replicas(results):

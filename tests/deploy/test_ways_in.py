@@ -62,7 +62,7 @@ def test_a_restart_command(tmp_path_factory):
         assert listens(int(flawed["target_url"].rpartition(":")[2]))
     assert ids(results["flawed"]) == ["recovery/my-chat/stream/gap@restart"]
     assert [case.outcome for case in results["no effect"].cases] == ["skipped"]
-    assert results["fails"].verdict == "inconclusive"
+    assert results["no effect"].verdict == results["fails"].verdict == "inconclusive"
     assert "--restart-cmd exited with status 4" in results["fails"].inconclusive[0]
     assert results["no deploy"].verdict == "pass"
     assert not ran.exists()

@@ -23,7 +23,7 @@ Ending = Literal["eof", "fin", "rst", "close", "error", "open"]
 FaultSpec = dict[str, Any]
 Role = Literal[
     "witness", "twin", "reader", "observer", "starter", "control", "other-user", "anonymous",
-    "resumer", "replay",
+    "resumer", "replay", "newcomer",
 ]  # fmt: skip
 RunOutcome = Literal["running", "succeeded", "failed", "paused", "cancelled", "unknown"]
 
@@ -154,7 +154,8 @@ class Reader(_Record, tag="reader", frozen=True):
     the harness itself, starting runs and asking for their state. A starter starts a run and leaves
     it, and a control is the witness of an earlier run of the same job. The other user and the
     anonymous reader lack the credentials of the run's owner. A resumer is one connection of a
-    reader under deploy faults, and the replay reads that run from its start once it is over.
+    reader under deploy faults, and the replay reads that run from its start once it is over. A
+    feed has a newcomer in place of the replay.
     """
 
     name: str

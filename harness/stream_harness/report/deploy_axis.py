@@ -11,7 +11,7 @@ from stream_harness.results.tally import Cause
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.journeys import Journey, journeys_in
-from stream_harness.rules.server.recovery import RECOVERY, deploy_faults
+from stream_harness.rules.server.recovery import LATE_ROLES, RECOVERY, deploy_faults
 from stream_harness.rules.wording import plural
 from stream_harness.traces.redaction import Redactor
 
@@ -80,8 +80,8 @@ class _Drawing:
         journeys = journeys_in(self.evidence, surface, fault_time)
         readers = [self._reader(f"Reader {n}", each) for n, each in enumerate(journeys, 1)]
         for stream in self.streams:
-            if self.evidence.role(stream) == "replay":
-                readers.append(self._reader("Replay", Journey(surface, [stream], fault_time)))
+            if (role := self.evidence.role(stream)) in LATE_ROLES:
+                readers.append(self._reader(role.title(), Journey(surface, [stream], fault_time)))
         replicas = sorted({reader.replica for reader in self.evidence.readers.values()})
         names = [f"replica {number}" for number in replicas] + [each.detail for each in self.faults]
         parts = [self._part(name) for name in dict.fromkeys(names)]

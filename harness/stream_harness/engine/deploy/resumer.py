@@ -35,7 +35,7 @@ class Resumer:
         outage: Outage,
         first: Probe,
         patience: float,
-        run_is_over: Callable[[], Awaitable[bool]],
+        run_is_over: Callable[["Resumer"], Awaitable[bool]],
         roams: bool = False,
     ) -> None:
         self.run, self.pool, self.outage, self.probe = run, run.pool, outage, first
@@ -79,10 +79,12 @@ class Resumer:
         ended_cleanly = False
         while True:
             had = len(self.events)
-            closed = await self._read(ended_cleanly)
+            was_after_clean_end = ended_cleanly
+            closed = await self._read(was_after_clean_end)
             if self.has_end or self.outage.failure or self._was_told():
                 return
-            ended_cleanly = closed and not self.probe.failure and not self.surface.always_terminal
+            ends_by_closing = not (self.surface.always_terminal or self.run.plan.is_feed)
+            ended_cleanly = closed and not self.probe.failure and ends_by_closing
             can_resume = self.surface.can_resume(self.probe.position) and self._was_answered()
             self.was_cut_off |= closed and not ended_cleanly
             # A clean end can be a server that drains. Only a resume that brings nothing proves it.
@@ -90,7 +92,11 @@ class Resumer:
                 self.has_end = True
                 return
             if self._is_out_of_patience():
-                self.pool.settle(self.probe)
+                # A server may hold a resume at the very end open, which is no hang of the run.
+                if self.probe.events or not was_after_clean_end:
+                    self.pool.settle(self.probe)
+                else:
+                    self.has_end = True
                 return
             if not (can_resume and await self._resume()):
                 return
@@ -105,7 +111,7 @@ class Resumer:
                 if self.has_end and probe.silence > _AFTER_THE_END:
                     return False
                 if is_after_clean_end and not probe.events and clock.now() - asked > PATIENCE:
-                    self.has_end, asked = await self._run_is_over(), clock.now()
+                    self.has_end, asked = await self._run_is_over(self), clock.now()
                 self._check_length()
                 await asyncio.wait([probe.task], timeout=clock.TICK)
             return True

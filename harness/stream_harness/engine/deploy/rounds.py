@@ -1,7 +1,7 @@
 """Plans the runs of the deploy cases, and takes them through their outages one after another."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 from stream_harness.engine.deploy.outage import Outage, acts_of
 from stream_harness.engine.deploy.steps import CONTROLS, MISSED, controls_of
 from stream_harness.engine.server.cases import DEPLOY, UNCUT, Deploy
-from stream_harness.engine.server.protocol import RunPlan
+from stream_harness.engine.server.protocol import Purpose, RunPlan
 from stream_harness.engine.server.run import ServerRun
+from stream_harness.engine.server.scripts import SCRIPTS, Steps
 from stream_harness.engine.server.watching import open_turns
 from stream_harness.faults.deploys import StoreFault
 from stream_harness.faults.schedule import build_fault
 
-Steps = Callable[[ServerRun], Awaitable[None]]
 # Follows the steps, and notes on the run how that went.
 Perform = Callable[[ServerRun, Steps], Coroutine[Any, Any, None]]
 
@@ -24,10 +24,12 @@ def deploy_plans(
     plans: Sequence[RunPlan], schedules: Sequence[Deploy]
 ) -> Iterator[tuple[RunPlan, str]]:
     """Each schedule on each kind of stream that a run has, with the aspect of its case."""
-    watches = {plan.surfaces[0]: plan for plan in reversed(plans) if plan.purpose == "watch"}
+    watched = (plan for plan in reversed(plans) if plan.purpose in ("watch", "feed"))
+    watches = {plan.surfaces[0]: plan for plan in watched}
     for surface, watch in reversed(watches.items()):
         label = "/".join(filter(None, (watch.label, DEPLOY)))
-        like = replace(watch, surfaces=[surface], purpose="deploy", job=None, label=label)
+        purpose: Purpose = "deploy-feed" if watch.is_feed else "deploy"
+        like = replace(watch, surfaces=[surface], purpose=purpose, job=None, label=label)
         for schedule in schedules:
             if not schedule.profiles or surface.profile in schedule.profiles:
                 yield replace(like, faults=schedule.faults, has_turns=False), schedule.aspect
@@ -35,6 +37,7 @@ def deploy_plans(
 
 def runs_needed(runs: Sequence[ServerRun]) -> int:
     """Each may miss its fault and be tried again, and each kind of stream has its controls."""
+    runs = [run for run in runs if not run.plan.is_feed]
     return 2 * len(runs) + CONTROLS * len({run.plan.surfaces[0] for run in runs})
 
 
@@ -49,24 +52,24 @@ async def run_undisturbed(run: ServerRun) -> None:
 
 
 async def perform_in_rounds(
-    runs: Sequence[ServerRun], steps: Steps, perform: Perform, advance: Callable[[int], None]
+    runs: Sequence[ServerRun], perform: Perform, advance: Callable[[int], None]
 ) -> None:
     rounds: dict[tuple[str, ...], list[ServerRun]] = {}
     for run in runs:
         rounds.setdefault(acts_of(run.plan.faults), []).append(run)
-    firsts = {run.plan.surfaces[0]: run for run in reversed(runs)}
+    firsts = {run.plan.surfaces[0]: run for run in reversed(runs) if not run.plan.is_feed}
     if runs and monotonic() < runs[0].shared.deadline:
         await asyncio.gather(*(perform(run, run_undisturbed) for run in firsts.values()))
     for sharing in rounds.values():
-        await _perform_together(sharing, steps, perform)
+        await _perform_together(sharing, perform)
         for run in sharing:
             if run.not_covered.get("") == MISSED:
                 # It may have been early or late for the others, or the machine was busy.
-                await _perform_together([run], steps, perform)
+                await _perform_together([run], perform)
         advance(len(sharing))
 
 
-async def _perform_together(runs: Sequence[ServerRun], steps: Steps, perform: Perform) -> None:
+async def _perform_together(runs: Sequence[ServerRun], perform: Perform) -> None:
     shared = runs[0].shared
     obstacle = _obstacle(runs[0])
     for run in runs:
@@ -76,7 +79,7 @@ async def _perform_together(runs: Sequence[ServerRun], steps: Steps, perform: Pe
         async with asyncio.TaskGroup() as group:
             group.create_task(shared.outage.play())
             for run in runs:
-                group.create_task(perform(run, steps))
+                group.create_task(perform(run, SCRIPTS[run.plan.purpose].steps))
 
 
 def _obstacle(run: ServerRun) -> str:

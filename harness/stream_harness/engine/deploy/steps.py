@@ -56,21 +56,29 @@ async def follow_through_faults(run: ServerRun) -> None:
         async with run.conversation(home_of(run.plan.faults)) as conversation:
             for number, control in enumerate(controls, 1):
                 control.copy_into(run.pool.recorder, f"control-{number}")
-            await _DisturbedRun(run, conversation, outage, controls[0]).play()
+            await DisturbedRun(run, conversation, outage, control.events, control.seconds).play()
 
 
-class _DisturbedRun:
-    """Its first reader stays with the run's own replica, as it would if there were no other."""
+class DisturbedRun:
+    """Undisturbed, it would have so many `events` and take so many `seconds`.
+
+    Its first reader stays with the run's own replica, as it would if there were no other.
+    """
 
     def __init__(
-        self, run: ServerRun, conversation: Conversation, outage: Outage, control: FirstRun
+        self,
+        run: ServerRun,
+        conversation: Conversation,
+        outage: Outage,
+        events: int,
+        seconds: float,
     ) -> None:
-        self.run, self.conversation, self.outage, self.control = run, conversation, outage, control
+        self.run, self.conversation, self.outage, self._length = run, conversation, outage, events
         self.surface, self.case = run.plan.surfaces[0], run.cases[0].name
         self.faults = [build_fault(spec) for spec in run.plan.faults]
         self.home = home_of(run.plan.faults)
         # A job may be silent for as long as it takes undisturbed.
-        self.patience = run.target.settings.recovery_timeout + control.seconds
+        self.patience = run.target.settings.recovery_timeout + seconds
         self.readers: list[Resumer] = []
         self.is_over = False
         self._leaver: Resumer | None = None
@@ -81,18 +89,24 @@ class _DisturbedRun:
     async def play(self) -> None:
         try:
             await self._begin()
-            await asyncio.gather(*(reader.task for reader in self.readers))
+            await self._follow()
         finally:
             self.is_over = True
             for reader in self.readers:
                 reader.task.cancel()
             await asyncio.gather(*(each.task for each in self.readers), return_exceptions=True)
+        await self._until_calm()
+        await self._look_back()
+        self._check_that_it_was_tried()
+
+    async def _until_calm(self) -> None:
         outage = self.outage
         await clock.wait_until(lambda: outage.calm_since < inf or outage.failure, inf)
         if outage.failure:
             raise outage.failure
-        await self._look_back()
-        self._check_that_it_was_tried()
+
+    async def _follow(self) -> None:
+        await asyncio.gather(*(reader.task for reader in self.readers))
 
     async def _begin(self) -> None:
         lasting = await self.conversation.open()
@@ -104,7 +118,7 @@ class _DisturbedRun:
             if address := await self.conversation.start():
                 self._add(self._probe_for(address))
             first, opening = self.readers[0], self.readers[0].probe
-            await clock.wait_until(lambda: self._can_join(first) or first.task.done(), inf)
+            await self._until_named(first)
             if not first.events:
                 self.run.check_opened(opening)
         except TargetError as error:
@@ -118,6 +132,9 @@ class _DisturbedRun:
             if len(self.outage.fleet.replicas) > 1:
                 self._add(self._from_start(replica=2 if self.home == 1 else 1))
         self._has_all_readers = True
+
+    async def _until_named(self, first: Resumer) -> None:
+        await clock.wait_until(lambda: self._can_join(first) or first.task.done(), inf)
 
     def _probe_for(self, address: StreamAddress) -> Probe:
         asked = Subscription(address.source)
@@ -147,7 +164,7 @@ class _DisturbedRun:
         fault, events = self.faults[index], self.readers[0].events if self.readers else []
         if fault.kind:
             events = [event for event in events if event.kind == fault.kind]
-        usual = 1 if fault.kind else max(1, min(_USUAL_EVENT, self.control.events // 3))
+        usual = 1 if fault.kind else max(1, min(_USUAL_EVENT, self._length // 3))
         return len(events) >= (fault.event if isinstance(fault.event, int) else usual)
 
     def is_ready_for(self, index: int) -> bool:
@@ -156,7 +173,7 @@ class _DisturbedRun:
         return all(reader.events or reader.task.done() for reader in self.readers)
 
     def cannot_wait(self, index: int) -> bool:
-        late = _LATEST_SHARE * self.control.events
+        late = _LATEST_SHARE * self._length
         return self._has_reached(index) and len(self.readers[0].events) >= late
 
     def expect(self, index: int) -> None:
@@ -186,9 +203,10 @@ class _DisturbedRun:
                 raise
             return RunEnd("unknown")
 
-    async def _run_is_over(self) -> bool:
+    async def _run_is_over(self, reader: Resumer) -> bool:
         if not self.conversation.has_status:
-            return True
+            # With nobody to ask, a clean end is believed if the stream outlasted the fault.
+            return reader.last_news > self.outage.calm_since
         with suppress(TargetError):
             return self.outage.calm_since < inf and await self._status() is not None
         return False
@@ -226,7 +244,10 @@ class _DisturbedRun:
         first = self.readers[0]
         if self._hit_at is None or self._was_in_flight(first, self._hit_at):
             raise NotCovered(MISSED)
-        if not (self.outage.was_felt or first.was_cut_off):
+        self._check_that_it_was_felt()
+
+    def _check_that_it_was_felt(self) -> None:
+        if not (self.outage.was_felt or self.readers[0].was_cut_off):
             raise NotCovered(
                 "nothing showed that --restart-cmd restarted the server: have it wait for that, "
                 "and give each replica's own URL"

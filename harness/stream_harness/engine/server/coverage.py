@@ -96,6 +96,7 @@ _PROMISES = (
         (deploys.Restart.name, deploys.Kill.name, deploys.Pause.name, deploys.RollingRestart.name),
         ("recovery",),
         "it takes a run that streams for a second or more",
+        needs_runs=False,
         needs_deploy=True,
     ),
     Promise(
@@ -104,6 +105,7 @@ _PROMISES = (
         (deploys.StoreReset.name, deploys.StoreStall.name, deploys.StoreRefuse.name),
         ("recovery",),
         "give --store, with --target-cmd",
+        needs_runs=False,
         needs_deploy=True,
     ),
 )
@@ -142,10 +144,11 @@ def _deploys(shared: Shared, runs: Sequence[ServerRun], tally: Tally) -> Iterato
         return
     if not target.settings.deploy:
         yield "deploys: give --deploy, with --target-cmd or --restart-cmd"
-    elif all(run.plan.purpose == "feed" for run in runs):
-        yield "deploys: a feed has no run to follow; give a profile whose request starts one"
     elif target.fleet.restart_command:
         yield "SIGKILL and a pause: they take --target-cmd"
+    results = [tally.cases[case.name] for run in runs if run.plan.faults for case in run.cases]
+    if results and all(result.outcome == "skipped" for result in results):
+        tally.doubts[f"No deploy case could be tried; {results[0].reason}"] = None
     is_wanted = target.settings.deploy or len(target.fleet.replicas) > 1
     if is_wanted and any(run.plan.surfaces[0].resumable for run in runs):
         yield from _replicas(target.fleet, runs, tally)
@@ -165,7 +168,7 @@ def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
     """Adds those that held to the tally, and yields those that were not tried."""
     broken = {cause.violation.rule for cause in tally.causes.values()}
     judged = {rule for rules in tally.evidence.values() for rule in rules}
-    starts_runs = any(run.plan.purpose != "feed" for run in runs)
+    starts_runs = any(not run.plan.is_feed for run in runs)
     is_deploy = any(run.target.settings.deploy for run in runs)
     chosen = [case for run in runs for case in run.cases]
     planned = {

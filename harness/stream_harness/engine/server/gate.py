@@ -106,9 +106,12 @@ class ServerGate:
         name = run.cases[0].name
         request = run.support.describe(plan, run.job)
         again = ", to confirm a finding"
-        if plan.faults:
-            request += f", under the fault {' and then '.join(map(format_fault, plan.faults))}"
+        faults = " and then ".join(map(format_fault, plan.faults))
+        if faults:
+            request += f", under the fault {faults}"
             again = ", if the first run missed it"
+        if faults and plan.is_feed:
+            yield f"{name}: no run, and only the fault {faults}"
         for number in range(script.most_runs):
             yield f"{name}: {request}" + (again if number >= script.runs else "")
         if plan.has_turns and run.job.respond is not None:
@@ -132,7 +135,7 @@ class ServerGate:
         try:
             with self.target.keeping_back(kept):
                 await self._perform_undisturbed([run for run in runs if run not in deploys], tally)
-            await perform_in_rounds(deploys, SCRIPTS["deploy"].steps, self._perform, tally.advance)
+            await perform_in_rounds(deploys, self._perform, tally.advance)
         finally:
             for run in runs:
                 if run not in self._finished:

@@ -14,7 +14,7 @@ from stream_harness.protocols.base import Event, Profile, Surface
 # What is done with a run. `engine/server/scripts.py` has the steps of each.
 Purpose = Literal[
     "watch", "feed", "listen", "wait", "cancel", "resume-at-once", "resume-after-end", "stop",
-    "side-by-side", "deploy",
+    "side-by-side", "deploy", "deploy-feed",
 ]  # fmt: skip
 
 
@@ -102,6 +102,10 @@ class RunPlan:
     resumes_cost_runs: bool = False
     # What is done to the server during the run, for the purpose `deploy`.
     faults: Sequence[FaultSpec] = ()
+
+    @property
+    def is_feed(self) -> bool:
+        return self.purpose in ("feed", "deploy-feed")
 
     @property
     def can_be_joined(self) -> bool:

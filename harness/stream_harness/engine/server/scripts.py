@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from stream_harness.engine.deploy.feed import follow_feed_through_faults
 from stream_harness.engine.deploy.steps import follow_through_faults
 from stream_harness.engine.server import cases
 from stream_harness.engine.server.cases import NotCovered
@@ -68,6 +69,7 @@ SCRIPTS: dict[Purpose, Script] = {
     "stop": _leaving(cases.STOP),
     "side-by-side": Script(_with_control(run_side_by_side), [cases.ISOLATION], 2, 2),
     "deploy": Script(follow_through_faults, most_runs=2),
+    "deploy-feed": Script(follow_feed_through_faults, runs=0, most_runs=0),
 }
 
 

@@ -4,6 +4,7 @@ No witness survives such a fault. So a reader is compared with the other readers
 afterwards, undisturbed runs of the same job, and the run's own status and stored state.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.server import recovery_gaps as gaps
+from stream_harness.rules.server.feeds import why_no_witness
 from stream_harness.rules.server.journeys import Journey, controls_in, journeys_in
 from stream_harness.rules.server.recovery_ids import reused_ids
 from stream_harness.rules.server.state import stored_state
@@ -20,9 +22,14 @@ from stream_harness.rules.wording import contrast, describe, plural
 from stream_harness.traces.filler import agree
 
 RECOVERY = "recovery"
+# The readers that come once the fault is over.
+LATE_ROLES = ("replay", "newcomer")
 # A run has started over if so many of its last events before the fault come again, in order.
 _REPEATED_EVENTS = 5
 _FEWEST_REPEATED_EVENTS = 3
+# Fewer could be a greeting.
+_FEWEST_LIVE_EVENTS = 3
+_BAD_NEWS = re.compile(rb"error|fail|abort|cancel|interrupt|incomplete")
 
 
 def is_deploy_trace(evidence: Evidence) -> bool:
@@ -39,7 +46,9 @@ def check_recovery(evidence: Evidence) -> Iterator[Observation]:
     resumed = (stream for stream in evidence.streams if evidence.role(stream) == "resumer")
     surface = next((stream.surface for stream in resumed), None)
     if surface and (faults := deploy_faults(evidence)):
-        yield from _Recovery(evidence, surface, faults).check()
+        is_feed = any(reader.role == "newcomer" for reader in evidence.readers.values())
+        recovery = _Recovery(evidence, surface, faults)
+        yield from recovery.check_feed() if is_feed else recovery.check()
 
 
 class _Recovery:
@@ -48,7 +57,7 @@ class _Recovery:
         self.fault_time = faults[0].t
         self.journeys = journeys_in(evidence, surface, self.fault_time)
         self.first = self.journeys[0]
-        replays = (stream for stream in evidence.streams if evidence.role(stream) == "replay")
+        replays = (stream for stream in evidence.streams if evidence.role(stream) in LATE_ROLES)
         self.replays = [Journey(surface, [stream], self.fault_time) for stream in replays]
         self.controls = controls_in(evidence.controls, surface)
         statuses = evidence.statuses.get(self.first.connections[0].reader)
@@ -64,6 +73,23 @@ class _Recovery:
             # One that was turned away before the fault says nothing about it.
             if journey.last.end is None or journey.last.end.t > self.fault_time:
                 yield from self._check_reader(journey)
+
+    def check_feed(self) -> Iterator[Observation]:
+        """A feed has no end to reach. Its ids count only if two readers agreed on them."""
+        first, *others = (journey.connections[0] for journey in self.journeys)
+        if others and not why_no_witness(first, others[0]):
+            yield from self._check_ids()
+        back = max(fault.t + (fault.seconds or 0) for fault in self.faults)
+        is_alive = any(len(newcomer.events) >= _FEWEST_LIVE_EVENTS for newcomer in self.replays)
+        for journey in self.journeys:
+            reader = journey.last.reader
+            went_on = any(event.key and event.t > back for event in journey.events)
+            if went_on or journey.close(settled=False) == "told":
+                yield Held(RECOVERY, self.surface.profile, reader)
+            elif is_alive and reader in self.evidence.settled:
+                yield self._silence(journey)
+            else:
+                yield Unsure("the feed sent nothing new after the fault", RECOVERY, reader)
 
     def _check_reader(self, journey: Journey) -> Iterator[Observation]:
         reader = journey.last.reader
@@ -95,6 +121,8 @@ class _Recovery:
         return self._accuse(journey, "hang", text, seen, journey.events[-1:])
 
     def _check_complete(self, journey: Journey) -> Iterator[Violation]:
+        if self._ends_with_bad_news(journey):
+            return
         if self.status in ("failed", "cancelled", "running"):
             if self._ends_as_usual(journey):
                 yield self._disagreement(journey, "succeeded")
@@ -115,6 +143,14 @@ class _Recovery:
             violation = self._accuse(journey, "started-over", text, seen, [journey.events[start]])
             violation.level = "warning"
             yield violation
+
+    def _ends_with_bad_news(self, journey: Journey) -> bool:
+        """A last event may say that the run failed, though the profile lists no such failure."""
+        usual = [event for control in self.controls for event in control.last_events]
+        if not usual or self.status == "succeeded":
+            return False
+        usual_words = {word for event in usual for word in _bad_news_in(event)}
+        return any(_bad_news_in(event) - usual_words for event in journey.last_events)
 
     def _ends_as_usual(self, journey: Journey) -> bool:
         """A last event that differs from a success's may be how the server says "cancelled"."""
@@ -221,6 +257,10 @@ class _Recovery:
         used = {readers[stream.reader].replica for stream in journey.connections}
         hit_home = any(fault.fault.get("replica") != "server" for fault in self.faults)
         return 1 if used == {home} and hit_home else 2
+
+
+def _bad_news_in(event: Event) -> set[bytes]:
+    return set(_BAD_NEWS.findall(b"%s %s" % (event.kind.encode(), event.content.lower())))
 
 
 def _places_of(part: list[str], whole: list[str]) -> list[int]:
