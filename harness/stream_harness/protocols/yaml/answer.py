@@ -34,9 +34,12 @@ class Choices:
         finish = self.finish
         for item in each_item(facts, finish.reason) if finish.reason else ():
             reason = value_at(item, finish.reason)
+            key = identity(item, finish.by)
+            if not reason and key in self.reasons:
+                continue
             if reason or not finish.by or any(values_at(item, name) for name in finish.by):
                 # The first choice's number may be left out.
-                key = identity(item, finish.by).replace("null", "0")
+                key = key.replace("null", "0")
                 self.reasons[key] = self._meaning(reason) if reason else self.reasons.get(key)
 
     def _meaning(self, reason: Any) -> str:

@@ -17,6 +17,8 @@ Condition = Callable[[Facts], bool]
 class EventFacts(Facts):
     """`data` is parsed only if it is asked for. Where it is no JSON, it is the text."""
 
+    __slots__ = ("_data",)
+
     def __init__(self, event: Event) -> None:
         self["kind"], self._data = event.kind, event.data
 
@@ -46,25 +48,46 @@ def fields_in(name: str) -> list[list[str]]:
 
 def values_at(facts: Facts, name: str) -> list[Any]:
     """A step is a key, an index, or `*` for every item of a list. Null counts as absent."""
-    for steps in fields_in(name):
-        if found := _follow(facts[steps[0]], steps, 1):
-            return found
+    # This runs some twenty times for each event, so the usual steps make no call.
+    for root, steps in _paths_of(name):
+        value = facts[root]
+        for step in steps:
+            if type(value) is dict:
+                value = value.get(step)
+            elif value is None:
+                break
+            elif step == "*" and type(value) is list and len(value) == 1:
+                value = value[0]
+            elif found := _follow(facts[root], steps):
+                return found
+            else:
+                break
+        else:
+            if value is not None:
+                return [value]
     return []
 
 
-def _follow(value: Any, steps: list[str], start: int) -> list[Any]:
-    for at in range(start, len(steps)):
-        if type(value) is dict:
-            value = value.get(steps[at])
-        elif type(value) is not list:
-            return []
-        elif steps[at] != "*":
-            value = _item(value, steps[at])
-        elif len(value) == 1:
-            value = value[0]
-        else:
-            return [found for item in value for found in _follow(item, steps, at + 1)]
-    return [] if value is None else [value]
+@cache
+def _paths_of(name: str) -> list[tuple[str, list[str]]]:
+    return [(root, steps) for root, *steps in fields_in(name)]
+
+
+def _follow(start: Any, steps: list[str]) -> list[Any]:
+    values = [start]
+    for step in steps:
+        values = [part for value in values for part in _parts(value, step) if part is not None]
+    return values
+
+
+def _parts(value: Any, step: str) -> list[Any]:
+    if type(value) is dict:
+        return [value.get(step)]
+    if type(value) is not list:
+        return []
+    if step == "*":
+        return value
+    return value[int(step) : int(step) + 1] if step.isdecimal() else []
 
 
 def each_item(facts: Facts, name: str) -> list[Facts]:
@@ -72,8 +95,13 @@ def each_item(facts: Facts, name: str) -> list[Facts]:
 
     Other fields with the same `*` then mean the same item.
     """
-    if all(len(values_at(facts, items)) < 2 for items in _lists_in(name)):
-        return [facts]
+    for items in _lists_in(name):
+        if len(values_at(facts, items)) > 1:
+            return _each_item(facts, name)
+    return [facts]
+
+
+def _each_item(facts: Facts, name: str) -> list[Facts]:
     versions = [facts["data"]]
     for _, *steps in fields_in(name):
         versions = [narrow for data in versions for narrow in _narrowed(data, steps)]
@@ -113,12 +141,7 @@ def texts_at(facts: Facts, name: str) -> list[str]:
 
 def identity(facts: Facts, by: list[str]) -> str:
     """What tells one text, part or choice from the others."""
-    return dump([value_at(facts, name) for name in by])
-
-
-def _item(value: Any, step: str) -> Any:
-    is_index = isinstance(value, list) and step.isdecimal() and int(step) < len(value)
-    return value[int(step)] if is_index else None
+    return dump([value_at(facts, name) for name in by]) if by else "[]"
 
 
 def value_at(facts: Facts, name: str) -> Any:
@@ -177,7 +200,14 @@ def condition(when: When, otherwise: bool = False) -> Condition:
 def _test(wanted: Any) -> Callable[[list[Any]], bool]:
     if isinstance(wanted, list):
         tests = [_test(value) for value in wanted]
-        return lambda found: any(test(found) for test in tests)
+
+        def passes_any(found: list[Any]) -> bool:
+            for test in tests:  # noqa: SIM110 - `any` takes three times as long
+                if test(found):
+                    return True
+            return False
+
+        return passes_any
     if wanted is None:
         return lambda found: not found
     if wanted == "*":

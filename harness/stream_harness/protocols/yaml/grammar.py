@@ -53,19 +53,20 @@ class Grammar:
         description, events = self.description, passage.events
         from_start = passage.from_start or self.begins(EventFacts(events[0]))
         builder = AnswerBuilder(description)
+        choices = builder.choices
         spans = [OpenSpans(span) for span in description.spans if from_start]
+        # A text is worth adding up only if the stream states it whole too.
+        sums = [entry for entry in builder.sums if entry.text.whole]
+        steps = [part.step for part in (*sums, *builder.tools, *spans) if from_start]
         began = ended = failed = False
         if description.events.terminal or spans:
             yield "grammar"
         if description.events.dense:
             yield from _gaps(events)
         for index, facts in enumerate(map(EventFacts, events)):
-            if from_start:
-                yield from builder.step(facts, index)
-            else:
-                builder.choices.step(facts)
-            for span in spans:
-                yield from span.step(facts, index)
+            choices.step(facts)
+            for step in steps:
+                yield from step(facts, index)
             began = began or self.begins(facts)
             if self.ends(facts):
                 ended, failed = True, failed or self.fails(facts)
@@ -78,9 +79,10 @@ class Grammar:
         if ended and not failed:
             for span in spans:
                 yield from span.left_open()
-            if self._shows_the_end(passage):
-                yield from _unfinished_choices(builder, len(events) - 1)
-            if not (builder.choices.stopped_short or builder.choices.unfinished):
+            if choices.unfinished and self._shows_the_end(passage):
+                has_final_usage = from_start and self._built(events).has_final_usage
+                yield _unfinished_choices(choices, has_final_usage, len(events) - 1)
+            if not (choices.stopped_short or choices.unfinished):
                 for calls in builder.tools:
                     yield from calls.unparsable()
 
@@ -139,14 +141,10 @@ def _gaps(events: Sequence[Event]) -> Iterator[Flaw | str]:
             return
 
 
-def _unfinished_choices(builder: AnswerBuilder, last: int) -> Iterator[Flaw]:
-    choices = builder.choices
-    if not choices.unfinished:
-        return
-    if choices.unfinished == len(choices.reasons) and choices.finish.by and builder.has_final_usage:
+def _unfinished_choices(choices: Choices, has_final_usage: bool, last: int) -> Flaw:
+    if choices.unfinished == len(choices.reasons) and choices.finish.by and has_final_usage:
         # Some servers give no reason at all. A count of the tokens shows that the model was done.
         message = "The stream ended with its usage, but gave no finish reason."
-        yield Flaw("grammar", "finish-left-out", message, last, "warning")
-    else:
-        message = "The stream ended with no finish reason for an answer, which is cut short."
-        yield Flaw("grammar", "never-finished", message, last)
+        return Flaw("grammar", "finish-left-out", message, last, "warning")
+    message = "The stream ended with no finish reason for an answer, which is cut short."
+    return Flaw("grammar", "never-finished", message, last)
