@@ -1,6 +1,7 @@
 """The lines that a driver prints after its hello."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -62,15 +63,17 @@ CaseLine = (
     ItemLine | WarningLine | HookLine | ErrorLine | BrokenLine | EndLine | WaitLine | WhereLine
 )
 
-_decode = msgspec.json.Decoder(Hello | PongLine | CaseLine).decode
+Line = Hello | PongLine | CaseLine
+
+_decode: Callable[[bytes], Line] = msgspec.json.Decoder(Line).decode
 
 
-def decode_line(line: bytes) -> Hello | PongLine | CaseLine:
-    # A client that cuts a string in two can leave half of a pair, which msgspec refuses.
-    if b"\\ud" in line or b"\\uD" in line:
-        line = _SURROGATES.sub(lambda found: found[1] or rb"\ufffd", line)
-    message: Hello | PongLine | CaseLine = _decode(line)
-    return message
+def decode_line(line: bytes) -> Line:
+    try:
+        return _decode(line)
+    except ValueError:
+        # A client that cuts a string in two can leave half of a pair, which msgspec refuses.
+        return _decode(_SURROGATES.sub(lambda found: found[1] or rb"\ufffd", line))
 
 
 def report_of(message: CaseLine) -> tuple[str, str, Any]:

@@ -19,6 +19,7 @@ from stream_harness.rules.server.state import stored_state
 from stream_harness.traces.files import read_trace
 
 DEFAULT_ASSISTANT = "agent"
+_HYPHEN = ord("-")
 _UUID_HEAD = re.compile(rb"[0-9a-f]{8}(?=(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
@@ -26,7 +27,7 @@ class Template:
     """Text whose UUIDs are new in every run, yet still agree with each other."""
 
     def __init__(self, text: bytes) -> None:
-        self._pieces = _UUID_HEAD.split(text) if b"-" in text else [text]
+        self._pieces = _UUID_HEAD.split(text) if _HYPHEN in text else [text]
 
     def fill(self, token: bytes) -> bytes:
         return token.join(self._pieces)

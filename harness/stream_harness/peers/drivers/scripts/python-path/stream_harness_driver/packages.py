@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import cache
 from importlib import import_module, metadata
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ def load(module: str, package: str = "", since: str = "") -> Any:
     if version != _UNKNOWN and _numbers(version) < _numbers(since):
         sys.exit(f"{package} {version} is too old: this driver needs {since} or later.")
     loaded.append(Package(package, version, module))
+    is_loaded.cache_clear()
     try:
         return import_module(module)
     except ImportError as error:
@@ -38,6 +40,7 @@ def load(module: str, package: str = "", since: str = "") -> Any:
         sys.exit(f"{error}: run `{sys.executable} -m pip install {package}`.")
 
 
+@cache
 def is_loaded(module: str) -> bool:
     """Whether this module is a part of the client."""
     return any(f"{module}.".startswith(f"{package.module}.") for package in loaded)

@@ -5,6 +5,7 @@ it has a thread of its own, where nothing that it awaits ever suspends.
 """
 
 import asyncio
+import gc
 import inspect
 import json
 import os
@@ -172,9 +173,10 @@ def take_stdout() -> Output:
     protocol = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     lock = threading.Lock()
+    encode = json.JSONEncoder(default=repr).encode
 
     def output(message: Json) -> None:
-        line = json.dumps(message, default=repr)
+        line = encode(message)
         with lock:
             protocol.write(f"{line}\n")
             protocol.flush()
@@ -237,6 +239,8 @@ def serve(output: Output, hello: Json, application: Application) -> None:
 
     abilities = {"answers_pings": True, "holds": True, "traces": True}
     output({"type": "hello", "protocol": 1, **abilities, **hello})
+    # Spares every later collection the modules that the client has imported.
+    gc.freeze()
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 
