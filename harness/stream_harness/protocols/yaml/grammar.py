@@ -10,6 +10,8 @@ from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices
 from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.spans import OpenSpans
+from stream_harness.protocols.yaml.texts import TextSum
+from stream_harness.protocols.yaml.tools import ToolCalls
 
 # Usage and the like may follow `last_content`, so it is looked for among this many last events.
 _CLOSING_EVENTS = 3
@@ -57,7 +59,7 @@ class Grammar:
         spans = [OpenSpans(span) for span in description.spans if from_start]
         # A text is worth adding up only if the stream states it whole too.
         sums = [entry for entry in builder.sums if entry.text.whole]
-        steps = [part.step for part in (*sums, *builder.tools, *spans) if from_start]
+        parts: list[TextSum | ToolCalls | OpenSpans] = [*sums, *builder.tools, *spans]
         began = ended = failed = False
         if description.events.terminal or spans:
             yield "grammar"
@@ -65,8 +67,8 @@ class Grammar:
             yield from _gaps(events)
         for index, facts in enumerate(map(EventFacts, events)):
             choices.step(facts)
-            for step in steps:
-                yield from step(facts, index)
+            for part in parts if from_start else ():
+                yield from part.step(facts, index)
             began = began or self.begins(facts)
             if self.ends(facts):
                 ended, failed = True, failed or self.fails(facts)
