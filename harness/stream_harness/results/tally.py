@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from stream_harness.model.scenario import Scenario
-from stream_harness.model.trace import FaultSpec, Fired, Record, Request
+from stream_harness.model.trace import FaultSpec, Fired, Record, Request, Seen
 from stream_harness.model.trail import Trail
 from stream_harness.model.verdict import (
     CaseResult,
@@ -18,10 +18,13 @@ from stream_harness.model.verdict import (
     Result,
     Violation,
 )
+from stream_harness.results.grouping import Clues, assign_causes
 from stream_harness.results.locations import Location
 from stream_harness.rules.judge import Judgement
-from stream_harness.rules.symptoms import advice_for, harm_of
+from stream_harness.rules.symptoms import advice_for, harm_of, remedy_for
 from stream_harness.traces.redaction import Redactor
+
+_MOST_EVENTS_KEPT = 2000
 
 
 @dataclass
@@ -60,6 +63,9 @@ class Cause:
     # How often a server's race showed in the trial.
     hits: int = 0
     location: Location = field(default_factory=Location)
+    # The scripted cases with a fault that showed it, and the events that they quoted.
+    titles: set[str] = field(default_factory=set)
+    events: set[str] = field(default_factory=set)
 
     @property
     def faults(self) -> list[FaultSpec]:
@@ -84,10 +90,22 @@ class Cause:
             self.trial.name,
         )
 
+    @property
+    def breaks(self) -> int:
+        fired = (record for record in self.trial.records if type(record) is Fired)
+        return sum("breaking" in fault.effects for fault in fired)
+
+    @property
+    def raised(self) -> bool:
+        return any(type(record) is Seen and record.what == "error" for record in self.trial.records)
+
     def absorb(self, other: "Cause") -> None:
         self.cases |= other.cases
         self.variants |= other.variants
         self.places |= other.places
+        self.titles |= other.titles
+        if len(self.events) < _MOST_EVENTS_KEPT:
+            self.events |= other.events
         self.violation.race |= other.violation.race
         counts = filter(None, (self.violation.replicas, other.violation.replicas))
         self.violation.replicas = min(counts, default=0)
@@ -142,7 +160,11 @@ class Tally:
         _name_unnamed_faults(trial)
         for violation in judgement.violations:
             variants, places = {trial.variant} - {""}, {trial.place} - {""}
-            self.keep(Cause(violation, trial, {trial.name}, variants, places, races[violation.id]))
+            cause = Cause(violation, trial, {trial.name}, variants, places, races[violation.id])
+            cause.events = set(violation.events)
+            if trial.faults and not trial.scenario:
+                cause.titles = {trial.name.rpartition("/")[2]}
+            self.keep(cause)
         for unsure in judgement.unsure:
             if unsure.fatal:
                 self.doubts[unsure.reason] = None
@@ -201,6 +223,7 @@ class Tally:
     def result(self, causes: list[Cause], complete: bool = True) -> Result:
         """The verdict is settled later, once known failures have been set aside."""
         findings = [_finding(cause) for cause in causes]
+        assign_causes(list(map(_clues, causes, findings)))
         for cause in causes:
             for name in cause.cases:
                 self.cases[name].findings.append(cause.violation.id)
@@ -273,6 +296,11 @@ def _conditions(cause: Cause) -> tuple[str, set[str]]:
     return base, set(conditions.split("+")) - {""}
 
 
+def _clues(cause: Cause, finding: Finding) -> Clues:
+    remedy = remedy_for(cause.violation, cause.breaks)
+    return Clues(finding, remedy, cause.location.functions, cause.titles, cause.events)
+
+
 def _finding(cause: Cause) -> Finding:
     violation, trial = cause.violation, cause.trial
     return Finding(
@@ -294,8 +322,8 @@ def _finding(cause: Cause) -> Finding:
         places=sorted(cause.places),
         minimal=Minimal(cause.faults, trial.name),
         reproduce=trial.reproduce,
-        harm=harm_of(violation),
-        advice=advice_for(violation),
+        harm=harm_of(violation, cause.raised),
+        advice=advice_for(violation, cause.breaks),
         where=cause.location.where,
         deprecated=cause.location.deprecated,
     )

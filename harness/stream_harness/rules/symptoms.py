@@ -2,10 +2,14 @@
 
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from stream_harness.model.verdict import Harm, Violation
 from stream_harness.rules.judge import all_rules
 
-# In both tables the first pattern that matches "rule/symptom" counts.
+_SERVERS = ("server", "unknown")
+
+# In each table the first pattern that matches "rule/symptom" counts.
 _HARMS: tuple[tuple[Harm, str], ...] = (
     ("leak", "access/* isolation/*"),
     ("hang", "*/hang* */stalled */held-back* bad-cursor/silent"),
@@ -31,7 +35,7 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
 )
 
 # Symptoms that share a line here are usually one bug, if the same code shows them.
-_ADVICE: tuple[tuple[str, str], ...] = (
+_REMEDIES: tuple[tuple[str, str], ...] = (
     (
         "honesty/made-up-success-* honesty/quiet-end-*",
         "End the stream as a success only once the provider's own last event has come. Otherwise "
@@ -44,13 +48,9 @@ _ADVICE: tuple[tuple[str, str], ...] = (
     ("honesty/foreign-error", "Write the error event in the protocol that the reader speaks."),
     ("honesty/hang-*", "Close the reader's connection when the provider's ends or is aborted."),
     (
-        "*/unfinished-event* */*clean-end-mid-event",
-        "When the response ends, discard the event that has no blank line yet. Then resume from "
-        "the last whole event, or raise.",
-    ),
-    (
-        "cursor-tracks/cursor-ahead",
-        "Move the cursor only once an event is whole and has been passed on.",
+        "*/unfinished-event* */*clean-end-mid-event */cursor-ahead",
+        "Pass an event on, and move the cursor, only once the event is whole. If the response "
+        "ends inside one, discard it, and then resume or raise.",
     ),
     (
         "*/*-after-clean-end */gave-up:clean-end",
@@ -121,15 +121,15 @@ _ADVICE: tuple[tuple[str, str], ...] = (
         "Keep the id of the last whole event across all connections, and send it at each "
         "reconnect.",
     ),
+    ("dedup/*-twice", "Remember the ids that were passed on, across reconnects, and skip those."),
+    ("cursor-reset/*", "Tell an empty id from an absent one, and send no cursor after it."),
+    ("cursorless-warning/*", "Warn or raise before a reconnect that has no cursor to send."),
+    ("retry-after/*", "After a refusal, wait at least as long as its Retry-After header says."),
     ("*/cursor-garbled", "Send the id back exactly as it came."),
     (
         "*/views-interfere",
         "Give each view its own queue. When one subscribes, keep what the others have not read, "
         "and replay to it what it has missed.",
-    ),
-    (
-        "*/view-differs*",
-        "Compare the fields that this view reads with those in the events that arrived.",
     ),
     ("*/invalid-json-accepted", "Raise on data that is not JSON, and make no value of it."),
     ("*/reply-as-event", "Keep the replies to commands out of the stream of events."),
@@ -148,9 +148,10 @@ _ADVICE: tuple[tuple[str, str], ...] = (
     ("*/*@*line-separator*", "Split lines only at CR and LF, not at U+2028 and its like."),
     ("*/*@*multiline*", "Join the data lines of one event with LF before parsing them."),
     (
-        "*/*@*split*",
-        "A chunk can end anywhere. Keep its unfinished line, and decode UTF-8 across chunks.",
+        "*/*@*non-ascii*split*",
+        "A chunk can end inside a character. Decode UTF-8 with one decoder for the whole response.",
     ),
+    ("*/*@*split*", "A chunk can end anywhere. Keep its unfinished line for the next chunk."),
     ("*/*@*coalesce*", "One chunk can hold several events. Pass all of them on."),
     (
         "*/*@*terse* */*@*spaces* */*@*colon*",
@@ -160,6 +161,13 @@ _ADVICE: tuple[tuple[str, str], ...] = (
     ("*/*@*field-order*", "Fields come in any order. Collect them until the blank line."),
     ("*/*@*unknown-field*", "Ignore a line whose field is unknown."),
     ("delivery/held-back*", "Pass an event on as soon as it is whole."),
+)
+# These symptoms can have any cause, so their advice only says where to start.
+_FIRST_STEPS: tuple[tuple[str, str], ...] = (
+    (
+        "*/view-differs*",
+        "Compare the fields that this view reads with those in the events that arrived.",
+    ),
     (
         "no-silent-end/hang*",
         "All events had arrived. See what the call is waiting for, and what should have woken it.",
@@ -169,19 +177,33 @@ _ADVICE: tuple[tuple[str, str], ...] = (
 )
 
 
-def harm_of(violation: Violation) -> Harm:
+def harm_of(violation: Violation, raised: bool) -> Harm:
+    """A misreading does the harm of whatever the client made of it."""
+    if violation.symptom.startswith("misread") and raised:
+        return "needless error"
     if violation.symptom.startswith("misread") and not violation.expected and violation.events:
         # The events that it quotes never reached the application.
         return "silent loss"
     return next((harm for harm, patterns in _HARMS if _matches(violation, patterns)), "other")
 
 
-def advice_for(violation: Violation) -> str:
+def remedy_for(violation: Violation, breaks: int) -> str:
+    """The change that the symptom calls for, after so many breaks. Empty if that could be any."""
+    if violation.symptom == "gave-up:drop" and breaks > 1:
+        # It came back from the first drop, so it is its count of retries that is wrong.
+        violation = replace(violation, symptom="budget-not-renewed")
+    return _look_up(violation, _REMEDIES) if violation.blame not in _SERVERS else ""
+
+
+def advice_for(violation: Violation, breaks: int) -> str:
     """A rule's own advice serves for the symptoms that have none."""
-    table = _ADVICE if violation.blame == "client" else ()
     rule = all_rules().get(violation.rule)
-    fitting = (advice for patterns, advice in table if _matches(violation, patterns))
-    return next(fitting, rule.mend if rule else "")
+    own = remedy_for(violation, breaks) or _look_up(violation, _FIRST_STEPS)
+    return own or (rule.mend if rule else "")
+
+
+def _look_up(violation: Violation, table: tuple[tuple[str, str], ...]) -> str:
+    return next((advice for patterns, advice in table if _matches(violation, patterns)), "")
 
 
 def _matches(violation: Violation, patterns: str) -> bool:

@@ -18,7 +18,7 @@ from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
 # The arguments that say how we prepare a case, which the driver is not told.
-_OURS = ("pace", "join", "after", "path", "headers", "trace")
+_OURS = ("pace", "join", "after", "path", "headers", "trace", "most_requests")
 _TIME_TO_SAY_WHERE = 1.0
 
 

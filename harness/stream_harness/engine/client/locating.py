@@ -6,57 +6,72 @@ from dataclasses import replace
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.launcher import URGENT
-from stream_harness.engine.client.scheduler import SPEED, Scheduler
-from stream_harness.engine.client.watchdog import has_ended
+from stream_harness.engine.client.scheduler import RETRY_RULES, SPEED, Scheduler
+from stream_harness.engine.client.watchdog import has_ended, was_cut_short
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trail import Trail
-from stream_harness.results.locations import locate
+from stream_harness.results.locations import locate, steps_in
 from stream_harness.results.tally import Cause, Tally, Trial
+from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 
-_TRIES_OF_A_RACE = 3
+_MORE_TRIES_OF_A_RACE = 2
+# Enough to show an endless loop, and much cheaper than the flood that proved it.
+_REQUESTS_OF_A_LOOP = ENDLESS_ATTEMPTS + 8
 # Tracing slows a client several times, so a longer case would no longer be the same one.
 _MOST_EVENTS = 3000
 
 
 async def locate_findings(scheduler: Scheduler, tally: Tally, planned: Sequence[Case] = ()) -> None:
     """No rerun counts as a case, so none can change the verdict."""
-    locator = _Locator(scheduler, tally, planned)
-    if scheduler.runner.driver.hello.traces:
-        await asyncio.gather(*map(locator.locate, tally.distinct_causes()))
+    if not scheduler.runner.driver.hello.traces:
+        return
+    tracer = _Tracer(scheduler, tally, planned)
+    causes = [cause for cause in tally.distinct_causes() if cause.violation.blame == "client"]
+    traced = await asyncio.gather(*map(tracer.trace, causes))
+    passing = steps_in(twin for _, twins in traced for twin in twins)
+    for cause, (trial, twins) in zip(causes, traced, strict=True):
+        if trial.trail:
+            cause.location.functions = {step.function for step in trial.trail.ran}
+        if trial.trail and _shows(trial, cause):
+            # A client that we stopped in the midst of its retries was not stuck there.
+            stopped = not (has_ended(trial.records) or was_cut_short(trial.records))
+            cause.location.where = locate(trial.trail, twins, stopped, passing)
+    deprecated = {
+        cause.violation.surface: trial.trail.deprecated
+        for cause, (trial, _) in zip(causes, traced, strict=True)
+        if trial.trail
+    }
+    for cause in causes:
+        cause.location.deprecated = deprecated.get(cause.violation.surface, "")
 
 
-class _Locator:
+class _Tracer:
     def __init__(self, scheduler: Scheduler, tally: Tally, planned: Sequence[Case]) -> None:
         self._scheduler, self._planned = scheduler, planned
         self._failed = {name for name, case in tally.cases.items() if case.outcome != "passed"}
         self._traced: dict[str, asyncio.Task[Trial]] = {}
 
-    async def locate(self, cause: Cause) -> None:
-        trial, case = cause.trial, cause.trial.case
-        if cause.violation.blame != "client":
-            return
-        if trial.trail:
-            cause.location = locate(trial.trail, [], stopped=not has_ended(trial.records))
-        elif case and self._can_repeat(case, trial):
-            twins = map(self._trace, self._twins_of(case, cause))
-            failing, *others = await asyncio.gather(self._fail_again(case, cause), *twins)
-            passing = [twin.trail for twin in others if twin.trail and _passes(twin, cause)]
-            trail = failing.trail or Trail()
-            if not _shows(failing, cause):
-                trail = Trail(deprecated=trail.deprecated)
-            cause.location = locate(trail, passing, stopped=not has_ended(failing.records))
+    async def trace(self, cause: Cause) -> tuple[Trial, list[Trail]]:
+        """The smallest case, traced if it can be, and the trails of its twins that passed."""
+        case = cause.trial.case
+        if cause.trial.trail or not (case and self._can_repeat(case, cause.trial)):
+            return cause.trial, []
+        twins = map(self._trace, self._twins_of(case, cause))
+        failing, *others = await asyncio.gather(self._fail_again(case, cause), *twins)
+        return failing, [twin.trail for twin in others if twin.trail and _passes(twin, cause)]
 
     def _can_repeat(self, case: Case, trial: Trial) -> bool:
         is_short = not case.slow and trial.judgement.events <= _MOST_EVENTS
         return is_short and not self._scheduler.runner.job
 
     async def _fail_again(self, case: Case, cause: Cause) -> Trial:
-        trial = await self._trace(case)
-        for _ in range(_TRIES_OF_A_RACE - 1):
-            if _shows(trial, cause):
-                break
-            trial = await self._run(case)
-        return trial
+        if cause.violation.rule in RETRY_RULES:
+            case = replace(case, arguments=case.arguments | {"most_requests": _REQUESTS_OF_A_LOOP})
+        tries = [self._trace(case)]
+        if cause.violation.race:
+            tries += [asyncio.create_task(self._run(case)) for _ in range(_MORE_TRIES_OF_A_RACE)]
+        trials = await asyncio.gather(*tries)
+        return next((trial for trial in trials if _shows(trial, cause)), trials[0])
 
     def _twins_of(self, case: Case, cause: Cause) -> list[Case]:
         """The nearest case that is not known to fail, and then the case without its faults."""

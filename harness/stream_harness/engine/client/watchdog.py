@@ -98,6 +98,7 @@ class Watchdog:
         self._losses = 0
         self._awaits_a_retry = False
         self._requests = 0
+        self._most_requests = arguments.get("most_requests", _MOST_REQUESTS)
         self._unended: set[int] = set()
         self._warnings_since_request: set[str] = set()
 
@@ -111,7 +112,7 @@ class Watchdog:
             self._warnings_since_request.clear()
             self._unended.add(record.conn)
             self._awaits_a_retry, self._sleep = False, 0
-            if self._requests == _MOST_REQUESTS:
+            if self._requests == self._most_requests:
                 self._stop(None)
         elif isinstance(record, End):
             self._unended.discard(record.conn)

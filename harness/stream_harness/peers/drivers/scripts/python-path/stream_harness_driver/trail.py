@@ -6,8 +6,9 @@ import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextvars import ContextVar
+from dis import opname
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
@@ -47,16 +48,25 @@ class Trail:
         ran = [
             {"file": file, "function": function, "line": line, "next": next_line, "times": times}
             for (file, function, line, next_line), times in list(self.steps.items())
-            if times
         ]
         return {"stack": list(stack), "ran": ran, "deprecated": self.deprecated}
 
-    def _waiting_places(self) -> Iterator[Json]:
-        """One for each task and thread. One that waits outside the client has where it left it."""
+    def _waiting_places(self) -> list[Json]:
+        """One for each task and thread: the application's, newest first, then the client's own."""
+        applications: list[Json] = []
+        clients: list[Json] = []
         for worker, latest in list(self.latest.items()):
-            if frames := _frames_of(worker):
-                inside = _places((frame, frame.f_lineno) for frame in frames)
-                yield inside[-1] if inside else _place(latest.file, latest.function, latest.line)
+            frames = [f for f in _frames_of(worker) if f.f_globals.get("__name__") != "threading"]
+            if not frames:
+                continue
+            inside = _places((frame, frame.f_lineno) for frame in frames)
+            # One that waits outside the client is placed where it left it.
+            place = inside[-1] if inside else _place(latest.file, latest.function, latest.line)
+            if _is_the_clients(frames[0]):
+                clients.append(place)
+            else:
+                applications.insert(0, place)
+        return applications + clients
 
 
 class _Invocation:
@@ -72,23 +82,22 @@ class _Invocation:
             self.trail.steps[self.file, self.function, self.line, frame.f_lineno] += 1
             self.trail.latest[self.worker] = self
             self.line = frame.f_lineno
-        elif event == "return":
+        elif event == "return" and _returns(frame):
             self.trail.steps[self.file, self.function, self.line, _LEAVES] += 1
         return self
 
-    def resume(self) -> None:
-        """What looked like a return was an `await` or a `yield`."""
-        self.trail.steps[self.file, self.function, self.line, _LEAVES] -= 1
+
+def _returns(frame: FrameType) -> bool:
+    """A trace function hears "return" at an `await`, a `yield` and an exception too."""
+    return opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
     trail = current_trail.get()
     if trail is None or not _is_the_clients(frame):
         return None
-    if isinstance(frame.f_trace, _Invocation):
-        frame.f_trace.resume()
-        return frame.f_trace
-    return _Invocation(trail, frame)
+    # A generator or a coroutine is called again each time that it resumes.
+    return frame.f_trace if isinstance(frame.f_trace, _Invocation) else _Invocation(trail, frame)
 
 
 def _is_the_clients(frame: FrameType) -> bool:
