@@ -219,3 +219,19 @@ def test_an_option_whose_value_was_forgotten_is_refused(line):
     before = contents()
     assert invoke(*line.split()).exit_code == 2
     assert contents() == before
+
+
+def test_a_full_disk_leaves_the_input_that_a_reproduce_line_names():
+    program = """
+import resource
+from stream_harness.engine.conclusion import Concluder
+from stream_harness.model.settings import Settings
+concluder = Concluder(Settings(out="runs"))
+concluder._save_private("input.json", '{"prompt": "Hello"}')
+resource.setrlimit(resource.RLIMIT_FSIZE, (5, 5))
+concluder._save_private("input.json", '{"prompt": "Hello"}')
+"""
+    done = subprocess.run([sys.executable, "-B", "-c", program], capture_output=True, timeout=60)
+    assert b"cannot write it" in done.stderr
+    (saved,) = Path("runs").glob("*/*")
+    assert (saved.read_text(), saved.stat().st_mode & 0o777) == ('{"prompt": "Hello"}', 0o600)

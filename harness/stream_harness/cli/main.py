@@ -44,11 +44,12 @@ class _Commands(click.Group):
         words = list(ctx.args)
         try:
             return super().invoke(ctx)
-        except click.UsageError:
+        except click.UsageError as error:
             if name := ctx.invoked_subcommand:
-                from stream_harness.cli.misuse import remove_reports_named_in
+                from stream_harness.cli.misuse import refuse_stray_words, remove_reports_named_in
 
                 remove_reports_named_in(words, self.get_command(ctx, name))
+                refuse_stray_words(error)
             raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,4 +1,4 @@
-"""A mistyped command line ends in exit 2 as well, so it too must leave no earlier report behind."""
+"""A mistyped command line must leave no earlier report behind, and print no credential."""
 
 import click
 
@@ -8,6 +8,13 @@ from stream_harness.report.destinations import (
     RESULT_REPORTS,
     remove_earlier_reports,
 )
+
+
+def refuse_stray_words(error: click.UsageError) -> None:
+    """They may be the rest of a header or an input that was not quoted, so they are not shown."""
+    if error.message.startswith("Got unexpected extra argument"):
+        advice = "Some words belong to no option. Put a value that has spaces in quotes."
+        raise click.UsageError(advice, error.ctx) from None
 
 
 def remove_reports_named_in(words: list[str], command: click.Command) -> None:

@@ -126,8 +126,9 @@ class Concluder:
 
     def _save_private(self, name: str, text: str) -> Path:
         path = self._path(name)
-        path.touch(0o600)
-        path.write_text(text, "utf-8")
+        write_whole(path, text)
+        # Until now, the folder kept others out.
+        path.chmod(0o600)
         return path
 
     def _path(self, name: str) -> Path:

@@ -27,7 +27,9 @@ from stream_harness.model.trace import (
 from stream_harness.peers.reference.follower import Follower, Retries, StreamError
 from stream_harness.protocols.base import Event, Subscription, Surface
 from stream_harness.rules.server.ending import may_close_early
+from stream_harness.rules.wording import shorten
 
+_QUOTED_LENGTH = 2000
 # A server gets so many times as long to answer as to send the next event.
 _SLOW_TO_ANSWER = 4
 _NO_RESPONSE = Response(0, 0, 0)
@@ -192,7 +194,7 @@ class ReaderPool:
                 response = record
             elif type(record) is Data and record.conn == conn:
                 body += record.text
-        return response, " ".join(body[:2000].split())
+        return response, shorten(" ".join(body.split()), _QUOTED_LENGTH)
 
     async def listen(self, probe: Probe, patience: float, settles: bool = False) -> bool:
         return await self.wait_out(self.start(probe), patience, settles)
