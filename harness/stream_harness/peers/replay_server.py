@@ -26,6 +26,9 @@ _CORS = {
     f"Access-Control-{name}": "*"
     for name in ("Allow-Origin", "Allow-Headers", "Allow-Methods", "Expose-Headers")
 }
+_PIECES_SENT_ALONE = 1000
+_PIECES_IN_A_TURN = 100
+_EVENT_ENDS = ("\n\n", "\r\n\r\n")
 # Lets a client read the last bytes before a reset discards them.
 _CUT_PAUSE = 0.02
 
@@ -146,6 +149,11 @@ class ReplayServer:
     async def _wait(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speed if self.speed and seconds > 0 else 0)
 
+    def _is_sent_alone(self, number: int, piece: Data) -> bool:
+        """At full speed, the whole events of a long stream share a turn of the loop."""
+        is_paced = bool(self.speed) or number < _PIECES_SENT_ALONE
+        return is_paced or number % _PIECES_IN_A_TURN == 0 or not piece.text.endswith(_EVENT_ENDS)
+
     async def _play(self, incoming: web.Request, exchange: Exchange) -> web.StreamResponse:
         head, surface = exchange.response, exchange.surface
         assert surface
@@ -161,8 +169,10 @@ class ReplayServer:
             if head:
                 await self._wait(now - exchange.request.t)
                 await response.prepare(incoming)
-            for piece in self._pieces[exchange.request.conn] if head else ():
-                await self._wait(piece.t - now)
+            pieces = self._pieces[exchange.request.conn] if head else []
+            for number, piece in enumerate(pieces):
+                if self._is_sent_alone(number, piece):
+                    await self._wait(piece.t - now)
                 await response.write(piece.binary or piece.text.encode())
                 now = piece.t
             await self._end(incoming, exchange, now)

@@ -41,6 +41,7 @@ _KIND = re.compile(r"[a-z]{1,15}(?:[_.][a-z]{1,15})*")
 _UNNUMBERED = re.compile(r"\*+")
 _PAIR = re.compile(r"(?<=[?&#;])([^=&#?;/]*=)?([^&#]*)")
 _PATH_PAIR = re.compile(r"(?<=;)([^=;/]*=)([^;/]*)")
+_BEFORE_VALUES = re.compile("[?#;@]")
 _USERINFO = re.compile(r"(?<=://)[^/]*(?=@)")
 _FORM = re.compile(r"[\w.%\[\]-]+=\S*")
 # A smaller number is a setting or a count. A hidden one is this plus its serial number.
@@ -79,6 +80,8 @@ class Placeholders:
         return {name: self._known_header(name.lower(), value) for name, value in headers.items()}
 
     def _url(self, url: str) -> str:
+        if not _BEFORE_VALUES.search(url):
+            return url
         path = re.split("[?#]", url, maxsplit=1)[0]
         rest = _PAIR.sub(self._pair, url[len(path) :])
         path = _USERINFO.sub(lambda found: self._hidden("password", found[0]), path)

@@ -167,7 +167,8 @@ class Redactor:
         if isinstance(record, Call):
             return replace(record, arguments=self.value(record.arguments))
         fields = {name: getattr(record, name) for name in _FREE_FIELDS.get(type(record), ())}
-        return replace(record, **{name: self.value(old) for name, old in fields.items() if old})
+        hidden = {name: self.value(old) for name, old in fields.items() if old}
+        return replace(record, **hidden) if hidden else record
 
     def spans(self, data: bytes, cut: bool = False) -> list[Span]:
         """Where the secrets are, in order and without overlap."""
@@ -184,8 +185,10 @@ class Redactor:
     def _certain_spans(self, data: bytes, cut: bool = False) -> list[Span]:
         lowered = data.lower()
         found = [*credentials_in(lowered, cut), *vendor_keys_in(data, lowered)]
-        fresh = [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
-        return _merged([*fresh, *self._known.echoes(data, cut)])
+        if found:
+            found = [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
+        found += self._known.echoes(data, cut)
+        return _merged(found) if found else found
 
     def _hide(self, data: bytes) -> bytes:
         return self.filled(data, self.spans(data)) if data else data

@@ -19,6 +19,7 @@ from stream_harness.rules.wording import accuse
 from stream_harness.wire.sse import Block
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_LF = ord("\n")
 # JavaScript cannot tell 1.0 from 1.
 _WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
 # A client's own watcher asks for no more channels than this, and a view of everything for more.
@@ -34,7 +35,7 @@ def canonical(value: Any) -> bytes:
 def meaning(event: Event) -> bytes:
     """The content, whichever way a fault has spread it over lines."""
     content = event.content
-    is_spread = b"\n" in content and parse(content) is not UNREADABLE
+    is_spread = _LF in content and parse(content) is not UNREADABLE
     return content.replace(b"\n", b"") if is_spread else content
 
 
@@ -129,9 +130,9 @@ class ViewStory:
 
     def sign(self, event: Event) -> bytes:
         known_as = (event.kind, event.scope, event.content, event.key)
-        if known_as not in self._signatures:
-            self._signatures[known_as] = self.signature(self.surface.item(event))
-        return self._signatures[known_as]
+        if (signature := self._signatures.get(known_as)) is None:
+            signature = self._signatures[known_as] = self.signature(self.surface.item(event))
+        return signature
 
     def is_last(self, event: Event) -> bool:
         """Whether the application stops reading a run at this event."""
@@ -187,11 +188,22 @@ class ViewStory:
         return [delivery.event for delivery in self.deliveries]
 
     @cached_property
+    def delivered_signatures(self) -> list[bytes]:
+        return [self.sign(event) for event in self.delivered]
+
+    @cached_property
+    def shows_each_delivery(self) -> bool:
+        """Whether the items are just the deliveries, in order. Most checks then have no work."""
+        return self.shown == self.delivered_signatures
+
+    @cached_property
     def once_each(self) -> list[Event]:
         """The deliveries less their repeats, which look the same to the application."""
         by_identity = {
-            (event.key or identity, self.sign(event)): event
-            for event, _, identity in self.deliveries
+            (event.key or identity, signature): event
+            for (event, _, identity), signature in zip(
+                self.deliveries, self.delivered_signatures, strict=True
+            )
         }
         return list(by_identity.values())
 
@@ -214,8 +226,9 @@ class ViewStory:
         """When the last event that the application is known to have shown had arrived."""
         if self.view.project:
             return -1
-        times_shown = Counter(self.shown)
-        times_delivered = Counter(self.sign(event) for event in self.delivered)
+        if self.shows_each_delivery:
+            return max((event.t for event in self.delivered), default=-1)
+        times_shown, times_delivered = Counter(self.shown), Counter(self.delivered_signatures)
         # Of events that look alike, none is known to have been shown unless all were.
         not_all_shown = times_delivered - times_shown
         times = (event.t for event in self.delivered if self.sign(event) not in not_all_shown)

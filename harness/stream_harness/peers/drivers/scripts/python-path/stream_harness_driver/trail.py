@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dis import opname
+from functools import cache
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
@@ -102,15 +103,19 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
 
 def _is_the_clients(frame: FrameType) -> bool:
     """Code that was generated has no lines to show, and a module's body runs only once."""
-    code = frame.f_code
-    is_written = code.co_name != "<module>" and not code.co_filename.startswith("<")
-    return is_written and is_loaded(str(frame.f_globals.get("__name__")))
+    if not is_loaded(str(frame.f_globals.get("__name__"))):
+        return False
+    return frame.f_code.co_name != "<module>" and not frame.f_code.co_filename.startswith("<")
 
 
 def _file_of(frame: FrameType) -> str:
+    return _short_path(frame.f_code.co_filename, frame.f_globals["__name__"])
+
+
+@cache
+def _short_path(file: str, module: str) -> str:
     """The path from the folder that holds the package."""
-    path = PurePath(frame.f_code.co_filename)
-    depth = len(frame.f_globals["__name__"].split("."))
+    path, depth = PurePath(file), len(module.split("."))
     if path.stem == "__init__":
         depth += 1
     return "/".join(path.parts[-depth:])
