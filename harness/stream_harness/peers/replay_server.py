@@ -149,7 +149,7 @@ class ReplayServer:
     async def _wait(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speed if self.speed and seconds > 0 else 0)
 
-    def _is_sent_alone(self, number: int, piece: Data) -> bool:
+    def _is_sent_alone(self, number: int, piece: Data | Message) -> bool:
         """At full speed, the whole events of a long stream share a turn of the loop."""
         is_paced = bool(self.speed) or number < _PIECES_SENT_ALONE
         return is_paced or number % _PIECES_IN_A_TURN == 0 or not piece.text.endswith(_EVENT_ENDS)
