@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import (
+    CONTROL_TOKEN,
     HARNESS,
     PEERS,
     SCRIPTS,
@@ -28,16 +29,17 @@ _IMPORT_PLUGIN = (
 )
 
 
-def _explore(folder: Path, *more: str) -> Figures:
-    options = ["--client", "reference", "--seconds", 30, "--json", "result.json", *more]
-    run([*HARNESS, "explore", *options], folder)
+def explore(harness: Command, folder: Path, seconds: int, *more: str) -> Figures:
+    options = ["--client", "reference", "--seconds", seconds, "--json", "result.json", *more]
+    run([*harness, "explore", *options], folder)
     result = json.loads((folder / "result.json").read_text())
     return {"each": 1000 * result["seconds"] / result["counts"]["schedules"]}
 
 
 def _loop(folder: Path) -> Figures:
     server, proxy, control = ports = free_ports(3)
-    origin, *urls = (f"http://127.0.0.1:{port}" for port in ports)
+    origin, proxy_url, control_url = (f"http://127.0.0.1:{port}" for port in ports)
+    urls = proxy_url, f"{control_url}/{CONTROL_TOKEN}"
     options = ["--listen", f"127.0.0.1:{proxy}", "--control", f"127.0.0.1:{control}", "--quiet"]
     [httpx] = PEERS.glob("httpx-sse/lib/*/site-packages")
     with (
@@ -50,14 +52,14 @@ def _loop(folder: Path) -> Figures:
 
 def searching(folder: Path, rounds: int) -> Iterator[Row]:
     trials = {
-        "the loop's own stream": partial(_explore, folder, "--profile", "sse"),
-        "every protocol": partial(_explore, folder),
+        "the loop's own stream": partial(explore, HARNESS, folder, 30, "--profile", "sse"),
+        "every protocol": partial(explore, HARNESS, folder, 30),
         "loop": partial(_loop, folder),
     }
     found = medians(trials, rounds)
     loop = found.pop("loop")["each"]
     for work, ours in found.items():
-        yield Row(f"`explore` on {work}: time a schedule", "ms", ours["each"], "loop", loop, 0.5)
+        yield Row(f"`explore` on {work}: time a schedule", "ms", ours["each"], "loop", loop, 0.25)
 
 
 def _on_trace(shape: str, *words: object) -> Callable[[Path, int], Command]:

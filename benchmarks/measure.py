@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from random import sample
+from secrets import token_hex
 from statistics import median
 
 TOP = Path(__file__).parents[1]
@@ -19,6 +20,7 @@ SCRIPTS = Path(__file__).parent / "scripts"
 HARNESS = [sys.executable, "-m", "stream_harness"]
 # An installed program starts from compiled modules, so ours must be allowed to keep them.
 _ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+CONTROL_TOKEN = _ENVIRONMENT["STREAM_HARNESS_CONTROL_TOKEN"] = token_hex()
 
 Command = Sequence[object]
 Figures = dict[str, float]
@@ -38,9 +40,13 @@ class Row:
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
         verdict = "met" if self.limit and ratio <= self.limit else "**not met**"
-        target = f"{self.limit:g}, {verdict}" if self.limit else ""
-        ours, theirs = (f"{float(f'{one:.3g}'):g} {self.unit}" for one in (self.ours, self.theirs))
+        target = f"{self.limit:.2g}, {verdict}" if self.limit else ""
+        ours, theirs = self._worded(self.ours), self._worded(self.theirs)
         return f"| {self.work} | {ours} | {self.peer} {theirs} | {ratio:.2f} | {target} |"
+
+    def _worded(self, figure: float) -> str:
+        """A figure with no unit is a count."""
+        return f"{float(f'{figure:.3g}'):,g} {self.unit}" if self.unit else f"{figure:,.0f}"
 
 
 def medians(trials: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:

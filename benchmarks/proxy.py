@@ -45,7 +45,7 @@ http {
 _ARMED = ["--fault", "cut:event=99999999,times=forever"]
 
 
-def _command(name: str, upstream: str, port: int, folder: Path) -> Command:
+def _command(name: str, upstream: str, port: int, folder: Path, harness: Command) -> Command:
     if name == "nginx":
         (folder / "nginx.conf").write_text(_NGINX % (port, upstream))
         return ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
@@ -53,20 +53,24 @@ def _command(name: str, upstream: str, port: int, folder: Path) -> Command:
         mode = ["--mode", f"reverse:{upstream}@127.0.0.1:{port}", "--set", f"confdir={folder}"]
         return [PEERS / "mitm/bin/mitmdump", "-q", *mode, "-s", SCRIPTS / "mitm_streaming.py"]
     options = ["--upstream", upstream, "--listen", f"127.0.0.1:{port}", "--record", "trace.jsonl"]
-    return [*HARNESS, "proxy", *options, *_ARMED * (name == "armed")]
+    return [*harness, "proxy", *options, *(_ARMED if name == "armed" else [])]
 
 
 @contextmanager
-def relay(name: str, upstream: str, folder: Path) -> Iterator[tuple[int, int]]:
+def relay(
+    name: str, upstream: str, folder: Path, harness: Command = HARNESS
+) -> Iterator[tuple[int, int]]:
     [port] = free_ports(1)
-    with listening(_command(name, upstream, port, folder), port, folder) as process:
+    with listening(_command(name, upstream, port, folder, harness), port, folder) as process:
         yield port, process.pid
 
 
-def _trial(name: str, upstream: str, folder: Path, load: Load) -> Figures:
+def trial(
+    name: str, upstream: str, folder: Path, load: Load, harness: Command = HARNESS
+) -> Figures:
     if name == "direct":
         return {"delay": median(uvloop.run(apply(int(upstream.rpartition(":")[2]), load)))}
-    with relay(name, upstream, folder) as (port, pid):
+    with relay(name, upstream, folder, harness) as (port, pid):
         uvloop.run(apply(port, Load(1, 10)))
         before = cpu_seconds(pid)
         delays = uvloop.run(apply(port, load))
@@ -82,7 +86,7 @@ def relaying(folder: Path, rounds: int) -> Iterator[Row]:
 
         def measure(load: Load, *others: str) -> list[Figures]:
             names = ("ours", "mitmdump", *others)
-            trials = {name: partial(_trial, name, upstream, folder, load) for name in names}
+            trials = {name: partial(trial, name, upstream, folder, load) for name in names}
             return list(medians(trials, rounds).values())
 
         def row(work: str, key: str, ours: Figures, mitm: Figures, limit: float) -> Row:

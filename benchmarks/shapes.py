@@ -1,4 +1,4 @@
-"""Sound LangGraph traffic of any size, in each of the shapes that could make a checker slow."""
+"""Sound traffic of any size, in each of the shapes that could make a checker slow."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -90,6 +90,28 @@ def _short_streams(events: int) -> Iterator[Record]:
     for thread in range(events // 200):
         yield from traffic.stream(run_of(197, deltas=193), thread)
         yield from traffic.state(thread)
+
+
+def connections(number: int) -> Iterator[Record]:
+    """So many streams, each of a thread of its own and of a few events."""
+    traffic, events = _Traffic(), list(run_of(1, deltas=1))
+    for thread in range(number):
+        yield from traffic.stream(events, thread)
+
+
+def chat_of(deltas: int) -> Iterator[Record]:
+    """One answer of OpenAI's Chat Completions."""
+
+    def chunk(delta: dict[str, str], finish: str | None = None) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        fields = {"id": "1", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}
+        return f"data: {_json(fields)}\n\n"
+
+    events = [*[chunk({"content": _WORD})] * deltas, chunk({}, "stop"), "data: [DONE]\n\n"]
+    yield Request(1, 0, "POST", "/v1/chat/completions", {}, _json({"stream": True}))
+    yield Response(1, 0, 200, _STREAMED)
+    yield from (Data(1, 0, event) for event in events)
+    yield End(1, 0, "server", "eof")
 
 
 def _fragments(events: int) -> Iterator[Record]:
