@@ -77,6 +77,14 @@ def test_a_servers_findings_about_the_same_events_are_one_cause():
     ) == [["read/repeated"], ["read/content-changed", "read/id-changed"]]
 
 
+def test_a_resume_that_loses_events_is_one_cause_whenever_it_comes_and_a_leak_is_another():
+    assert told(
+        shown("resume-complete/lost-after-run", blame="server", events=["a"]),
+        shown("disconnect/lost-while-away", blame="server"),
+        shown("access/other-user", blame="server", events=["a"]),
+    ) == [["read/other-user"], ["read/lost-while-away", "read/lost-after-run"]]
+
+
 def test_the_order_is_by_harm_then_by_how_ordinary_the_fault_is_and_a_deprecated_api_is_later():
     order = [
         shown("no-silent-end/partial-after-drop"),

@@ -142,10 +142,6 @@ def scope_of(*findings: Finding) -> str:
     return ", ".join(parts)
 
 
-# The page's name for it.
-alike = causes_of
-
-
 def sections_of(comparison: Comparison) -> Iterator[tuple[Kind, str, list[Change]]]:
     for kind, title in _CHANGES.items():
         if changes := [change for change in comparison.changes if change.kind == kind]:

@@ -2,19 +2,31 @@
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import combinations
 
 from stream_harness.model.verdict import Finding
 from stream_harness.results.causes import rank
 
-# Two findings ran the same code, or failed in the same cases, if they share so much of either.
+# Two findings have the same code, or the same cases, if they share so much of all that they have.
 _SAME_CODE = 0.6
 _SAME_CASES = 0.6
+# And they are about the same events if so many of the one's are the other's too.
 _SAME_EVENTS = 0.5
 # One call is built on another if it runs so much of the other's code.
 _BUILT_ON = 0.9
 # Findings are compared in pairs. Past so many, only equal symptoms are told together.
 _MOST_COMPARED = 400
+# One bug of an endpoint shows under several of these, by when its reader happened to come back.
+_SERVER_FAMILIES = {
+    "a resume loses events": (
+        *("resume-complete/lost*", "resume-complete/ended-early", "resume-complete/empty-resume"),
+        *("disconnect/lost-while-away", "disconnect/unfinished"),
+        # The witness attaches by a resume too, so it lacks what the others are blamed for having.
+        "replay-stable/extra-event*",
+    ),
+    "a resume is refused": ("resume-complete/*refused*", "disconnect/refused"),
+}
 
 
 @dataclass
@@ -28,7 +40,7 @@ class Clues:
     functions: Set[str]
     # The scripted cases with a fault that showed it, without the names of their calls.
     titles: Set[str]
-    # The events that it quoted in any case.
+    # The events that it quoted in any case, each with its run.
     events: Set[str]
 
     @property
@@ -113,9 +125,25 @@ def _share_a_place(first: Clues, second: Clues) -> bool:
 
 
 def _are_one_server_bug(first: Clues, second: Clues) -> bool:
-    if first.symptom == second.symptom or (first.remedy and first.remedy == second.remedy):
+    if first.symptom == second.symptom:
         return True
+    endpoints = {(clue.finding.profile, clue.finding.surface) for clue in (first, second)}
+    if len(endpoints) == 1 and _families_of(first) & _families_of(second):
+        return True
+    # Events that the wrong user got may well be lost or repeated too, by another bug.
+    if (first.finding.harm == "leak") != (second.finding.harm == "leak"):
+        return False
     return _share_of_smaller(first.events, second.events) >= _SAME_EVENTS
+
+
+def _families_of(clue: Clues) -> set[str]:
+    """A symptom such as `content-changed:values` goes with its like in either half."""
+    what, _, kind = clue.symptom.partition(":")
+    families = {what, f"{clue.finding.rule}:{kind}"} if kind else set()
+    for name, patterns in _SERVER_FAMILIES.items():
+        if any(fnmatchcase(clue.symptom, pattern) for pattern in patterns):
+            families.add(name)
+    return families
 
 
 def _share_of_smaller(first: Set[str], second: Set[str]) -> float:

@@ -161,7 +161,7 @@ class Tally:
         for violation in judgement.violations:
             variants, places = {trial.variant} - {""}, {trial.place} - {""}
             cause = Cause(violation, trial, {trial.name}, variants, places, races[violation.id])
-            cause.events = set(violation.events)
+            cause.events = {f"{_run_of(trial)} {event}" for event in violation.events}
             if trial.faults and not trial.scenario:
                 cause.titles = {trial.name.rpartition("/")[2]}
             self.keep(cause)
@@ -289,6 +289,12 @@ def _name_unnamed_faults(trial: Trial) -> None:
         conn = violation.conn or 0
         met = {fault.index: fault.fault for fault in fired[readers.get(conn)] if fault.conn <= conn}
         violation.faults = list(met.values())
+
+
+def _run_of(trial: Trial) -> str:
+    """Tells one run's trace from another's, whose events may be just the same."""
+    last = next((record for record in reversed(trial.records) if type(record) is Request), None)
+    return f"{len(trial.records)} {last.t}" if last else ""
 
 
 def _conditions(cause: Cause) -> tuple[str, set[str]]:
