@@ -1,6 +1,8 @@
 """What a server promises, on an ordinary backend with a seven-line profile."""
 
 import asyncio
+import subprocess
+import sys
 
 import pytest
 from aiohttp import web
@@ -154,6 +156,19 @@ async def test_a_remote_target_gets_the_request_once_unless_more_is_allowed(
     result = await gate_on("uncut or disconnect or side-by-side", max_runs=max_runs)
     assert (result.verdict, result.counts.runs) == ("pass", runs)
     assert any("--max-runs" in gap for gap in result.not_covered)
+
+
+@pytest.mark.parametrize(("word", "status"), [("{number}", 0), ("{next(resumes)}", 2)])
+async def test_record_refuses_a_stream_that_differs_in_each_run(tmp_path, word, status):
+    golden = tmp_path / "golden.jsonl"
+    edits = {"{prompt} {number}. ": f"{word}. ", "range(1, 41)": "range(1, 5)"}
+    async with backend(edits) as url:
+        options = ["--target-url", url, "--profile", *OPTIONS["profile"], "-o", golden]
+        command = [sys.executable, "-m", "stream_harness", "record", *options]
+        command += ["--header", *OPTIONS["header"]]
+        done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    assert (done.returncode, golden.exists()) == (status, status == 0)
+    assert ("streamed different events" in done.stderr) == (status == 2)
 
 
 def test_the_manual_shows_the_profile_and_what_the_gate_says_of_it(results):

@@ -136,6 +136,9 @@ async def test_a_client_is_gated_on_a_real_server_within_the_budget():
         )
     assert (result.verdict, ids(result)) == ("pass", [])
     assert 0 < service.runs == result.counts.runs <= 4
+    assert (
+        f"{result.counts.skipped} skipped cases: raise --max-runs, which is 4" in result.not_covered
+    )
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,27 @@ def test_a_body_that_the_capture_lacks_is_taken_to_name_the_stream():
     assert any(line.startswith("request.body") for line in draft.unknown)
 
 
+@pytest.mark.parametrize(
+    ("events", "headers", "field"),
+    [
+        (NAMED, {}, "data.chat"),
+        (TYPED, {"x-request-id": "q7", "x-stream-id": "s7"}, "header.x-stream-id"),
+        (TYPED, {"x-request-id": "q7", "x-runtime": "0.2"}, "body.id"),
+    ],
+)
+def test_a_name_that_the_server_gives_is_suggested_first(events, headers, field):
+    draft = draft_profile(cut("/ask", {"id": "k9"}, events, headers), "mine", Redactor())
+    [resume] = [entry.value for entry in draft.entries if entry.key == "resume"]
+    assert resume["stream"] == field
+
+
+def test_a_failure_event_that_was_not_seen_is_listed_as_a_guess():
+    records = connection(1, "POST", "/ask", {"q": "hi"}, sent="".join(NAMED))
+    draft = draft_profile(records, "mine", Redactor())
+    assert any(line.startswith('events.failure: "error"') for line in draft.guessed)
+    assert not [line for line in draft.unknown if draft.value_of(line.partition(":")[0])]
+
+
 def test_a_resume_that_got_204_shows_that_only_live_runs_resume(tmp_path):
     records = CAPTURES["from-the-start"][0]
     assert drafted(tmp_path, records).surfaces[0].resumes_after_end

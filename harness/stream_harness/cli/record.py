@@ -20,6 +20,12 @@ from stream_harness.report.destinations import (
 from stream_harness.report.escaping import visible
 from stream_harness.traces.files import write_trace
 
+_VARIES = (
+    "two runs of the same input streamed different events, so every gate with --golden would "
+    "fail. Use a scripted model, or list the keys that change under `events.varies` in the profile"
+)
+_NOT_REPEATED = "not checked against a second run, which may differ: raise --max-runs"
+
 
 @click.command("record")
 @settings_options(*TARGET)
@@ -31,7 +37,10 @@ from stream_harness.traces.files import write_trace
     help="The trace to write. With several runs in a workload, a folder for one trace each.",
 )
 def command(output: Path, **given: Any) -> None:
-    """Record a golden trace: each stream of a run, read once and uncut, and its stored state."""
+    """Record a golden trace, which `run --golden` compares later runs with.
+
+    The job runs once more, as a check. If it then streams something else, nothing is written.
+    """
     settings = load_settings(given)
     if not settings.has_target:
         raise UsageError("record needs --target-url or --target-cmd")
@@ -50,10 +59,19 @@ async def _record(settings: Settings, output: Path) -> None:
             [Output("--output", path, file_kinds.TRACE) for path in paths.values()],
             inputs_in(vars(settings) | {"golden": None}),
         )
-        async for job, records in record_jobs(context):
+        varying = []
+        async for recording in record_jobs(context):
+            job, records = recording.job, recording.records
             path = paths[job.name]
+            if recording.difference:
+                varying.append(str(path))
+                continue
             write_trace(path, records, redactor_for(settings, for_golden=True))
             judgement = context.judge.judge(context.judge.read(records), client=False)
             click.echo(visible(f"{path}: {judgement.events} events"))
             for id, message in {error.id: error.message for error in judgement.errors}.items():
-                click.echo(visible(f"  not fit to be golden: {id}: {message}"), err=True)
+                click.echo(visible(f"  this run breaks a rule: {id}: {message}"), err=True)
+            if not recording.was_repeated:
+                click.echo(f"  {_NOT_REPEATED}", err=True)
+    if varying:
+        raise UsageError(f"did not write {', '.join(varying)}: {_VARIES}")

@@ -39,6 +39,10 @@ class Variation:
     def name(self) -> str:
         return f"{self.scenario.name}[{self.label}]" if self.label else self.scenario.name
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.path is not None and self.path.is_relative_to(shipped("scenarios"))
+
 
 def load_variations(paths: Sequence[str]) -> list[Variation]:
     """No paths means the shipped scenarios."""

@@ -1,6 +1,7 @@
 """Runs a client's scripted cases side by side, so that their waiting overlaps."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 
 from stream_harness.engine.client.calls import ApiCall
@@ -10,6 +11,7 @@ from stream_harness.engine.client.watchdog import timed_out
 from stream_harness.engine.reproduce import command_for
 from stream_harness.results.compare import WIDESPREAD
 from stream_harness.results.tally import Cause, Tally, Trial
+from stream_harness.rules.wording import plural
 
 # How often a finding's smallest case is repeated, to learn whether it always shows the finding.
 _REPEATS = 2
@@ -40,6 +42,7 @@ class ScriptedRun:
             for case in self.cases:
                 group.create_task(self._control(case) if case.is_control else self._case(case))
         self.finished.set()
+        self._explain_skipped_cases()
         if not self.scheduler.runner.job:
             cases = {case.name: case for case in self.cases}
             async with asyncio.TaskGroup() as group:
@@ -47,16 +50,26 @@ class ScriptedRun:
                     if smallest := cases.get(cause.trial.name):
                         group.create_task(self._mark_race(cause, smallest))
 
+    def _explain_skipped_cases(self) -> None:
+        results = (self.tally.cases[case.name] for case in self.cases)
+        reasons = Counter(result.reason for result in results if result.outcome == "skipped")
+        # A failed control has a line of its own.
+        del reasons[HELD_BACK_BY_CONTROL]
+        for reason, count in reasons.items():
+            why = reason.removeprefix("not covered: ")
+            self.tally.not_covered.append(f"{plural(count, 'skipped case')}: {why}")
+
     async def _control(self, case: Case) -> None:
         trial = await self._perform(case)
         sound = trial is None or is_sound(trial)
         self.sound[case.api_call].set_result(sound)
         if not sound:
-            self.tally.not_covered.append(f"{case.api_call.name} under faults: it fails with none")
+            why = "it fails even with no fault, so its other cases were skipped"
+            self.tally.not_covered.append(f"{case.api_call.name}: {why}")
 
     async def _case(self, case: Case) -> None:
         if case.slow and not self.scheduler.runner.target.settings.slow:
-            self.tally.skip(case.name, "not covered: it takes minutes; add --slow")
+            self.tally.skip(case.name, "not covered: each takes minutes; add --slow")
         elif case.api_call in self.sound and not await self.sound[case.api_call]:
             self.tally.skip(case.name, HELD_BACK_BY_CONTROL)
         else:
@@ -68,7 +81,7 @@ class ScriptedRun:
         # On a real server, a run is better spent on a fault than on a control.
         spare = bool(runner.job) and case.is_control and len(self.cases) > target.runs_left
         if runner.needs_a_run(case) and (spare or not target.take_run(_RUNS_KEPT_FOR_THE_SERVER)):
-            self.tally.skip(case.name, "not covered: over --max-runs")
+            self.tally.skip(case.name, f"not covered: raise --max-runs, which is {target.max_runs}")
             return None
         trial = await self.scheduler.settle(case)
         trial.reproduce = command_for(target.settings, "run", "-k", case.name)

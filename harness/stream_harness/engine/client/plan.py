@@ -46,7 +46,15 @@ def all_api_calls(context: RunContext) -> list[ApiCall]:
 def _nothing_applies(runner: Runner) -> list[ApiCall]:
     hello = runner.driver.hello
     spoken = ", ".join(sorted({name for offer in hello.calls for name in offer.profiles}))
-    raise UsageError(f"no case applies to {hello.name}, which speaks {spoken or 'no profile'}")
+    if runner.job:
+        raise UsageError(
+            f"{hello.name} has no call that can be tested on this server. Its driver offers "
+            f"{spoken or 'no profile'}; the server must speak one of them, in a stream with an end"
+        )
+    raise UsageError(
+        f"no scenario fits a call of {hello.name}: check --profile and --scenario. "
+        f"Its driver offers {spoken or 'no profile'}"
+    )
 
 
 def _for_a_real_server(cases: list[Case]) -> list[Case]:

@@ -48,7 +48,8 @@ class Draft:
     def assume(self, key: str, value: Any, advice: str) -> None:
         """Adds a key that is needed, though nothing shows its value."""
         self.state(key, value, f"Not seen: {advice}.")
-        self.unknown.append(f"{key}: {advice}")
+        stand_in = _flow(self.entries[-1].value)
+        self.unknown.append(f"{key}: {advice}. The draft needs a value, so it has {stand_in}")
 
     def suggest(self, key: str, value: Any, advice: str) -> None:
         self.entries.append(Entry(key, self.redactor.value(value), f"Not seen: {advice}.", True))

@@ -88,7 +88,7 @@ def guess_events(draft: Draft, events: list[Fields], may_be_whole: bool, is_feed
         draft.guess("events.failure", failures, "the stream ended with it")
     else:
         usual = "error" if len(set(kinds)) > 1 else {"data.error": "*"}
-        draft.assume("events.failure", usual, "name the event that says the run failed")
+        draft.guess("events.failure", usual, "no run failed here, but this is the usual form")
 
 
 def _guess_order(draft: Draft, events: list[Fields]) -> None:

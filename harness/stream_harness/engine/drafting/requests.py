@@ -24,6 +24,7 @@ _HARMLESS_HEADER = re.compile(r".*-(version|beta)")
 _FRESH_FIELD = re.compile(
     r"(chat|conversation|thread|run|request|message|stream|session)?_?id", re.I
 )
+_NAMES_A_STREAM = re.compile(r"(stream|run|chat|job|task|conversation|location)[-_]?(id)?$", re.I)
 _LAST_EVENT_ID = {"header": "Last-Event-ID"}
 
 
@@ -129,6 +130,15 @@ def draft_only_live(draft: Draft, resume: SeenResume, exchanges: list[SeenExchan
         draft.suggest("resume.only_live", True, "turn this on if a run that has ended is gone")
 
 
+def _rank_as_a_name(name: StreamName) -> int:
+    """Lowest for the likeliest. A name that the server gives out beats an id in the request."""
+    place, _, field = name.field.partition(".")
+    if place in ("data", "header") and _NAMES_A_STREAM.search(field):
+        return 0
+    # Any other header is more likely to name the request, for a log.
+    return {"data": 1, "header": 3}.get(place, 2)
+
+
 def draft_unseen_resume(draft: Draft, opening: SeenExchange) -> None:
     has_ids = sum("id" in event for event in opening.events) * 2 > len(opening.events)
     headers = opening.response.headers if opening.response else {}
@@ -143,7 +153,7 @@ def draft_unseen_resume(draft: Draft, opening: SeenExchange) -> None:
         draft.state("resume.stream", located.field)
         draft.guess("resume.carrier", _LAST_EVENT_ID, "the events have ids")
     else:
-        name = names[0] if names else StreamName("data.id", "")
+        name = min(names, key=_rank_as_a_name, default=StreamName("data.id", ""))
         example: dict[str, Any] = {"path": f"/streams/{STREAM}", "stream": name.field}
         if has_ids:
             example["carrier"] = _LAST_EVENT_ID
