@@ -30,7 +30,7 @@ def rules():
         yield f"## {rule.name}"
         yield f"Judges: {rule.side}. Level: {rule.level}."
         yield rule.holds
-        yield f"- Why it matters: {rule.why}\n- The usual mend: {rule.mend}"
+        yield f"- Why it matters: {rule.why}\n- The usual fix: {rule.mend}"
 
 
 def faults():

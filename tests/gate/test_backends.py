@@ -1,6 +1,7 @@
 """What a server promises, on an ordinary backend with a seven-line profile."""
 
 import asyncio
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from gates import gate, ids, together
 from stream_harness.engine.target import Target
 from stream_harness.peers.embedded.server import listening
 
+PAGE = EXAMPLE.parents[1] / "gate-a-backend.md"
 FAILING = {"    for number in range(1, 41):": "    raise OSError\n    for number in ():"}
 PAGED = MISTAKES["ends every answer after ten events"].edits
 SKIPS_ONCE = {
@@ -25,6 +27,7 @@ BOUNDED = {
         "    if not 0 <="
     )
 }
+WRONG_TEXT = {'chat.add("done")': 'chat.add("done", text="Not what the tokens said.")'}
 LARGE = {'f"{prompt} {number}. "': 'f"{prompt} {number}. " + "x" * 300_000'}
 GIVES_UP_ON_SLOW_READERS = LARGE | {
     "                position += 1\n                yield event\n": (
@@ -50,6 +53,8 @@ def results(tmp_path_factory):
     closes_early = "levels: {grammar/left-to-resume: 'off'}"
     (folder / "polling.yaml").write_text((EXAMPLE / "profile.yaml").read_text() + closes_early)
     polling = (str(folder / "polling.yaml"),)
+    [text] = re.findall(r"```yaml\n(text:.*?)```", PAGE.read_text(), re.DOTALL)
+    (folder / "text.yaml").write_text((EXAMPLE / "profile.yaml").read_text() + text)
     flawed = {
         name: gate_on(mistake.cases, mistake.edits, run_timeout=8)
         for name, mistake in MISTAKES.items()
@@ -59,6 +64,7 @@ def results(tmp_path_factory):
         | {
             "sound": gate_on(),
             "bounded": gate_on("resume-after", BOUNDED),
+            "wrong text": gate_on("uncut", WRONG_TEXT, profile=(str(folder / "text.yaml"),)),
             "polled": gate_on("uncut or resume-after-run", PAGED, profile=polling),
             "polled, loses": gate_on("resume-after-run", PAGED | SKIPS_ONCE, profile=polling),
             "no second user": gate_on("uncut", other_header=()),
@@ -82,7 +88,7 @@ def test_the_sound_backend_passes_and_is_told_what_held(results):
     assert result.evidence["my-chat"].keys() >= {"stream-ends", "disconnect", "isolation", "access"}
     assert len(result.held) == 6
     subjects = [gap.partition(":")[0] for gap in result.not_covered]
-    assert subjects == ["a reader that stalls", "a resume after a very long run", "deploys"]
+    assert subjects == ["a reader that stops reading", "a resume after a very long run", "deploys"]
 
 
 def test_what_was_not_tried_names_the_option_that_would_try_it(results):
@@ -103,6 +109,10 @@ def test_a_gate_whose_every_run_failed_is_inconclusive_and_shows_the_failure(res
 def test_a_server_that_may_close_for_polling_is_judged_on_the_whole_answer(results):
     assert (results["polled"].verdict, ids(results["polled"])) == ("pass", [])
     assert ids(results["polled, loses"]) == ["resume-complete/my-chat/stream/lost-after-run"]
+
+
+def test_the_manuals_text_key_notices_wrong_content(results):
+    assert ids(results["wrong text"]) == ["message-content/my-chat/stream/deltas-differ"]
 
 
 def test_a_bounded_buffer_that_says_so_is_sound(results):
@@ -172,7 +182,7 @@ async def test_record_refuses_a_stream_that_differs_in_each_run(tmp_path, word, 
 
 
 def test_the_manual_shows_the_profile_and_what_the_gate_says_of_it(results):
-    page = (EXAMPLE.parents[1] / "gate-a-backend.md").read_text()
+    page = PAGE.read_text()
     result = results["sound"]
     assert (EXAMPLE / "profile.yaml").read_text() in page
     assert [line for line in result.held + result.not_covered if line not in page] == []

@@ -8,6 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 import aiohttp
 import pytest
 
+from flawed.backends import EXAMPLE, OPTIONS, backend
 from gates import gate, ids
 from stream_harness.engine.configuration import profiles_of
 from stream_harness.model.settings import Settings
@@ -127,6 +128,16 @@ def test_a_users_profile_takes_the_place_of_a_built_in_one(tmp_path, name):
     profiles, _ = profiles_of(Settings(profile=(chat_profile(tmp_path, name),)))
     [profile] = [profile for profile in profiles if profile.name == name]
     assert profile.surfaces[0].description.request.path == "/chat"
+
+
+@pytest.mark.parametrize("name", ["chat", "sse"])
+async def test_a_real_pair_needs_no_sample_and_takes_a_profile_of_any_name(tmp_path, name):
+    profile = tmp_path / "profile.yaml"
+    profile.write_text((EXAMPLE / "profile.yaml").read_text().replace("my-chat", name))
+    async with backend({"range(1, 41)": "range(1, 11)"}) as url:
+        options = {"profile": (str(profile),), "header": OPTIONS["header"], "target_url": url}
+        result = await gate("resume-after-cut", client="reference", **options)
+    assert (result.verdict, result.counts.passed) == ("pass", 1)
 
 
 async def test_a_client_is_gated_on_a_real_server_within_the_budget():

@@ -51,7 +51,7 @@ def test_lost_during_run():
     lossy = replayed().reader(renumbered(without(RUN[2:], 2), 3), cursor="2", at=DURING)
     [found] = lossy.judged().violations
     assert (found.symptom, found.race) == ("lost-during-run", True)
-    assert "Its seq has no gap" in found.message
+    assert "numbers have no gap" in found.message
 
 
 def test_lost_after_run():

@@ -65,7 +65,7 @@ def _as_events(source: CaptureFile) -> Iterator[Chunk]:
         elif file.read(4096).strip() or line.endswith(b"},") or b"}\r{" in line:
             raise source.error("this line is not JSON in UTF-8", place)
         else:
-            source.note(f"{place}, the last, is torn; read up to there")
+            source.note(f"{place}, the last, is incomplete, so it was left out")
 
 
 def read_state(source: CaptureFile) -> Iterator[CapturedExchange]:

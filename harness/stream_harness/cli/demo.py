@@ -40,7 +40,7 @@ def command(out: str) -> None:
     """Watch a sound client pass and a flawed one fail, against the embedded server."""
     settings = Settings(out=out, html=str(Path(out, "demo.html")))
     check_outputs([Output("--out", settings.html, file_kinds.HTML)], [])
-    click.secho("1. A sound client, with its stream cut, repeated and padded:\n", bold=True)
+    click.secho("1. A correct client, with its stream cut, repeated and padded:\n", bold=True)
     sound = _gate(settings, "sound client", Follower)
     click.secho("2. A client that trusts a clean end in the middle of an event:\n", bold=True)
     flawed = _gate(settings, "flawed client", EagerFollower)

@@ -29,9 +29,9 @@ from stream_harness.report.destinations import (
 @settings_options(*TARGET, *DEPLOY, *CLIENT, *GATEWAY, *VERDICT, "seed")
 @keyword
 def command(seconds: float, keyword: str | None, **given: Any) -> None:
-    """Search with generated fault schedules, and shrink each distinct failure.
+    """Try random faults, and shrink each failure to its smallest case.
 
-    The subject is chosen as for `run`. Each finding is saved as a scenario that reproduces it.
+    Name the server or client as for `run`. Each finding is saved as a scenario that reproduces it.
     """
     settings = settings_for_reports(given)
     perform(settings, lambda tally: explore_on_every_core(settings, seconds, keyword, tally))

@@ -114,4 +114,6 @@ async def accounted_context(
             tally.counts.runs = target.runs_started
             if target.leftovers:
                 leftovers = ", ".join(target.leftovers)
-                tally.notes[f"These are ours, and could not be deleted: {leftovers}"] = None
+                tally.notes[
+                    f"The gate created these on the server, and could not delete them: {leftovers}"
+                ] = None

@@ -91,7 +91,7 @@ async def _confirm(target: Target, asked: list[str]) -> dict[ServerSupport, list
             raise UsageError(f"{profile.name} does not say how a server is run: it has no `server`")
     spoken = _by_support(target, profiles)
     if len(spoken) > 1:
-        raise UsageError(f"no one target is gated in all of {', '.join(asked)}; give them in turn")
+        raise UsageError(f"one gate cannot test all of {', '.join(asked)}; run one for each")
     return spoken
 
 

@@ -25,7 +25,8 @@ class Settings:
     )
     replicas: int | None = _option("How many copies of --target-cmd to start.", "N", kind=int)
     store: tuple[str, ...] = _option(
-        "Relay the server's link to this store, at {NAME} or $NAME_ADDRESS. Repeatable.",
+        "A store such as Redis, to break. The server must connect to "
+        "{NAME} or $NAME_ADDRESS instead. Repeatable.",
         "NAME=HOST:PORT",
         (),
     )
@@ -42,9 +43,13 @@ class Settings:
         float,
     )
     client: str | None = _option("The client to test; see `list clients`.", "NAME")
-    client_cmd: str | None = _option("Your own driver, as a command.", "CMD")
-    client_python: str | None = _option("The interpreter that has the client.", "PATH")
-    client_dir: str | None = _option("The Node project that has the client.", "DIR")
+    client_cmd: str | None = _option(
+        "The command that runs your own driver, for a client that is not built in.", "CMD"
+    )
+    client_python: str | None = _option(
+        "The Python interpreter in which the client is installed.", "PATH"
+    )
+    client_dir: str | None = _option("The Node project in which the client is installed.", "DIR")
     gateway_url: str | None = _option("The base URL of the gateway to test.", "URL")
     listen: str | None = _option("Where the harness plays the gateway's provider.", "HOST:PORT")
     upstream_profile: str | None = _option(
@@ -53,18 +58,24 @@ class Settings:
     profile: tuple[str, ...] = _option(
         "A profile's name or YAML file. Repeatable; detected when left out.", "NAME", ()
     )
-    assistant: str | None = _option("The assistant or graph to run.", "ID")
+    assistant: str | None = _option("The LangGraph assistant or graph to run.", "ID")
     input: str | None = _option("The run's input.", "JSON|@FILE")
-    respond: str | None = _option("The answer to an interrupt. Without it, none is given.", "JSON")
-    workload: str | None = _option("Several assistants, inputs and answers.", "FILE")
-    golden: str | None = _option("A golden trace, or a folder with one for each job.", "PATH")
-    header: tuple[str, ...] = _option("Sent to the target. Repeatable.", "'NAME: VALUE'", ())
+    respond: str | None = _option(
+        "The answer to a LangGraph interrupt. Without it, none is given.", "JSON"
+    )
+    workload: str | None = _option("A YAML file of several inputs to run.", "FILE")
+    golden: str | None = _option(
+        "A trace from `record` that the stream must match, or a folder of them.", "PATH"
+    )
+    header: tuple[str, ...] = _option(
+        "A header to send to the target. Repeatable.", "'NAME: VALUE'", ()
+    )
     other_header: tuple[str, ...] = _option(
         "A second user's credentials, which must not open the first one's streams. Repeatable.",
         "'NAME: VALUE'",
         (),
     )
-    ca_file: str | None = _option("The authority that signed the target's certificate.", "FILE")
+    ca_file: str | None = _option("The CA certificate to verify the target with.", "FILE")
     max_runs: int | None = _option(
         "The most runs to start on a target: 20, or 1 for a YAML profile off loopback.",
         "N",
@@ -77,9 +88,9 @@ class Settings:
     traces: tuple[str, ...] = _option("A folder of saved incidents to test.", "DIR", ())
     slow: bool = _option("Include the cases that take minutes.", default=False)
     sweep: bool = _option("Cut a stream at every byte, with each ending.", default=False)
-    seed: int = _option("Seeds the generated schedules.", "N", 0, int)
-    known: str | None = _option("Findings that do not fail the gate.", "FILE")
-    write_known: str | None = _option("Write this run's findings as known.", "FILE")
+    seed: int = _option("The seed for the random faults.", "N", 0, int)
+    known: str | None = _option("A file of known findings, which do not fail the gate.", "FILE")
+    write_known: str | None = _option("Write this run's findings to a file for --known.", "FILE")
     level: tuple[str, ...] = _option("A rule's level: error, warning or off.", "RULE=LEVEL", ())
     strict: bool = _option("Fail on warnings too.", default=False)
     verbose: bool = _option("Print every finding in full, however long that is.", default=False)

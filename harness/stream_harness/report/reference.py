@@ -64,7 +64,7 @@ def explanation(word: str) -> Iterator[str]:
     rules, name = all_rules(), word.partition("/")[0]
     if rule := rules.get(name):
         yield f"{rule.name} (judges: {rule.side}; level: {rule.level})"
-        yield from (rule.holds, f"Why it matters: {rule.why}", f"The usual mend: {rule.mend}")
+        yield from (rule.holds, f"Why it matters: {rule.why}", f"The usual fix: {rule.mend}")
     elif fault := FAULTS.get(name):
         yield from (name, cleandoc(fault.__doc__ or ""))
         yield from (f"  {key}: {meaning}" for key, meaning in keys_of(fault))

@@ -1,4 +1,4 @@
-"""Every rule: what it holds, why that matters, and how a breach is usually mended."""
+"""Every rule: what it holds, why that matters, and how it is usually fixed."""
 
 from typing import Literal
 
@@ -20,8 +20,8 @@ RULES = (
     Rule(
         "seq-order",
         "server",
-        "The ordering key rises within a subscription. Gaps are normal under a filter.",
-        "A client resumes from the highest key it has seen, so a late event is lost at a cut.",
+        "Sequence numbers rise within a stream. Gaps are normal under a filter.",
+        "A client resumes from the highest number it has seen, so a late event is lost.",
         "Number events where they are appended to the log, and send them in that order.",
     ),
     Rule(
@@ -42,7 +42,7 @@ RULES = (
         "replay-stable",
         "server",
         "A replayed event has the same id, number and content.",
-        "A reader that reconnects is told another story than one that stayed.",
+        "A reader that reconnects gets different events from one that stayed.",
         "Store events as they were sent, rather than rebuilding them from today's state.",
     ),
     Rule(
@@ -55,23 +55,23 @@ RULES = (
     Rule(
         "resume-exclusive",
         "server",
-        "A resume does not send again what its cursor covers.",
+        "A resume does not repeat the events up to its cursor, such as Last-Event-ID.",
         "Each reconnect repeats part of the answer.",
-        "Start strictly after the cursor, and apply it to live events as well as to history.",
+        "Start with the event after the cursor, for stored events and live ones alike.",
     ),
     Rule(
         "bad-cursor",
         "server",
-        "A stale, future or malformed cursor gets a replay or a signal, never a silent gap.",
+        "A stale, future or malformed cursor gets a replay or an error, never a silent gap.",
         "After a restart or an eviction the client waits on a stream that skips or stays silent.",
-        "Answer a cursor that cannot be honoured with an error, or replay from the start.",
+        "If you cannot resume from a cursor, answer with an error or replay from the start.",
         "warning",
     ),
     Rule(
         "stream-ends",
         "server",
         "Every stream of a run reaches its last event, or one that says that the run failed.",
-        "The user gets half an answer, or waits for ever.",
+        "The user gets a truncated answer, or the stream hangs.",
         "Send a last event on every path, and look for a timeout or a limit that ends responses.",
     ),
     Rule(
@@ -85,7 +85,7 @@ RULES = (
         "recovery",
         "server",
         "After a restart or the loss of a store, a reader gets the rest or is told that it failed.",
-        "Each deploy leaves users waiting for ever, or with part of an answer that looks whole.",
+        "Each deploy leaves streams hanging, or with a truncated answer that looks complete.",
         "Keep events in a shared log, retry writes to it, and fail a run whose producer has died.",
     ),
     Rule(
@@ -112,9 +112,9 @@ RULES = (
     Rule(
         "grammar",
         "server",
-        "Messages, blocks, tools, lifecycles and namespaces follow their state machines.",
+        "Events come in the order that the protocol requires: each part opens, goes on and closes.",
         "Clients build their views on that order, and hang or misplace content without it.",
-        "Open what you continue, close what you open, and give each event its graph's namespace.",
+        "Start each part before its deltas, finish it afterwards, and end with the last event.",
     ),
     Rule(
         "message-content",
@@ -128,14 +128,14 @@ RULES = (
         "server",
         "A filtered stream is exactly the matching part of the whole.",
         "A subscriber misses events that it asked for, or is shown ones that it did not.",
-        "Apply one predicate to both history and live events.",
+        "Apply the same filter to stored events and live ones.",
     ),
     Rule(
         "final-state",
         "both",
         "What the stream or the application ends with agrees with the stored state.",
         "The screen shows one answer, and a reload shows another.",
-        "Send the last values before the end, and take the output from the last snapshot.",
+        "Send the final state before the stream ends, and take the result from that.",
     ),
     Rule(
         "golden",
@@ -161,7 +161,7 @@ RULES = (
     Rule(
         "phantom-event",
         "client",
-        "A heartbeat or an unfinished event makes no item.",
+        "A heartbeat or an unfinished event never reaches the application.",
         "The application gets an empty or partial event, and gets it again after the resume.",
         "Dispatch only at a blank line that follows data, and discard what is pending at the end.",
     ),
@@ -176,7 +176,7 @@ RULES = (
     Rule(
         "cursor-tracks",
         "client",
-        "A reconnect keeps its subscription, and carries a cursor that the profile allows.",
+        "A reconnect asks for the same stream, from the last whole event that the client got.",
         "A cursor that is ahead loses events, and one that is behind repeats them.",
         "Move the cursor only when an event is complete, and resend the original parameters.",
     ),
@@ -184,7 +184,7 @@ RULES = (
         "cursor-reset",
         "client",
         "Where the SSE id is the cursor, an empty id clears it, a caller's own included.",
-        "The client resumes from a point that the server has declared void.",
+        "The client resumes from an id that the server has cleared.",
         "Tell an empty id from an absent one, and drop the header when it is empty.",
     ),
     Rule(
@@ -198,14 +198,14 @@ RULES = (
     Rule(
         "reconnect",
         "client",
-        "A drop, 429 or 5xx is retried where the profile says so, and progress renews the budget.",
-        "A passing network fault or a deploy ends a run's stream for good.",
+        "The client retries after a drop, a 429 or a 5xx, and a new event resets its retry count.",
+        "A brief network fault or a deploy ends a run's stream for good.",
         "Treat every early end as a drop, and reset the count of retries at each new event.",
     ),
     Rule(
         "backoff",
         "client",
-        "Waits between failed attempts grow, jitter allowed for.",
+        "The waits between failed attempts grow. Jitter is fine.",
         "Clients that retry at once flood a server that is trying to recover.",
         "Double the wait, up to a cap, until a new event arrives.",
     ),
@@ -220,15 +220,15 @@ RULES = (
         "retry-after",
         "client",
         "The delay that a server asks for is honoured.",
-        "Early retries spend the budget while the server still refuses them.",
+        "The client uses up its retries while the server is still refusing them.",
         "Wait at least as long as Retry-After says.",
         "warning",
     ),
     Rule(
         "no-silent-end",
         "client",
-        "The client finishes, recovers or raises in time, and never passes off a part as whole.",
-        "The application shows half an answer as final, or waits for ever.",
+        "The client never hangs, and never returns a truncated answer as if it were complete.",
+        "The application shows half an answer as final, or hangs.",
         "End normally only at the protocol's last event. Otherwise resume, or raise.",
     ),
     Rule(
@@ -241,9 +241,9 @@ RULES = (
     Rule(
         "capacity",
         "client",
-        "The client holds under many cuts, a long backlog or replay, and a large event.",
+        "The client copes with many drops, many unread or repeated events, and a large event.",
         "The client passes its tests, and then hangs or fails on a long run or a large answer.",
-        "Find the queue, window, budget or buffer of that size. Lift it, or slow the reading down.",
+        "Find the queue, buffer or retry limit of that size. Raise it, or apply backpressure.",
     ),
     Rule(
         "fidelity",

@@ -66,7 +66,7 @@ def parse_trace(file: IO[bytes], name: object, notes: Notes | None = None) -> It
             if not torn or isinstance(error, RecursionError) or file.read(64).strip():
                 raise InputError(name, cause, f"line {number}") from None
             if notes:
-                notes(f"{name}, line {number}: the last line is torn; read up to there")
+                notes(f"{name}, line {number}: the last line is incomplete, so it was left out")
             return
 
 

@@ -113,16 +113,19 @@ def plan_cases(
     On a real server, which is not `embedded`, no sample says what faults can find their place.
     """
     controlled: set[ApiCall] = set()
-    sides = list(filter(None, map(client_side, profiles)))
+    built_in = Profiles()
+    sides = {known: list(filter(None, map(client_side, known))) for known in (profiles, built_in)}
     api_calls: dict[str, list[ApiCall]] = {}
     for variation in variations:
         scenario = variation.scenario
         if scenario.subject == "server" or scenario.trace:
             continue
+        # Our own scenarios name the built-in profiles, even if a user's has taken such a name.
+        named = built_in if variation.is_shipped else profiles
         if scenario.name not in api_calls:
-            _check_names(variation, profiles, sides)
+            _check_names(variation, named, sides[named])
             api_calls[scenario.name] = _api_calls_for(scenario, hello, profiles, asked)
-        _check_sample(variation, sides)
+        _check_sample(variation, sides[named])
         for api_call in api_calls[scenario.name]:
             stream = variation.stream or api_call.default_stream
             side, faults = api_call.side, variation.faults

@@ -18,7 +18,7 @@ def tell(evidence: Evidence) -> list[str]:
     if len(evidence.sources) > _SOURCES:
         lines.append(f"and {plural(len(evidence.sources) - _SOURCES, 'more stream')}, all judged")
     if unrelated := len(evidence.exchanges) - len(evidence.streams):
-        lines.append(f"Passed over: {plural(unrelated, 'request')} for no stream")
+        lines.append(f"Ignored: {plural(unrelated, 'request')} with no stream")
     return lines
 
 

@@ -136,7 +136,10 @@ class Search:
         if "/hang" in cause or cause.startswith(RETRY_RULES):
             return None
         if "speed" in case.api_call.offer.abilities:
-            self.tally.notes[f"{cause} showed in the search, but never again in real time."] = None
+            self.tally.notes[
+                f"{cause} showed only while the client's sleeps were shortened, "
+                "so it is not reported."
+            ] = None
             return None
         return _as_finding(case, trial, cause, trial.name, (1, 1 + 2 * _CONFIRMATIONS))
 

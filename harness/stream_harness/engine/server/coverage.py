@@ -52,12 +52,12 @@ _PROMISES = (
             "disconnect",
             "stream-ends",
         ),
-        "it takes events with ids, and `resume` in a YAML profile",
+        "it needs events with ids, and `resume` in a YAML profile",
         needs_runs=False,
     ),
     Promise(
         "a cut of the request that starts a run",
-        "A run does what `on_disconnect` says when the request that started it is cut.",
+        "A run goes on or stops, as it should, when the request that started it is cut.",
         (cases.AT_ONCE, cases.AFTER_END, cases.STOP),
         ("disconnect",),
         "give the profile `resume` and `events.terminal`",
@@ -84,18 +84,18 @@ _PROMISES = (
         "give the server's credentials with --header",
     ),
     Promise(
-        "a reader that stalls",
-        "A reader that stalls gets everything, or an error.",
+        "a reader that stops reading",
+        "A reader that stops reading for a while gets everything, or an error.",
         (cases.STALLED,),
         ("resume-complete", "stream-ends"),
-        "socket buffers hid it; add a run that streams 10 MB or more",
+        "the stream fits in the socket's buffers; add a run of 10 MB or more",
     ),
     Promise(
         "restarts",
         "After a restart, each reader gets the rest of the stream, or is told that it failed.",
         (deploys.Restart.name, deploys.Kill.name, deploys.Pause.name, deploys.RollingRestart.name),
         ("recovery",),
-        "it takes a run that streams for a second or more",
+        "it needs a run that streams for a second or more",
         needs_runs=False,
         needs_deploy=True,
     ),
@@ -132,7 +132,7 @@ def report_coverage(
 def _unrun(shared: Shared, runs: Sequence[ServerRun]) -> Iterator[str]:
     if over := sum(run.not_covered.get("") == OVER_BUDGET for run in runs):
         planned, most = sum(bool(run.cases) for run in runs), shared.target.max_runs
-        yield f"{over} of {planned} planned conversations: raise --max-runs, which is {most}"
+        yield f"{over} of {planned} planned runs: raise --max-runs, which is {most}"
     missing = {surface for run in runs for surface in run.missing_endpoints}
     for name in sorted(f"{surface.name} in {surface.profile}" for surface in missing):
         yield f"{name}: the server has no such endpoint"
@@ -145,7 +145,7 @@ def _deploys(shared: Shared, runs: Sequence[ServerRun], tally: Tally) -> Iterato
     if not target.settings.deploy:
         yield "deploys: give --deploy, with --target-cmd or --restart-cmd"
     elif target.fleet.restart_command:
-        yield "SIGKILL and a pause: they take --target-cmd"
+        yield "SIGKILL and a pause: they need --target-cmd"
     results = [tally.cases[case.name] for run in runs if run.plan.faults for case in run.cases]
     if results and all(result.outcome == "skipped" for result in results):
         tally.doubts[f"No deploy case could be tried; {results[0].reason}"] = None

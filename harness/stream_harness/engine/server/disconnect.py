@@ -122,6 +122,6 @@ async def _stay_away(
     while not (end := await conversation.finish()):
         run.pool.note_status(starter, "running")
         if (waited := clock.now() - began) > run.target.settings.run_timeout:
-            raise TargetError("a run outlasted --run-timeout; raise it if that is normal")
+            raise TargetError("a run took longer than --run-timeout; raise it if that is normal")
         await asyncio.sleep(poll_interval(waited))
     return end

@@ -36,7 +36,7 @@ def inspect_events(passage: Passage) -> Iterator[Flaw | str]:
             yield from story.interrupt(event)
     yield "grammar"
     if passage.whole and sees_runs and story.status in BEGINNINGS:
-        message = "The run is over, but no lifecycle event said so. A client would wait for ever."
+        message = "The run is over, but no lifecycle event said so. A client would hang."
         yield Flaw("grammar", "no-terminal-event", message, len(passage.events) - 1)
 
 
@@ -147,7 +147,7 @@ class _Story:
         }
         for name, call, index in self.unmatched_calls:
             if str(name) in waiting and call not in self.announced_calls:
-                message = "A tool ran under another id than its message block gave it."
+                message = "A tool ran under a different id from the one in its message."
                 yield Flaw(
                     "grammar", "tool-id-differs", message, index, "error", waiting[str(name)], call
                 )

@@ -267,7 +267,7 @@ def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:
     # Both are inferred from what is absent, which a graph can also bring about on purpose.
     for scope, index in speaking.items():
         if graphs and scope not in graphs:
-            message = "Messages carry a namespace that is no graph's."
+            message = "Messages carry a namespace that belongs to no graph."
             yield Flaw("grammar", "foreign-namespace", message, index, "warning")
     for node, index in speakers.items():
         if updated and node and node not in updated:

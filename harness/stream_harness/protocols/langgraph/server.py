@@ -46,7 +46,7 @@ _TRAITS = {
     "nested": "subgraphs and namespaces: no run had one",
     "paused": "interrupts: no run paused",
     "failed": "failures: no run failed",
-    "long": "races at a rejoin: no run streamed long enough to make one likely",
+    "long": "races at a reconnect: no run streamed long enough to make one likely",
 }
 
 

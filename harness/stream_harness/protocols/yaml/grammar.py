@@ -112,7 +112,7 @@ class Grammar:
             message = "The answer is whole, but the stream ended without its terminal event."
             yield Flaw("grammar", "terminal-left-out", message, last, "warning")
         else:
-            message = "The stream ended cleanly with no terminal event, so the answer is cut short."
+            message = "The stream ended cleanly with no terminal event, so the answer is truncated."
             yield Flaw("grammar", "no-terminal", message, last, "error" if asked_for else "warning")
 
     def is_whole(self, events: Sequence[Event]) -> bool:
@@ -148,5 +148,5 @@ def _unfinished_choices(choices: Choices, has_final_usage: bool, last: int) -> F
         # Some servers give no reason at all. A count of the tokens shows that the model was done.
         message = "The stream ended with its usage, but gave no finish reason."
         return Flaw("grammar", "finish-left-out", message, last, "warning")
-    message = "The stream ended with no finish reason for an answer, which is cut short."
+    message = "The stream ended with no finish reason, so the answer is truncated."
     return Flaw("grammar", "never-finished", message, last)

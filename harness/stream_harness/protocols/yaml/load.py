@@ -177,7 +177,7 @@ def _carrier(carrier: Carrier, again: RequestSpec) -> Iterator[Problem]:
     if sum(map(bool, (carrier.header, carrier.query, carrier.body))) != 1:
         yield "resume.carrier", "give exactly one of header, query and body"
     if carrier.header and not _TOKEN.fullmatch(carrier.header):
-        yield "resume.carrier.header", "this is no header's name"
+        yield "resume.carrier.header", "this is not a valid header name"
     if carrier.body and again.method == "GET":
         yield "resume.carrier", "a GET has no body to carry the cursor; add `method: POST`"
 

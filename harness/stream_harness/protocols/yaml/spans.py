@@ -23,7 +23,13 @@ class OpenSpans:
         elif (closes := self._closes(facts)) or self._holds(facts):
             key = identity(facts, self.span.by)
             if key not in self._open:
-                yield Flaw("grammar", "not-open", "An event belongs to no open part.", index)
+                yield Flaw(
+                    "grammar",
+                    "not-open",
+                    "An event belongs to a part of the answer that was not started, "
+                    "or is already finished.",
+                    index,
+                )
             elif closes:
                 del self._open[key]
             elif not self._is_suited(facts, self._open[key][1]):

@@ -55,7 +55,7 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
             yield Unsure(f"the client opened no stream. {said}".strip())
             return
         if any(_was_starved(call, chain) for chain in answering):
-            yield Unsure("the stream was too slow for the client's time-out, with no fault of ours")
+            yield Unsure("the stream was too slow for the client's timeout, even with no fault")
             return
         surface = answering[0].surface
         stories = [ViewStory(evidence, call, name, surface, answering) for name in views_of(call)]

@@ -10,7 +10,7 @@ def crash_in(evidence: Evidence) -> Violation | None:
         return Violation(
             rule="no-silent-end",
             symptom="crash",
-            message="The client's process ended or froze, and the application got no error.",
+            message="The client's process crashed or froze, and the application got no error.",
             blame="client",
             profile=evidence.call.profile,
             surface=evidence.call.call,

@@ -145,7 +145,7 @@ class _IdCursor:
             again,
             "cursor-tracks",
             "subscription-changed",
-            "The reconnect asks for other events than the first request did.",
+            "The reconnect has different parameters from the first request.",
             "client",
             expected=first.request.url,
             seen=again.request.url,
@@ -177,10 +177,14 @@ class _IdCursor:
         if sent in self.given:
             # The client may not have read the later events, or may drop the repeats.
             if self.harm and self.harm.repeated:
-                message = "The client resumed from an earlier id than the last that it passed on."
+                message = (
+                    "The client resumed from an old id, so it asked for events that it already had."
+                )
                 yield _wrong_cursor(again, "cursor-behind", message, self.right)
         elif _is_in_unfinished_event(lost, sent):
-            message = "The client resumed from the id of an event that it never got whole."
+            message = (
+                "The client resumed from the id of an unfinished event, so that event is lost."
+            )
             yield _wrong_cursor(again, "cursor-ahead", message, self.right)
         elif self.harm is not None:
             # In a capture the id may come from a connection that was not recorded.
@@ -240,11 +244,13 @@ def _check_order_cursor(evidence: Evidence, chain: Chain, reader: Chain) -> Iter
         if cursor is None or not cursor.isdecimal() or last is None or int(cursor) <= last:
             continue
         if any("renumbers" in stream.effects for stream in chain.streams):
-            message = "The server began its numbers again, but the client resumed from an old one."
+            message = (
+                "The server restarted its numbering, but the client resumed from an old number."
+            )
             yield _wrong_cursor(again, "stale-after-renumber", message, str(last), "warning")
         # Where an application reports, the events that it lacks show the same.
         elif not evidence.call and _skips_events(chain, lost, last, int(cursor)):
-            message = "The client resumed from beyond the last event that it got whole."
+            message = "The client resumed from too late a position, and so skipped events."
             if is_prompt(lost, again):
                 yield _wrong_cursor(again, "cursor-ahead", message, str(last))
             else:

@@ -40,7 +40,7 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
         symptom = with_conditions(story, "misread")
         yield story.accuse("delivery", symptom, message, events=describe(missing))
     elif _is_out_of_order(story):
-        message = "The application got events in another order than they were delivered."
+        message = "The application got events out of order."
         yield story.accuse("delivery", "out-of-order", message)
     else:
         yield from _check_held_back(story)
@@ -228,11 +228,11 @@ def check_projection(story: ViewStory) -> Iterator[Observation]:
         return
     change: dict[str, Any] = contrast(right, shown)
     if story.view.final:
-        message = "The application ended on another state than the run did."
+        message = "The application's final state differs from the run's."
         yield story.accuse(rule, "stale-result", message, **change)
     elif had_repeats and len(str(shown)) > len(str(right)):
-        message = "Events that were delivered twice count twice in the view."
+        message = "Duplicate events were counted twice in what the client returned."
         yield story.accuse("dedup", "counted-twice", message, **change)
     else:
-        message = "The view is not what the delivered events add up to."
+        message = "What the client built from the events, such as a message, does not match them."
         yield story.accuse(rule, with_conditions(story, "view-differs"), message, **change)

@@ -59,7 +59,7 @@ def _check_ids(story: ViewStory) -> Iterator[Violation]:
             message = "An event with no id of its own did not inherit the one before it."
             yield story.accuse("delivery", "id-not-inherited", message, level=level, **change)
         else:
-            message = "An event reached the application under another id than it had."
+            message = "An event reached the application with the wrong id."
             symptom = with_conditions(story, "id-altered")
             yield story.accuse("delivery", symptom, message, level="warning", **change)
         return
@@ -78,7 +78,7 @@ def _check_names(story: ViewStory) -> Iterator[Violation]:
         renamed = story.surface.decode(Block(b"", events[0].data, told))
         kinds = {event.kind for event in events}
         if told not in kinds and renamed is not None and renamed.kind not in kinds:
-            message = "An event reached the application under another name than it had."
+            message = "An event reached the application with the wrong name."
             symptom = with_conditions(story, "name-altered")
             yield story.accuse("delivery", symptom, message, **contrast(events[0].kind, told))
             return

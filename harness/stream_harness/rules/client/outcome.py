@@ -87,7 +87,7 @@ def gave_up(chain: Chain, **more: Any) -> Violation:
         message = "The client cannot resume from an id that is not ASCII."
         return _accuse(chain, "reconnect", "gave-up:odd-id", message, **more)
     if len(chain.streams) > FAIR_RETRIES and set(map(ending, chain.streams)) == {how}:
-        message = "The client gave up though its connections were still bringing new events."
+        message = "The client ran out of retries, though every reconnect brought new events."
         return _accuse(chain, "reconnect", "budget-not-renewed", message, **more)
     message = f"The client gave up after {phrase(how)}, where it could have resumed."
     return _accuse(chain, "reconnect", f"gave-up:{how}", message, **more)
@@ -114,10 +114,10 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
         if not story.lossy and len(story.lacking(story.delivered)) < len(lacking):
             yield Unsure("a break may have taken events that the client had not read", "delivery")
     elif _skipped_by_cursor(story, lacking):
-        message = "The client subscribed from a cursor that is past events which it never got."
+        message = "The client subscribed from too late a position, and so skipped events."
         yield _accuse(last_chain, "cursor-tracks", "cursor-ahead", message, **details)
     elif story.truth and lacking[-1] is story.truth[-1]:
-        message = "The client ended while its stream was still open and had more to bring."
+        message = "The client stopped reading while its stream was still open and had more events."
         yield _accuse(last_chain, "no-silent-end", "quit-early", message, **details)
     elif not story.lacking(story.delivered):
         message = "An event was delivered whole, but never reached the application."

@@ -95,13 +95,13 @@ def accuse_of_stray(story: ViewStory, item: Any, missing: list[Event]) -> Violat
             {name: right[name] for name in fields},
             {name: as_object(item).get(name) for name in fields},
         )
-        message = "An event reached the application changed."
+        message = "The client changed an event's content before the application got it."
         return story.accuse("delivery", with_conditions(story, "misread"), message, **change)
     if story.unparsable:
         message = "An event's data is not JSON, but the client made a value of it."
         events = describe(story.unparsable)
         return story.accuse("delivery", "invalid-json-accepted", message, seen=seen, events=events)
-    message = "The application got an item that the stream never held."
+    message = "The application got an event that the server never sent."
     symptom = with_conditions(story, "made-up")
     rule = "phantom-event" if symptom.startswith("made-up") else "delivery"
     return story.accuse(rule, symptom, message, seen=seen)
@@ -115,13 +115,13 @@ def _as_phantom(story: ViewStory, item: Any, missing: list[Event]) -> Violation 
     # A named item with no data, in place of a missing event, is that event misread.
     if _is_empty(story, item) and not (missing and is_named):
         if unfinished and is_named:
-            message = "The stream ended inside an event, and the application got it with no data."
+            message = "The stream ended inside an event, and the client passed it on with no data."
             return story.accuse("phantom-event", "unfinished-event-empty", message, seen=seen)
         if not is_unfinished:
             return _accuse_of_empty_item(story, seen)
     one_too_many = not missing and len(story.items) > len(story.once_each)
     if is_unfinished or (unfinished and one_too_many and not _has_delivered_data(story, item)):
-        message = "The stream ended inside an event, and the application got it all the same."
+        message = "The stream ended inside an event, and the client passed the unfinished event on."
         return story.accuse("phantom-event", "unfinished-event", message, seen=seen)
     return None
 
@@ -130,7 +130,7 @@ def _accuse_of_empty_item(story: ViewStory, seen: str) -> Violation:
     empty_items = sum(_is_empty(story, item) for item in story.items)
     if empty_items <= sum(len(stream.delivered.bare) for stream in story.streams):
         # A bare parser may do so on purpose, to tell its caller of the new cursor.
-        message = "A block that only sets the id reached the application as an item."
+        message = "A block with an id and no data reached the application as an event."
         return story.accuse("phantom-event", "id-only-item", message, level="warning", seen=seen)
     message = "A block with no data, such as a heartbeat, reached the application."
     return story.accuse("phantom-event", "empty-event", message, seen=seen)

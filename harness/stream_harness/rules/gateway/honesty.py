@@ -15,7 +15,7 @@ TIME_TO_TELL = 4.0
 LEFT_OPEN = 2.0
 # While its reader has had nothing, a gateway may be waiting to try again.
 TIME_TO_RETRY = 10.0
-OUTLASTS_STALL = "A provider that stalls: the gateway's time-out, if it has one, is over"
+OUTLASTS_STALL = "A provider that stalls: the gateway's timeout, if it has one, is over"
 STILL_RETRYING = "A provider that keeps failing: the gateway was still retrying when the case ended"
 
 _WHAT_HAPPENED: dict[Fate, str] = {
@@ -149,7 +149,7 @@ def _check_open(crossing: Crossing) -> Iterator[Observation]:
         yield crossing.accuse(
             "honesty",
             crossing.under_conditions("hang-after-end") if is_sound else symptom,
-            f"{_WHAT_HAPPENED[crossing.fate]}, and the gateway left its reader's connection open.",
+            f"{_WHAT_HAPPENED[crossing.fate]}, and the gateway left its reader hanging.",
             expected="the end of the stream" if is_sound else _A_FAILURE,
             seen=f"nothing for {waited:.0f} s",
         )

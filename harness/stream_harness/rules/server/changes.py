@@ -31,7 +31,7 @@ def check_changes(baseline: Baseline, alignment: Alignment, any_loss: bool) -> I
         events = describe(got[max(0, index - 1) : index + 1])
         yield alignment.accuse("replay-stable", "reordered", message, events=events)
     elif not any_loss and (shifted := shifted_event(baseline, alignment)):
-        message = "An event has another number on another connection, so a cursor means nothing."
+        message = "The same event has different numbers on two connections, so resumes go wrong."
         expected, seen = map(label, shifted)
         yield alignment.accuse("replay-stable", "renumbered", message, expected=expected, seen=seen)
 
@@ -79,7 +79,7 @@ def check_surplus(alignment: Alignment) -> Iterator[Violation]:
         events = describe(got[index] for index in alignment.unasked)
         yield alignment.accuse("filter", "event-unasked", message, events=events)
     if alignment.extra:
-        message = "A reader got an event that a reader of the same stretch never got."
+        message = "A reader got an extra event, which another reader of the same stream never got."
         events = describe(got[index] for index in alignment.extra)
         symptom = f"extra-event:{got[alignment.extra[0]].kind}"
         yield alignment.accuse("replay-stable", symptom, message, events=events)

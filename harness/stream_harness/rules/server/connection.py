@@ -17,7 +17,9 @@ _ENVELOPE_FLAWS = {
     "wrong-type": "A field of an event's envelope has the wrong type.",
     "missing-field": "An event's envelope lacks a field that the protocol requires.",
     "name-is-not-method": "An event's SSE name differs from the method in its envelope.",
-    "id-is-not-seq": "An event's SSE id is neither its ordering key nor its identity.",
+    "id-is-not-seq": (
+        "An event's SSE id matches neither the sequence number nor the id in its data."
+    ),
     "stray-cr": (
         "A carriage return inside an event ends its line, and the rest is no field, so clients "
         "drop it. Split the data into lines at CR as well as at LF."
@@ -169,7 +171,7 @@ def _order(source: Source, stream: Exchange, explained: set[int]) -> Iterator[Ob
             stream,
             "seq-order",
             "not-rising",
-            "The ordering key did not rise within one subscription.",
+            "An event's sequence number is not higher than that of the event before it.",
             expected=f"above {earlier.cursor}",
             seen=str(later.cursor),
             events=describe([earlier, later]),

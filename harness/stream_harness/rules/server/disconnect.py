@@ -68,7 +68,7 @@ class _Departure:
             text = "The answer ended where its first request was cut, as if it were complete."
             yield self._accuse("run-stopped", text, describe(self.got[-1:]))
         elif lost := self._skipped():
-            text = f"{plural(lost, 'event')} made while no reader was there never arrived."
+            text = f"{plural(lost, 'event')} sent while the reader was disconnected never arrived."
             yield self._accuse("lost-while-away", text, [label(self.got[0])])
         elif has_ended(last) or self.outcome in ("succeeded", "paused"):
             yield self.held
@@ -81,7 +81,7 @@ class _Departure:
         )
         if self.outcome == "succeeded":
             if went_on:
-                text = "The run went on to its end after its reader left, though told to stop."
+                text = "The run should stop when its reader leaves, but it went on to its end."
                 yield self._accuse("kept-running", text, ["run succeeded"])
         elif not self._is_turned_away(last) and self._is_unfinished(last):
             yield self._unfinished(last)

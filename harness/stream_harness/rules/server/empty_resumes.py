@@ -121,7 +121,7 @@ def _judge(
         stream,
         "resume-complete",
         "empty-resume",
-        f"A resume got a success and no event, {why}.",
+        f"A resume got a success status but no event, {why}.",
         level=level,
         expected=f"the events after {stream.upstream_cursor or 'the start'}, or an error",
         seen=f"HTTP {stream.response.status}, and the end of the response",

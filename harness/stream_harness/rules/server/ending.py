@@ -76,7 +76,7 @@ class _Ending:
         elif is_idle_thread:
             return
         elif was_broken(last) and (starts or self.surface.always_terminal):
-            yield self._accuse(last, "broken", "The server broke the connection in mid-stream.")
+            yield self._accuse(last, "broken", "The server dropped the connection in mid-stream.")
         elif was_closed(last) and not self.may_close:
             if (self.surface.always_terminal and self.surface.resumable) or self._others_got_more():
                 text = "The server closed the connection before the stream's last event."
@@ -116,7 +116,7 @@ class _Ending:
         if was_broken(stream):
             # To drop a reader that does not read is a fair signal.
             if not is_stalled:
-                yield self._accuse(stream, "broken", "The server broke a reader's connection.")
+                yield self._accuse(stream, "broken", "The server dropped a reader's connection.")
         elif is_stalled:
             text = "A reader stalled, and its stream then ended early as if it were complete."
             yield self._accuse(stream, "stalled-ended-early", text)
@@ -154,7 +154,7 @@ class _Ending:
     def _accuse(self, stream: Exchange, symptom: str, message: str) -> Violation:
         events = stream.sent.events
         if stream.sent.parser.pending.strip():
-            message += " Part of an event had come, which lacks the line end that completes it."
+            message += " Its last event is unfinished: it lacks the line end that completes it."
         more: dict[str, Any] = {"events": describe(events[-1:])}
         if not stream.fired:
             more["faults"] = []

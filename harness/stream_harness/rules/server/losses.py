@@ -29,7 +29,9 @@ def check_losses(alignment: Alignment, history: History) -> Iterator[Violation]:
     evicted = [position for position in missing if position < oldest_kept]
     # To ask for everything is to ask for what is kept.
     if evicted and alignment.anchor != START:
-        message = "A cursor older than the server's buffer got neither a replay nor a signal."
+        message = (
+            "A resume from a cursor older than the server's buffer skipped events, with no error."
+        )
         events = describe(baseline.events[position] for position in evicted)
         # A feed may keep only its latest events, but a run's stream is owed whole.
         level = "error" if baseline.surface.shared else None
@@ -82,7 +84,7 @@ def _lost(history: History, alignment: Alignment, lost: list[int]) -> Violation:
         rule, symptom, reader = "filter", "event-withheld", "A filtered reader"
     message = f"{reader} never got {plural(len(lost), 'event')} that another reader got."
     if shifted_event(baseline, alignment):
-        message += " Its seq has no gap, so no client can notice."
+        message += " The sequence numbers have no gap, so no client can notice."
     following = next((index for at, index in alignment.matched if at > lost[0]), None)
     got = alignment.stream.sent.events
     violation = alignment.accuse(

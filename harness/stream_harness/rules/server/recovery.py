@@ -132,7 +132,7 @@ class _Recovery:
             seen = f"{plural(gap.size, 'event')} missing" if gap.size else "events missing"
             yield self._accuse(journey, "gap", text, f"{seen}: {gap.proof}", gap.events)
         elif (pair := self._final_states(journey)) and not agree(*pair):
-            text = "the stream ended on other values than the server stored."
+            text = "the stream's final state differs from the one that the server stored."
             told = contrast(*pair)
             yield self._accuse(journey, "state-differs", text, told["seen"], (), told["expected"])
         if (start := self._repeats_from(journey)) is not None and not self._has_sign(
@@ -217,7 +217,7 @@ class _Recovery:
 
     def _check_ids(self) -> Iterator[Violation]:
         for journey, (old, new) in self.reused_ids.items():
-            text = "an id means another event than it did before, so a resume goes astray."
+            text = "an id now names a different event, so resumes go wrong."
             expected, seen = describe([old, new])
             yield self._accuse(journey, "id-reused", text, seen, [new], expected)
 

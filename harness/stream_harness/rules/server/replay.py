@@ -183,7 +183,7 @@ class ReaderComparison:
             yield alignment.accuse(
                 "resume-exclusive",
                 "covered-resent",
-                f"A resume sent {plural(len(covered), 'event')} that its cursor already covers.",
+                f"A resume repeated {plural(len(covered), 'event')} that the reader already had.",
                 expected=f"only events after {stream.upstream_cursor}",
                 seen=label(stream.sent.events[covered[0]]),
                 events=describe(stream.sent.events[index] for index in covered),

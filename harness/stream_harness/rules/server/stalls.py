@@ -35,7 +35,9 @@ def check_stall(alignment: Alignment, history: History) -> Iterator[Observation]
             seen="nothing more",
         )
     elif silence >= _DOUBTFUL_SECONDS:
-        reason = "a reader was silent, and was left before it had all that it was owed"
+        reason = (
+            "a reader's stream went silent, and we stopped waiting before all its events had come"
+        )
         yield Unsure(reason, "resume-complete", stream.reader)
 
 

@@ -41,5 +41,5 @@ def check_final_state(
         return
     yield Held("final-state", source.surface.profile, stream.reader)
     if not agree(*pair):
-        message = "The stream ended on other values than the server stored."
+        message = "The stream's final state differs from the one that the server stored."
         yield accuse(stream, "final-state", "differs", message, **contrast(*pair))

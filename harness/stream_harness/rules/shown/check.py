@@ -127,7 +127,7 @@ class _Report:
         if fit is Fit.REPEATED:
             yield self._repeated()
         elif fit is Fit.DOUBLED:
-            message = f"The application showed twice some {noun} that it was sent once."
+            message = f"The application duplicated some {noun} that it was sent once."
             yield self._accuse("delivery", f"{noun}-doubled", message)
         elif fit is Fit.GAPS and (self.faulted or self.chain.reconnects):
             message = f"The application lost some {noun} that had been delivered whole."
@@ -162,7 +162,7 @@ class _Report:
             message = f"After a reconnect, the application showed the same {self.noun} again."
             return self._accuse("dedup", f"{self.noun}-doubled", message, level="error")
         if uninjected and not self.chain.surface.promises_dedup:
-            message = "A resume sent again what its cursor covers, so it was shown twice."
+            message = "The server repeated events at a resume, so they were shown twice."
             return self._accuse("resume-exclusive", "covered-resent", message, "server")
         message = "An event that was delivered twice was shown twice."
         return self._accuse("dedup", "shown-twice", message)
@@ -195,7 +195,9 @@ class _Report:
         elif "lossy" not in self.effects:
             message = "The application failed on a stream that was legal and whole."
             if chain.reconnects:
-                message = "The application failed, though its reconnect had mended the stream."
+                message = (
+                    "The application failed, though it had reconnected and got the whole stream."
+                )
             yield self._accuse("delivery", "raised", message, seen=seen)
 
     @cached_property
@@ -221,7 +223,7 @@ class _Report:
         yield self._accuse(
             "no-silent-end",
             f"partial-after-{how}",
-            "The stream broke off, and the application passed off what it had as whole.",
+            "The stream broke off, and the application showed the truncated answer as complete.",
             level="warning" if may_pass else "error",
             expected="the rest of the stream, or an error",
             seen=quote(self.shown),
