@@ -102,8 +102,8 @@ def test_an_application_that_forgets_its_cursor(tmp_path):
     with runpy.run_path(EXAMPLES / "server.py")["make_server"]() as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        with ChaosProxy(url, faults=["cut:event=3,at=data"], out=tmp_path) as proxy:
-            with pytest.raises(AssertionError) as failure:
-                proxy.assert_conforms(text=ask(proxy.url))
+        proxy = ChaosProxy(url, faults=["cut:event=3,at=data"], out=tmp_path)
+        with proxy, pytest.raises(AssertionError) as failure:
+            proxy.assert_conforms(text=ask(proxy.url))
         server.shutdown()
     assert_shows(str(failure.value), blocks("docs/test-an-application.md", "text")[0])

@@ -133,6 +133,8 @@ def plan_cases(
                 continue
             # On a real server, the job takes the place of the call's own sample.
             uses_sample = embedded or stream != api_call.default_stream
+            if uses_sample and not embedded and variation.is_shipped:
+                continue
             if uses_sample and not side.can_stage(api_call.call, scenario, stream, faults):
                 continue
             if api_call not in controlled:
