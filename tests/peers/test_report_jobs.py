@@ -19,7 +19,7 @@ from stream_harness.results.compare import compare
 pytestmark = pytest.mark.peers
 
 TOP = Path(__file__).parents[2]
-PHANTOM = "phantom-event/sse/stream/unfinished-event"
+PHANTOM = "phantom-event/sse/sse/unfinished-event"
 
 
 def lost_at_a_rejoin():
@@ -30,6 +30,9 @@ def lost_at_a_rejoin():
     return [
         *(Reader("witness", "witness"), request, response, *live, replace(end, t=101)),
         Settled("witness", 101),
+        Reader("twin", "twin"),
+        *kit.connection(91, kit.events(*range(1, 101)), reader="twin", t=0),
+        Reader("reader", "reader"),
         *kit.connection(1, first, how="fin", reader="reader", t=50.25, rest=kit.event(51)),
         *kit.connection(2, kit.events(*range(54, 101)), "50", reader="reader", t=55.5),
         Settled("reader", 101),
@@ -39,9 +42,8 @@ def lost_at_a_rejoin():
 def mixed_tally():
     phantom = [replace(kit.CALL, client="httpx-sse 0.4"), *kit.phantom_trace()[1:]]
     tally = kit.tally_of(phantom, lost_at_a_rejoin())
-    tally.causes[
-        PHANTOM
-    ].trial.reproduce = "stream-harness run --client-python /mine/python -k 'a b'"
+    trial = tally.causes[PHANTOM].trial
+    trial.reproduce = "stream-harness run --client-python /mine/python -k 'a b'"
     words = {"expected": "t9 t10 t11 t12 t13", "seen": "t9 t10 t12 t13", "surface": "other"}
     tally.add(kit.trial("sse/words", kit.violation("differs", "dedup", "warning", **words)))
     tally.add(kit.trial("sse/sound"))
@@ -72,7 +74,7 @@ def seen(folder):
 
 
 def test_the_bugs_are_counted_and_the_worst_comes_first(seen):
-    assert seen["filtering"]["heading"] == "3 bugs, worst first 2 errors, 1 warning"
+    assert seen["filtering"]["heading"] == "3 bugs, worst first in 3 findings (1 only a warning)"
     assert seen["filtering"]["all"] == ["resume-complete", "phantom-event", "dedup"]
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 FOLDER = Path(sys.argv[1])
-PHANTOM = "phantom-event/sse/stream/unfinished-event"
+PHANTOM = "phantom-event/sse/sse/unfinished-event"
 
 
 def rules_shown(page):

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from stream_harness.engine.configuration import headers_of
+from stream_harness.engine.gateway.marks import mark_in
 from stream_harness.model.errors import HarnessError
 from stream_harness.model.settings import Settings
-from stream_harness.model.trace import Call, Record
+from stream_harness.model.trace import Call, Record, Request
 from stream_harness.model.verdict import Finding
 from stream_harness.model.writing import write_whole
 from stream_harness.reproduction.client import client_script
+from stream_harness.reproduction.gateway import gateway_script
 from stream_harness.reproduction.rendering import NoScript, Script
 from stream_harness.reproduction.server import Setup, server_script
 from stream_harness.results.causes import causes_of
@@ -62,17 +64,24 @@ class ScriptWriter:
         raise refusals[0]
 
     def _script(self, finding: Finding, cause: Cause) -> Script:
-        is_of_server = finding.blame == "server" and self.settings.has_target
-        if finding.blame != "client" and (self.is_of_capture or not is_of_server):
+        settings, blame = self.settings, finding.blame
+        is_reachable = {"server": settings.has_target, "gateway": settings.gateway_url}
+        if blame != "client" and (self.is_of_capture or not is_reachable.get(blame)):
             raise NoScript("there is no server or client that a script could call")
-        records = self._redacted(cause.trial.records)
+        original = cause.trial.records
+        records = self._redacted(original)
         evidence = Evidence(records, self.redactor.profiles)
-        if finding.blame == "client":
+        if blame == "client":
             return client_script(finding, evidence, records)
-        if self.settings.deploy or self.settings.replica_count > 1:
-            raise NoScript("a script cannot start, stop or choose among the server's processes")
-        conn = cause.violation.conn
-        script = server_script(finding, evidence, conn, cause.trial.records, self._setup())
+        if blame == "gateway":
+            listen = settings.listen or ""
+            asked = next(record for record in original if isinstance(record, Request))
+            body = (asked.body or "").replace(f" {mark_in(asked)}", "")
+            script = gateway_script(finding, evidence, original, self._setup(), listen, body)
+        elif settings.replica_count > 1 and finding.replicas != 1:
+            raise NoScript("a script cannot choose among the server's replicas")
+        else:
+            script = server_script(finding, evidence, cause.violation.conn, original, self._setup())
         if self.redactor.name(script.text) != script.text:
             raise NoScript("the request in the profile may hold a secret")
         return script
@@ -92,8 +101,10 @@ class ScriptWriter:
 
     def _setup(self) -> Setup:
         settings = self.settings
-        url = settings.first_target_url
+        url = settings.gateway_url or settings.first_target_url
         # A URL with a login or a query has to be given again.
         is_plain = not set("@?#") & set(url) and self.redactor.url(url) == url
         has_input = settings.input is not None or bool(settings.workload)
-        return Setup(url if is_plain else "", list(headers_of(settings)), has_input)
+        given = settings.input or ""
+        input_file = str(Path(given[1:]).absolute()) if given.startswith("@") else "input.json"
+        return Setup(url if is_plain else "", list(headers_of(settings)), has_input, input_file)

@@ -67,12 +67,18 @@ def excerpts_of(scene: Scene, timeline: Timeline) -> list[Excerpt]:
     lanes = [lane for lane in timeline.lanes if lane.stream]
     at = next(at for at, lane in enumerate(lanes) if lane.stream is scene.accused)
     # A reconnect is accused of what it did about the fault on a connection before it.
-    for lane in reversed(lanes[: at + 1]):
+    # A break says more than a legal reframing does.
+    for lane in sorted(lanes[at::-1], key=_is_unbroken):
         if lane.stream and (found := list(_at_faults(scene, lane.name, lane.stream))):
             if scene.evidence.call or not timeline.focus:
                 return found
             return _at_focus(scene, timeline, lanes[at]) or found
     return _at_focus(scene, timeline, lanes[at])
+
+
+def _is_unbroken(lane: Lane) -> bool:
+    assert lane.stream
+    return lane.stream.accepted and not is_cut(lane.stream)
 
 
 def _chunks(scene: Scene, stream: Exchange, side: str) -> list[bytes]:

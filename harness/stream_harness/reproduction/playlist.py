@@ -62,7 +62,7 @@ class Playlist:
         witness = next((source.witness for source in sources if source.witness), None)
         if witness is None:
             raise NoScript("the trace does not hold the whole stream")
-        entries, _ = _entries_in(self._writes(witness), witness, self.surface)
+        entries, _ = _entries_in(_writes_to(witness, records), witness, self.surface)
         self.entries = entries
         self._played = [self._follow(stream) for stream in story.streams]
         wanted = story.view.filter
@@ -70,16 +70,9 @@ class Playlist:
             {entry for entry in entries if not self.surface.matches(wanted, entry.event)}
         )
 
-    def _writes(self, stream: Exchange) -> list[Data]:
-        return [
-            record
-            for record in self._records
-            if type(record) is Data and record.conn == stream.request.conn and record.side != "sent"
-        ]
-
     def _follow(self, stream: Exchange) -> _Played:
         """Takes each event in the form in which the client first got it, faults included."""
-        writes = self._writes(stream)
+        writes = _writes_to(stream, self._records)
         if not stream.accepted:
             return _Played(stream, [], bytes(stream.body), writes)
         delivered, tail = _entries_in(writes, stream, self.surface)
@@ -197,22 +190,48 @@ class Playlist:
             turn["count"] = len(played.entries)
         if played.tail and (turn or not stream.accepted):
             turn["then"] = played.tail.decode("latin-1")
-        if "splits" in stream.effects and played.writes:
-            sizes = Counter(len(write.data) for write in played.writes)
-            turn["chunk_size"] = sizes.most_common(1)[0][0]
-        if pause := _pause_in(played):
-            turn["pause"] = pause
-        return turn | {"end": self._end_of(stream)}
+        usual_end = self._usual_end if stream.accepted else "clean"
+        return turn | _pace_of(played) | {"end": _end_of(stream, usual_end)}
 
     def _is_cut(self, stream: Exchange) -> bool:
         return "cuts" in stream.effects or is_stalled(stream)
 
-    def _end_of(self, stream: Exchange) -> str:
-        if is_stalled(stream):
-            return "silence"
-        if "cuts" in stream.effects and stream.end:
-            return _ENDS.get(stream.end.how, "drop")
-        return self._usual_end if stream.accepted else "clean"
+
+def recorded_turn(stream: Exchange, records: Sequence[Record]) -> Turn:
+    """A response just as it was delivered, for a stream that nobody resumes."""
+    writes = _writes_to(stream, records)
+    turn = {
+        "status": stream.response.status if stream.response else 0,
+        "headers": kept_headers(stream),
+        "body": b"".join(write.data for write in writes).decode("latin-1"),
+    }
+    return turn | _pace_of(_Played(stream, [], b"", writes)) | {"end": _end_of(stream, "clean")}
+
+
+def _writes_to(stream: Exchange, records: Sequence[Record]) -> list[Data]:
+    return [
+        record
+        for record in records
+        if type(record) is Data and record.conn == stream.request.conn and record.side != "sent"
+    ]
+
+
+def _end_of(stream: Exchange, usual_end: str) -> str:
+    if is_stalled(stream):
+        return "silence"
+    if "cuts" in stream.effects and stream.end:
+        return _ENDS.get(stream.end.how, "drop")
+    return usual_end
+
+
+def _pace_of(played: _Played) -> Turn:
+    pace = Turn()
+    if "splits" in played.stream.effects and played.writes:
+        sizes = Counter(len(write.data) for write in played.writes)
+        pace["chunk_size"] = sizes.most_common(1)[0][0]
+    if pause := _pause_in(played):
+        pace["pause"] = pause
+    return pace
 
 
 def _entries_in(

@@ -64,6 +64,8 @@ class Setup:
     url: str
     header_names: list[str]
     has_input: bool
+    # The file that holds the input, from the script's own folder.
+    input_file: str
 
 
 def server_script(

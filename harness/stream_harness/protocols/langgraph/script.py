@@ -8,6 +8,7 @@ from stream_harness.protocols.base import Subscription, Surface
 from stream_harness.protocols.langgraph.events import CHANNELS, EVENTS
 from stream_harness.protocols.langgraph.grammar import ENDINGS
 from stream_harness.protocols.langgraph.runs import RUNS
+from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 from stream_harness.protocols.scripts import ScriptSupport, ServerCode
 
 
@@ -24,6 +25,7 @@ class LangGraphScripts(ScriptSupport):
         if surface.transport != "sse" or not starts or is_later_run:
             return None
         body = as_object(bodies[0]["params"]) if surface.has_channels else bodies[0]
+        has_input = has_input and body.get("input") != DEFAULT_INPUT
         values = {
             "api": surface.name,
             "body": {key: value for key, value in body.items() if key != "input" or not has_input},

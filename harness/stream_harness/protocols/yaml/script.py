@@ -44,6 +44,15 @@ class YamlScripts(ScriptSupport):
             "cursor": cursor,
             "key": events.key or cursor or events.order,
             "events": events,
+            "texts": [
+                [
+                    text.role or ("" if at else "answer"),
+                    text.delta,
+                    list(alternatives(text.delta_in)) or [{}],
+                ]
+                for at, text in enumerate(description.text)
+            ],
+            "usage": description.usage,
             "terminal": list(alternatives(events.terminal)),
             "failure": list(alternatives(events.failure)),
             "ignored": list(alternatives(events.ignore)),
