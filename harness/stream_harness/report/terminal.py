@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import shorten
 
 from click import style
+from msgspec.structs import replace
 
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
@@ -37,8 +38,8 @@ _COLOURS = {
 # A result of more lines is summed up.
 _SCREEN = 48
 _LISTED = 12
-_LISTED_IN_A_SUMMARY = 3
-_FEWEST_CAUSES_IN_A_SUMMARY = 10
+_CAUSES_IN_A_SUMMARY = 35
+_PLACES_IN_A_SUMMARY = 3
 # What a summary leaves out of its first cause.
 _FOR_VERBOSE = ("event", "repeated", "trace")
 _SHORTEST_MESSAGE = 30
@@ -101,38 +102,48 @@ def result_lines(result: Result, verbose: bool = False) -> Iterator[str]:
     yield from listed("What happened", story_of(result), None)
     causes = new_causes(result)
     in_full = [line for cause in causes for line in _cause_lines(cause, verbose)]
-    lists = list(_lists(result, None if verbose else _LISTED))
-    if verbose or not causes or len(in_full) + len(lists) <= _SCREEN:
-        yield from in_full + lists
+    lists = _lists(result)
+    limit = None if verbose else _LISTED
+    listed_in_full = [line for title in lists for line in listed(title, lists[title], limit)]
+    if verbose or not causes or len(in_full) + len(listed_in_full) <= _SCREEN:
+        yield from in_full + listed_in_full
     else:
-        # What a pass did not cover matters more than its warnings.
-        lists = lists if result.verdict != "fail" else list(_lists(result, _LISTED_IN_A_SUMMARY))
-        yield from _summed_up(causes, _SCREEN - len(lists))
-        yield from lists
+        yield from _summed_up(causes)
+        # What a pass held and did not cover matters more than its warnings.
+        yield from _counted(lists) if result.verdict == "fail" else listed_in_full
+        yield from ["Add --verbose to see all of it.", ""]
     yield _verdict_line(result, subject_of(result))
     yield summary_of(result)
 
 
-def _summed_up(causes: list[list[Finding]], room: int) -> Iterator[str]:
+def _summed_up(causes: list[list[Finding]]) -> Iterator[str]:
     (first, *others), *rest = causes
-    lines = list(finding_lines(first, without=_FOR_VERBOSE))
+    where = first.where[:_PLACES_IN_A_SUMMARY]
+    yield from finding_lines(replace(first, where=where), without=_FOR_VERBOSE)
     if others:
         surfaces = ", ".join(sorted({other.surface for other in others}))
-        lines.append(_labelled("also", visible(f"{plural(len(others), 'finding')} on {surfaces}")))
-    yield from [*lines, ""]
+        yield _labelled("also", visible(f"{plural(len(others), 'finding')} on {surfaces}"))
+    yield ""
     if rest:
         yield style("Other causes, worst first", bold=True)
-    shown = rest[: max(room - len(lines), _FEWEST_CAUSES_IN_A_SUMMARY)]
-    yield from (_one_line(number, cause) for number, cause in enumerate(shown, 2))
-    if len(rest) > len(shown):
-        yield f"    and {len(rest) - len(shown):,} more"
-    yield "Add --verbose to see every finding in full."
-    yield ""
+        shown = rest[:_CAUSES_IN_A_SUMMARY]
+        yield from (_one_line(number, cause) for number, cause in enumerate(shown, 2))
+        if len(rest) > len(shown):
+            yield f"    and {len(rest) - len(shown):,} more"
+        yield ""
 
 
-def _lists(result: Result, limit: int | None) -> Iterator[str]:
+def _counted(lists: dict[str, list[str]]) -> Iterator[str]:
+    """A line for each list, with its first entry."""
+    for title, lines in lists.items():
+        if lines:
+            more = f" (and {len(lines) - 1:,} more)" if len(lines) > 1 else ""
+            yield f"{style(title, bold=True)}: {visible(lines[0])}{more}"
+
+
+def _lists(result: Result) -> dict[str, list[str]]:
     known = [finding for finding in result.findings if finding.known is not None]
-    lists = {
+    return {
         "Known failures": [f"{finding.id}  {finding.known}".rstrip() for finding in known],
         "Known, but no longer failing: remove these entries": result.stale_known,
         "Notes": result.notes,
@@ -141,8 +152,6 @@ def _lists(result: Result, limit: int | None) -> Iterator[str]:
         "Cases that could not be judged": inconclusive_cases(result),
         "Inconclusive": result.inconclusive,
     }
-    for title, lines in lists.items():
-        yield from listed(title, lines, limit)
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Gathers judged cases into findings, one for each cause, and into one verdict."""
+"""Gathers judged cases into findings, one for each id, and into one verdict."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -55,6 +55,8 @@ class Trial:
 
 @dataclass
 class Cause:
+    """What one finding rests on. `grouping` decides which findings are told as one."""
+
     violation: Violation
     trial: Trial
     cases: set[str] = field(default_factory=set)

@@ -36,13 +36,22 @@ async def locate_findings(scheduler: Scheduler, tally: Tally, planned: Sequence[
             # A client that we stopped in the midst of its retries was not stuck there.
             stopped = not (has_ended(trial.records) or was_cut_short(trial.records))
             cause.location.where = locate(trial.trail, twins, stopped, passing)
-    deprecated = {
-        cause.violation.surface: trial.trail.deprecated
-        for cause, (trial, _) in zip(causes, traced, strict=True)
-        if trial.trail
+    _mark_deprecated(causes, [trial for trial, _ in traced])
+
+
+def _mark_deprecated(causes: list[Cause], trials: list[Trial]) -> None:
+    """A finding that was not traced goes by the others of its call, whose name starts its own."""
+    by_call = {
+        trial.case.api_call.offer.call: trial.trail.deprecated
+        for trial in trials
+        if trial.trail and trial.case
     }
-    for cause in causes:
-        cause.location.deprecated = deprecated.get(cause.violation.surface, "")
+    for cause, trial in zip(causes, trials, strict=True):
+        calls = [call for call in by_call if f"{cause.violation.surface}.".startswith(f"{call}.")]
+        if trial.trail:
+            cause.location.deprecated = trial.trail.deprecated
+        elif calls:
+            cause.location.deprecated = by_call[max(calls, key=len)]
 
 
 class _Tracer:
