@@ -125,13 +125,8 @@ class Runner:
         """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
         async with self.processes[0].place() as clock:
             watchdog = self._watchdog(case, arguments, clock, silence, seconds)
-            listener = self._listener(watchdog, is_asked=True)
-            await self._caller.call(
-                case, arguments, watchdog, lambda: None, Upstream(url), listener=listener
-            )
-        trial = self._judged(case, watchdog, [], server=False)
-        trial.trail = listener.trail if listener else None
-        return trial
+            await self._caller.call(case, arguments, watchdog, lambda: None, Upstream(url))
+        return self._judged(case, watchdog, [], server=False)
 
     def _listener(self, watchdog: Watchdog, is_asked: bool) -> TrailListener | None:
         """A real server's runs are too few to repeat, so its cases are traced at once."""
