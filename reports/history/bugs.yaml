@@ -354,3 +354,11 @@
   source: https://github.com/langchain-ai/langgraph/issues/9009
   expects: [cursor-reset/*]
   blind: true
+
+- bug: A `thinking_delta` is sent in a block that was opened as text
+  package: litellm[proxy]
+  beside: [fastapi<0.137]
+  buggy: 1.87.0
+  fixed: 1.96.0
+  server: litellm
+  expects: [grammar/*/wrong-delta]
