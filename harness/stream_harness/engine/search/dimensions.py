@@ -135,6 +135,10 @@ class Ramp:
     def name(self) -> str:
         return f"{self.api_call.name}/{self.title}"
 
+    @property
+    def can_grow(self) -> bool:
+        return bool(self.api_call.side.grown(self.api_call.call, Growth(1)))
+
     def case(self, amount: int) -> Case:
         api_call, dimension = self.api_call, self.dimension
         stream = api_call.side.grown(api_call.call, dimension.growth(amount))
@@ -148,8 +152,6 @@ class Ramp:
 
 
 def ramps_of(api_call: ApiCall) -> list[Ramp]:
-    if not api_call.side.grown(api_call.call, Growth(1)):
-        return []
     ramps = [
         Ramp(api_call, dimension)
         for dimension in DIMENSIONS

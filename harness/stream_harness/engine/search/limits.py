@@ -28,7 +28,6 @@ _STEP = 4
 _QUADRATIC_GROWTH = 8
 # Less than this for the largest event harms nobody, however it grows.
 _SLOW_CPU_SECONDS = 1.0
-_FEWEST_CPU_SECONDS = 0.02
 _HARMS = {
     "hang": "hangs",
     "crash": "crashes",
@@ -96,7 +95,7 @@ class LimitSearch:
         self._thresholds: dict[tuple[Dimension, str], tuple[int, int]] = {}
         # The calls that held, by the amount up to which they did.
         self._held: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._untried: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._untried: dict[str, list[str]] = defaultdict(list)
 
     async def run(self, ramps: Sequence[Ramp]) -> None:
         driver, waiting = self._runner.driver, iter(ramps)
@@ -109,10 +108,8 @@ class LimitSearch:
                 group.create_task(self._work(waiting, ClientProcess(driver, 1, is_ours)))
         for (_, amount), names in sorted(self._held.items()):
             self._tally.held.append(f"Up to {amount}: {_some_of(names)}")
-        for (dimension, reason), names in sorted(self._untried.items()):
-            self._tally.not_covered.append(
-                f"the limit of {dimension} in {_some_of(names)}: {reason}"
-            )
+        for reason, names in sorted(self._untried.items()):
+            self._tally.not_covered.append(f"a limit of {_some_of(names)}: {reason}")
 
     async def _work(self, waiting: Iterator[Ramp], process: ClientProcess) -> None:
         prober = Prober(self._runner, process)
@@ -124,6 +121,9 @@ class LimitSearch:
 
     async def _try(self, prober: Prober, ramp: Ramp) -> None:
         dimension = ramp.dimension
+        if not ramp.can_grow:
+            self._skip(ramp, "its stream has no event that can be copied or enlarged")
+            return
         least = await prober.read(ramp, dimension.least)
         if reason := _why_unfit(ramp, least):
             self._skip(ramp, reason)
@@ -156,38 +156,24 @@ class LimitSearch:
         return reading
 
     async def _try_sizes(self, climb: _Climb) -> Reading:
-        """The smaller size shows whether the bound can be afforded, and how the time grows."""
-        bound = EVENT_SIZE.bound
-        smaller, larger = None, await climb.attempt(bound // _STEP**2)
-        while larger.amount < bound and climb.held == larger.amount:
-            cost = larger.cpu_seconds or 0
-            if cost * _STEP**2 > MOST_CPU_SECONDS and smaller:
+        """Stops short of the bound once the time is seen to be quadratic."""
+        reading = await climb.attempt(EVENT_SIZE.bound // _STEP**2)
+        while climb.held == reading.amount < EVENT_SIZE.bound:
+            smaller, reading = reading, await climb.attempt(reading.amount * _STEP)
+            if climb.held == reading.amount and _is_quadratic(climb.least, smaller, reading):
+                self._report_quadratic(climb.ramp, smaller, reading)
                 break
-            is_cheap = cost * _STEP**2 < _SLOW_CPU_SECONDS
-            smaller, larger = (
-                larger,
-                await climb.attempt(bound if is_cheap else larger.amount * _STEP),
-            )
-        if smaller and climb.held == larger.amount and _is_slow(larger):
-            await self._check_growth(climb, smaller, larger)
-        return larger
+        return reading
 
-    async def _check_growth(self, climb: _Climb, smaller: Reading, larger: Reading) -> None:
-        if smaller.amount * _STEP != larger.amount:
-            smaller = await climb.attempt(larger.amount // _STEP)
-        start = climb.least.cpu_seconds or 0
-        short, long = (
-            max((r.cpu_seconds or 0) - start, _FEWEST_CPU_SECONDS) for r in (smaller, larger)
-        )
-        if long < short * _QUADRATIC_GROWTH:
-            return
+    def _report_quadratic(self, ramp: Ramp, *readings: Reading) -> None:
         message = "The client's CPU time grows with the square of an event's size."
-        times = (
-            f"{r.cpu_seconds:.2f} s for {EVENT_SIZE.tell(r.amount)}" for r in (smaller, larger)
+        violation = self._violation(ramp, "quadratic-time", message, "warning")
+        violation.expected = f"about {_STEP} times as long for {_STEP} times the size"
+        violation.seen = ", ".join(
+            f"{reading.cpu_seconds:.2f} s for {EVENT_SIZE.tell(reading.amount)}"
+            for reading in readings
         )
-        violation = self._violation(climb.ramp, "quadratic-time", message, "warning")
-        violation.expected, violation.seen = f"about {_STEP} times as long", ", ".join(times)
-        self._add(climb.ramp, [violation])
+        self._add(ramp, [violation])
 
     async def _is_confirmed(self, climb: _Climb) -> bool:
         """Narrows the failure down, and has it shown again. A hang must show in real time."""
@@ -241,7 +227,7 @@ class LimitSearch:
         self._tally.add(trial)
 
     def _skip(self, ramp: Ramp, reason: str) -> None:
-        self._untried[ramp.dimension.name, reason].append(ramp.api_call.name)
+        self._untried[reason].append(ramp.api_call.name)
         if ramp.name not in self._tally.cases:
             self._tally.skip(ramp.name, f"not covered: {reason}")
 
@@ -268,8 +254,13 @@ def _why_unfit(ramp: Ramp, least: Reading) -> str:
     return "" if _is_conclusive(least) else "the case cannot be staged for it"
 
 
-def _is_slow(reading: Reading) -> bool:
-    return (reading.cpu_seconds or 0) >= _SLOW_CPU_SECONDS
+def _is_quadratic(least: Reading, smaller: Reading, larger: Reading) -> bool:
+    if least.cpu_seconds is None or smaller.cpu_seconds is None or larger.cpu_seconds is None:
+        return False
+    # The least size may have paid for loading code, so it is trusted only so far.
+    for_any_call = min(least.cpu_seconds, smaller.cpu_seconds / 2)
+    short, long = smaller.cpu_seconds - for_any_call, larger.cpu_seconds - for_any_call
+    return long >= max(_SLOW_CPU_SECONDS, short * _QUADRATIC_GROWTH)
 
 
 def _bytes_in(reading: Reading) -> int:

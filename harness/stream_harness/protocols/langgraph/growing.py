@@ -5,7 +5,8 @@ from typing import Any
 
 from stream_harness.model.scenario import StreamEvent
 
-_CHILD = ("child:task",)
+_CHILD = ("tools:task",)
+_CALLED = {"type": "toolCall", "tool_call_id": "call"}
 
 
 def stream_for(view: str, pieces: Sequence[str]) -> list[StreamEvent] | None:
@@ -16,16 +17,16 @@ def stream_for(view: str, pieces: Sequence[str]) -> list[StreamEvent] | None:
             # A short one comes first, at which the application can stop reading.
             return _message("first", ["hello"]) + _message("second", pieces)
         case "subgraphs":
-            started, completed = (
-                StreamEvent("lifecycle", {"event": status, "graph_name": "child"}, _CHILD)
-                for status in ("started", "completed")
-            )
-            return [started, *_message("inner", pieces, _CHILD), completed]
+            return _child(pieces)
+        case "subagents":
+            started, finished = _tool_call([], "task")
+            return [started, *_child(pieces, cause=_CALLED), finished]
         case "tool_calls":
             return _tool_call(pieces)
         case "extensions":
             return [StreamEvent("custom", {"name": extension, "payload": text}) for text in pieces]
-        case "subagents" | "interrupts":
+        case "interrupts":
+            # A stream that is written out always completes, which clears them.
             return None
     return [StreamEvent("values", {"text": text}) for text in pieces]
 
@@ -44,9 +45,15 @@ def _message(name: str, pieces: Sequence[str], scope: tuple[str, ...] = ()) -> l
     return [StreamEvent("messages", step, scope) for step in steps]
 
 
-def _tool_call(pieces: Sequence[str]) -> list[StreamEvent]:
+def _child(pieces: Sequence[str], **more: Any) -> list[StreamEvent]:
+    started = StreamEvent("lifecycle", {"event": "started", "graph_name": "child", **more}, _CHILD)
+    completed = StreamEvent("lifecycle", {"event": "completed", "graph_name": "child"}, _CHILD)
+    return [started, *_message("inner", pieces, _CHILD), completed]
+
+
+def _tool_call(pieces: Sequence[str], name: str = "lookup") -> list[StreamEvent]:
     steps: list[dict[str, Any]] = [
-        {"event": "tool-started", "tool_name": "lookup", "input": {}},
+        {"event": "tool-started", "tool_name": name, "input": {}},
         *({"event": "tool-output-delta", "delta": text} for text in pieces),
         {"event": "tool-finished", "output": {"type": "tool", "content": "done"}},
     ]
