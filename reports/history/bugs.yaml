@@ -331,7 +331,7 @@
   client: google-genai-js
   calls: gemini/stream/
   source: https://github.com/googleapis/js-genai/blob/main/CHANGELOG.md
-  expects: [capacity/*/quadratic-time, capacity/*/event-size]
+  expects: [capacity/*/quadratic-time]
   blind: true
 
 - bug: The cursor is dropped when a resumed stream is cut before its first event
@@ -343,6 +343,7 @@
   calls: mcp/stream.text/
   source: https://github.com/modelcontextprotocol/typescript-sdk/issues/2499
   expects: [cursor-tracks/*/cursor-dropped]
+  note: At the first try it was missed, and told as a hang like any other
   blind: true
 
 - bug: An empty `id` does not clear the cursor

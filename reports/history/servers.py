@@ -9,7 +9,6 @@ from pathlib import Path
 from threading import Thread
 
 import real_gateways
-
 from ports import free_port
 from services import listens, running
 

@@ -3,7 +3,7 @@
 import json
 
 from rules.client_kit import ClientTrace
-from stream_harness.model.trace import Call
+from stream_harness.model.trace import Call, Response
 
 SESSION = {"mcp-session-id": "s", "mcp-protocol-version": "2025-11-25"}
 
@@ -33,3 +33,25 @@ def test_streamed_set_up_and_a_resumed_log_are_not_held_against_the_call():
 
 def test_the_calls_own_answer_is_still_judged():
     assert session_that_shows("Hell").findings() == ["delivery/view-differs"]
+
+
+def session_that_hangs(asks_to_listen_again):
+    call = Call("mini", "stream.text", "mcp", "", ["reconnect"], {"view": "text"})
+    trace = ClientTrace(call, "GET", "/")
+
+    def listen():
+        trace.request(headers=SESSION).add(Response(trace.conn, trace.now, 405, {})).ends()
+
+    listen()
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    progress = message("call-1", method="notifications/progress")
+    trace.opens(progress, method="POST", body=body, headers=SESSION).cut()
+    trace.opens(cursor="call-1", headers=SESSION).cut()
+    if asks_to_listen_again:
+        listen()
+    return trace.hangs(60)
+
+
+def test_a_resume_with_no_cursor_is_not_taken_for_a_listener():
+    assert session_that_hangs(True).findings() == ["cursor-tracks/cursor-dropped"]
+    assert session_that_hangs(False).findings() == ["no-silent-end/hang-after-drop"]

@@ -23,6 +23,8 @@ from stream_harness.rules.judge import Judgement
 # The client is at work if it uses so much CPU time in so many ticks of its clock.
 _TICKS_IN_A_LOOK = 6
 _CPU_SECONDS_AT_WORK = 0.025
+# After it has answered a ping.
+_TIME_TO_FALL_ASLEEP = 0.02
 # A case's deadline is in CPU time. The one on the client's clock only ends a case that trickles.
 MOST_CPU_SECONDS = 60
 _LONGEST_CASE_SECONDS = 600
@@ -115,10 +117,14 @@ async def _watch_the_work(watchdog: Watchdog) -> None:
     began = used = driver.cpu_seconds() or 0
     while used - began < MOST_CPU_SECONDS:
         used_before, records_before = used, len(watchdog.records)
+        # On a busy machine, a client at work may get next to no CPU time.
+        never_slept = True
         for _ in range(_TICKS_IN_A_LOOK):
             await clock.next_tick()
+            await asyncio.sleep(_TIME_TO_FALL_ASLEEP)
+            never_slept = never_slept and driver.wants_a_core()
         used = driver.cpu_seconds() or 0
-        if used - used_before >= _CPU_SECONDS_AT_WORK:
+        if never_slept or used - used_before >= _CPU_SECONDS_AT_WORK:
             watchdog.note_activity()
         elif len(watchdog.records) == records_before and watchdog.responsive.is_set():
             driver.release()

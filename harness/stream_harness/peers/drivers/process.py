@@ -135,6 +135,13 @@ class ProcessDriver(Driver):
         for case in [case for case, its_report in self._open.items() if its_report == report]:
             self._send({"type": "where", "case": case})
 
+    def wants_a_core(self) -> bool:
+        try:
+            threads = [thread.id for process in self._family for thread in process.threads()]
+        except psutil.Error:
+            return False
+        return "R" in map(_state_of, threads)
+
     def cpu_seconds(self) -> float | None:
         try:
             spent = [process.cpu_times() for process in self._family]
@@ -263,13 +270,19 @@ class ProcessDriver(Driver):
     async def _watch(self) -> str:
         """Returns when the driver has hung, or has died while a child holds its stdout open."""
         consumed, unread, unanswered, pings = 0, 0.0, 0.0, 0
+        used: float | None = None
         while not (status := await self._exit_status(within=_TURN)):
             before, consumed = consumed, self._stdin.consumed()
             reads = self._greeted and (consumed > before or consumed == self._stdin.sent)
             answers = self._answered.is_set() or self._pings > pings
             pings = self._pings
-            unread = 0 if reads else unread + _TURN * self._share_that_counts()
-            unanswered = 0 if answers else unanswered + _TURN
+            used_before, used = used, None if reads and answers else self._cpu_seconds_if_greeted()
+            turn = _TURN
+            if used and used_before and _state_of(self._process.pid) == "R":
+                # A client that computes is held to the time in which it had a core.
+                turn = min(turn, used - used_before)
+            unread = 0 if reads else unread + turn * self._share_that_counts()
+            unanswered = 0 if answers else unanswered + turn
             if unread > self.patience:
                 failed_to = "read its stdin for" if self._greeted else "say hello within"
                 return self._crashed(f"did not {failed_to} {self.patience:g} s")
@@ -278,6 +291,10 @@ class ProcessDriver(Driver):
         # Its last words may still be in the pipe.
         await asyncio.sleep(1)
         return self._crashed(status)
+
+    def _cpu_seconds_if_greeted(self) -> float | None:
+        """Before its hello, a driver may not have started all its children."""
+        return self.cpu_seconds() if self._greeted else None
 
     def _share_that_counts(self) -> float:
         """A driver that is still loading its client, on whatever CPU it gets, has not hung."""

@@ -79,6 +79,10 @@ class Driver(ABC):
     def ask_where(self, report: Report) -> None:  # noqa: B027 - a driver need not trace
         """Has the open case that was started with `report` and `trace` report its trail."""
 
+    def wants_a_core(self) -> bool:
+        """Whether any thread of the client is running just now, or waiting for its turn to."""
+        return False
+
     def cpu_seconds(self) -> float | None:
         """The CPU time that the client has used, if it can be told from ours."""
         return None

@@ -1,6 +1,7 @@
 """We stopped waiting for the call. That is a hang only if it had nothing left to wait for."""
 
 from collections.abc import Iterator
+from http import HTTPStatus
 
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.trace import Seen
@@ -57,9 +58,37 @@ def _after_a_stall(story: ViewStory, idle: float) -> Observation:
 def _after_a_break(story: ViewStory, chain: Chain, idle: float) -> Observation:
     if idle < _longest_next_wait(story, chain):
         return Unsure(f"after {idle:.0f} s the client may still have been waiting to retry")
+    if _resumed_without_cursor(story, chain):
+        message = (
+            "The client had an id to resume from, but reconnected without it. That asks for the "
+            "session's own stream, so the call hangs."
+        )
+        return accuse(
+            chain.streams[-1],
+            "cursor-tracks",
+            "cursor-dropped",
+            message,
+            "client",
+            seen="no cursor",
+        )
     how = ending(chain.streams[-1])
     cause = f"Its last attempt met {phrase(how)}"
     return _hang(story, chain, f"hang-after-{how}", cause, idle)
+
+
+def _resumed_without_cursor(story: ViewStory, chain: Chain) -> bool:
+    """That looks like a request to listen, but the server had already refused one of those."""
+    lost = chain.streams[-1]
+    if not (lost.end and lost.accepted and lost.subscription.cursor):
+        return False
+    refused = [
+        exchange
+        for exchange in story.evidence.exchanges
+        if exchange.response and exchange.response.status == HTTPStatus.METHOD_NOT_ALLOWED
+        if (exchange.request.method, exchange.request.url)
+        == (lost.request.method, lost.request.url)
+    ]
+    return any(again.request.t >= lost.end.t for again in refused[1:])
 
 
 def _longest_next_wait(story: ViewStory, chain: Chain) -> float:
