@@ -242,7 +242,7 @@
   buggy: 7.4.0
   fixed: 7.5.0
   client: openai-js
-  calls: openai-chat/stream/
+  calls: openai-responses/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [delivery/*line-ends-mixed*]
   blind: true
@@ -253,7 +253,7 @@
   buggy: 7.4.0
   fixed: 7.5.0
   client: openai-js
-  calls: openai-chat/stream/
+  calls: openai-responses/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [capacity/*/quadratic-time]
   blind: true
@@ -264,7 +264,7 @@
   buggy: 7.4.0
   fixed: 7.5.0
   client: openai-js
-  calls: openai-chat/stream/
+  calls: openai-responses/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [no-silent-end/*/hang*]
   blind: true

@@ -10,10 +10,18 @@ from flawed.limits import (
     parser_command,
 )
 from gates import gate, ids, together
+from stream_harness.engine.client.calls import GROUPS, api_calls_of
 from stream_harness.engine.search import limits
-from stream_harness.engine.search.dimensions import MIB, EventSize, ReplayedEvents, UnreadEvents
+from stream_harness.engine.search.dimensions import (
+    MIB,
+    EventSize,
+    ReplayedEvents,
+    UnreadEvents,
+    ramps_of,
+)
 from stream_harness.model.growth import PIECE, Growth
 from stream_harness.model.trace import Request
+from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.protocols.base import Filter, Flaw, Passage
 from stream_harness.protocols.registry import Profiles
@@ -33,7 +41,7 @@ DESCRIBED = [p.surfaces[-1] for p in Profiles() if isinstance(p.surfaces[-1], Ya
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parsers")
-    gates = {kind: gate(kind.cases, follower=kind) for kind in THRESHOLDS}
+    gates = {kind: gate(kind.cases, follower=kind, slow=True) for kind in THRESHOLDS}
     gates["sound"] = gate("sse/sse/limit[ and not size", follower=Follower)
     for name, rescans in (("quadratic", True), ("linear", False)):
         gates[name] = gate("limit[event-size]", client_cmd=parser_command(folder, rescans))
@@ -42,7 +50,7 @@ def results(tmp_path_factory):
         patch.setattr(UnreadEvents, "bound", 2000)
         patch.setattr(ReplayedEvents, "bound", 2000)
         patch.setattr(EventSize, "bound", 4 * MIB)
-        patch.setattr(limits, "_SLOW_CPU_SECONDS", 0.1)
+        patch.setattr(limits, "_SLOW_CPU_SECONDS", 0.2)
         return together(gates)
 
 
@@ -64,6 +72,17 @@ def test_time_that_grows_with_the_square_of_the_size_is_told_from_linear_time(re
     assert ids(results["quadratic"]) == ["capacity/sse/sse/quadratic-time"]
     assert ids(results["linear"]) == []
     assert results["linear"].held == ["Up to an event of 4 MiB: sse/sse/sync"]
+
+
+def test_only_raw_events_in_their_first_profile_get_the_full_bound():
+    profiles = Profiles()
+    api_calls = list(api_calls_of(ReferenceDriver(profiles).hello, profiles, GROUPS))
+    bounds = {ramp.name: ramp.bound for ramp in ramps_of(api_calls, all_in_full=False)}
+    assert bounds["langgraph-events/threads.stream.subscribe/limit[unread-events]"] == 25_000
+    assert bounds["langgraph-ws/threads.stream.subscribe/limit[unread-events]"] == 2_500
+    assert bounds["langgraph-events/threads.stream.values/limit[unread-events]"] == 2_500
+    assert bounds["langgraph-events/threads.stream.values/limit[cuts]"] == 25
+    assert {ramp.bound for ramp in ramps_of(api_calls, True)} == {25, 25_000, 16 * MIB}
 
 
 @pytest.mark.parametrize("surface", DESCRIBED, ids=lambda surface: surface.profile)

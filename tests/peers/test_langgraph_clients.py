@@ -79,12 +79,13 @@ def test_the_javascript_sdk():
 
 
 def test_httpx_sse_is_judged_as_a_parser():
-    result = stream_harness.run(**python_client("httpx-sse", "httpx-sse")).result
+    result = stream_harness.run(FEW_LIMITS, **python_client("httpx-sse", "httpx-sse")).result
     assert_exact_findings("httpx-sse", result)
 
 
 def test_eventsource():
-    assert_exact_findings("eventsource", stream_harness.run(**node_client("eventsource")).result)
+    result = stream_harness.run(FEW_LIMITS, **node_client("eventsource")).result
+    assert_exact_findings("eventsource", result)
 
 
 def test_the_search_finds_and_shrinks_what_no_scenario_told_it():

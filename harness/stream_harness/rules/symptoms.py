@@ -15,7 +15,7 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("hang", "*/hang* */stalled */held-back* bad-cursor/silent"),
     ("other", "*/connection-left-open */error-logged* */id-altered* */id-not-inherited"),
     ("needless error", "*/raised* */crash */*refused-* resume-complete/*refused* reconnect/*"),
-    ("other", "capacity/quadratic-time*"),
+    ("other", "capacity/quadratic-*"),
     ("hang", "capacity/unread-events*"),
     ("wrong content", "capacity/replayed-events*"),
     ("needless error", "capacity/*"),

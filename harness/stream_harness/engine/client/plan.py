@@ -86,7 +86,7 @@ class ClientPlan:
             _nothing_applies(self.runner)
         self.searches = builtin and not self.runner.job
         api_calls = all_api_calls(context) if self.searches else []
-        self.ramps = [ramp for api_call in api_calls for ramp in ramps_of(api_call)]
+        self.ramps = list(ramps_of(api_calls, all_in_full=context.settings.slow))
 
     def case_names(self) -> list[str]:
         names = [case.name for case in self.cases] + [ramp.name for ramp in self.ramps]

@@ -1,7 +1,8 @@
 """What can grow in a client's case, how far it is grown, and how an amount of it is told."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from stream_harness.engine.client.calls import ApiCall
@@ -21,8 +22,12 @@ class Dimension(ABC):
     # So little that a client that fails with it has some other flaw than a limit.
     least = 4
     bound: int
+    # Divides the bound for a call that is not tried in full.
+    reduction = 10
     # Whether the application stops reading at its first item, until the client has all it takes.
     holds = False
+    # For a dimension whose time is watched: the symptom of quadratic time, and what it grows with.
+    slow_symptom = measure = ""
 
     def suits(self, api_call: ApiCall) -> bool:
         return api_call.group != "results"
@@ -42,6 +47,7 @@ class Dimension(ABC):
 
 class UnreadEvents(Dimension):
     name, bound, holds = "unread-events", 25_000, True
+    slow_symptom, measure = "quadratic-in-events", "the number of events"
 
     def tell(self, amount: int) -> str:
         return f"{amount:,} unread events"
@@ -67,6 +73,7 @@ class ReplayedEvents(Dimension):
 
 class Cuts(Dimension):
     name, least, bound = "cuts", 1, 25
+    reduction = 1
 
     def suits(self, api_call: ApiCall) -> bool:
         return super().suits(api_call) and _resumes(api_call)
@@ -93,6 +100,7 @@ class Cuts(Dimension):
 
 class EventSize(Dimension):
     name, least, bound = "event-size", KIB, 16 * MIB
+    slow_symptom, measure = "quadratic-time", "an event's size"
 
     def suits(self, api_call: ApiCall) -> bool:
         return True
@@ -115,8 +123,7 @@ def _resumes(api_call: ApiCall) -> bool:
     return "reconnect" in api_call.offer.abilities and api_call.surface.resumable
 
 
-EVENT_SIZE = EventSize()
-DIMENSIONS = (Cuts(), UnreadEvents(), ReplayedEvents(), EVENT_SIZE)
+DIMENSIONS = (Cuts(), UnreadEvents(), ReplayedEvents(), EventSize())
 
 
 @dataclass(frozen=True)
@@ -125,7 +132,13 @@ class Ramp:
 
     api_call: ApiCall
     dimension: Dimension
+    in_full: bool
     late: bool = False
+
+    @property
+    def bound(self) -> int:
+        dimension = self.dimension
+        return dimension.bound if self.in_full else dimension.bound // dimension.reduction
 
     @property
     def title(self) -> str:
@@ -151,13 +164,20 @@ class Ramp:
         return Case(api_call, self.title, dimension.faults(api_call, amount), stream, arguments)
 
 
-def ramps_of(api_call: ApiCall) -> list[Ramp]:
-    ramps = [
-        Ramp(api_call, dimension)
-        for dimension in DIMENSIONS
-        if dimension.suits(api_call) and fits(api_call, dimension.faults(api_call, dimension.least))
-    ]
-    # Projections are computed from the same subscriptions as these.
-    if api_call.call.views and api_call.group == "streams":
-        ramps += [replace(ramp, late=True) for ramp in ramps]
-    return ramps
+def ramps_of(api_calls: Sequence[ApiCall], all_in_full: bool) -> Iterator[Ramp]:
+    """The rest share most of their code with a call that reads raw events, in its first profile."""
+    first_profiles: dict[tuple[str, str], str] = {}
+    for api_call in api_calls:
+        first = first_profiles.setdefault((api_call.api, api_call.offer.variant), api_call.profile)
+        is_raw = _reads_raw_events(api_call)
+        in_full = all_in_full or (is_raw and api_call.profile == first)
+        for dimension in DIMENSIONS:
+            faults = dimension.faults(api_call, dimension.least)
+            if dimension.suits(api_call) and fits(api_call, faults):
+                yield Ramp(api_call, dimension, in_full)
+                if is_raw and api_call.call.views:
+                    yield Ramp(api_call, dimension, all_in_full, late=True)
+
+
+def _reads_raw_events(api_call: ApiCall) -> bool:
+    return api_call.group == "streams" and not api_call.surface.view(api_call.call.view, {}).project

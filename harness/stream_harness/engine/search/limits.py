@@ -11,7 +11,7 @@ from stream_harness.engine.client.processes import ClientProcess
 from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
 from stream_harness.engine.client.watchdog import has_ended, was_cut_short
 from stream_harness.engine.reproduce import command_for
-from stream_harness.engine.search.dimensions import EVENT_SIZE, MIB, Dimension, Ramp
+from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
 from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Prober, Reading
 from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
@@ -20,13 +20,13 @@ from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.wording import plural
 
 RULE = "capacity"
-_PROCESSES = 3
+_PROCESSES = 6
 _RAMPS_WORTH_A_PROCESS = 8
 _LARGEST_TRACE_BYTES = MIB
-# Four times the size takes four times as long if the work is linear, and sixteen if quadratic.
+# Four times as much takes four times as long if the work is linear, and sixteen if quadratic.
 _STEP = 4
 _QUADRATIC_GROWTH = 8
-# Less than this for the largest event harms nobody, however it grows.
+# Less than this harms nobody, however it grows.
 _SLOW_CPU_SECONDS = 1.0
 _HARMS = {
     "hang": "hangs",
@@ -45,7 +45,7 @@ class _Failure:
     @property
     def harm(self) -> str:
         symptom = self.violation.symptom
-        if self.violation.rule == "dedup":
+        if self.violation.rule == "dedup" or symptom == "cursor-behind":
             return "dedup"
         if symptom.startswith(("hang", "crash")):
             return "crash" if symptom == "crash" else "hang"
@@ -129,7 +129,7 @@ class LimitSearch:
             self._skip(ramp, reason)
             return
         climb = _Climb(prober, ramp, least)
-        last = await self._try_sizes(climb) if dimension is EVENT_SIZE else await self._climb(climb)
+        last = await self._climb(climb)
         if climb.failure and await self._is_confirmed(climb):
             self._report_failure(ramp, climb.held, climb.failure)
         elif climb.held > least.amount:
@@ -146,31 +146,35 @@ class LimitSearch:
             self._skip(ramp, doubt.reason)
 
     async def _climb(self, climb: _Climb) -> Reading:
-        """Calls often share a limit, and a failure at the bound is costly to judge."""
-        dimension = climb.ramp.dimension
-        known = {failed for (of, _), (_, failed) in self._thresholds.items() if of is dimension}
-        for amount in sorted(known | {dimension.bound}):
+        """Goes to the bound, or as far as a failure or quadratic time."""
+        ramp = climb.ramp
+        # Calls often share a limit, and a failure at the bound is costly to judge.
+        known = (
+            failed for (of, _), (_, failed) in self._thresholds.items() if of is ramp.dimension
+        )
+        for amount in sorted({amount for amount in known if amount < ramp.bound}):
             reading = await climb.attempt(amount)
             if climb.failure:
+                return reading
+        if not ramp.dimension.slow_symptom:
+            return await climb.attempt(ramp.bound)
+        reading = await climb.attempt(ramp.bound // _STEP**2)
+        for amount in (ramp.bound // _STEP, ramp.bound):
+            if climb.failure or not _is_conclusive(reading):
                 break
-        return reading
-
-    async def _try_sizes(self, climb: _Climb) -> Reading:
-        """Stops short of the bound once the time is seen to be quadratic."""
-        reading = await climb.attempt(EVENT_SIZE.bound // _STEP**2)
-        while climb.held == reading.amount < EVENT_SIZE.bound:
-            smaller, reading = reading, await climb.attempt(reading.amount * _STEP)
-            if climb.held == reading.amount and _is_quadratic(climb.least, smaller, reading):
-                self._report_quadratic(climb.ramp, smaller, reading)
+            smaller, reading = reading, await climb.attempt(amount)
+            if _is_conclusive(reading) and _is_quadratic(climb.least, smaller, reading):
+                self._report_quadratic(ramp, smaller, reading)
                 break
         return reading
 
     def _report_quadratic(self, ramp: Ramp, *readings: Reading) -> None:
-        message = "The client's CPU time grows with the square of an event's size."
-        violation = self._violation(ramp, "quadratic-time", message, "warning")
-        violation.expected = f"about {_STEP} times as long for {_STEP} times the size"
+        dimension = ramp.dimension
+        message = f"The client's CPU time grows with the square of {dimension.measure}."
+        violation = self._violation(ramp, dimension.slow_symptom, message, "warning")
+        violation.expected = f"about {_STEP} times as long for {_STEP} times as much"
         violation.seen = ", ".join(
-            f"{reading.cpu_seconds:.2f} s for {EVENT_SIZE.tell(reading.amount)}"
+            f"{reading.cpu_seconds:.2f} s for {dimension.tell(reading.amount)}"
             for reading in readings
         )
         self._add(ramp, [violation])
