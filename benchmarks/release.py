@@ -70,7 +70,7 @@ def _server_gate(release: Command, folder: Path) -> Iterator[Row]:
 
 def _silent_gate(release: Command, folder: Path) -> Iterator[Row]:
     [port] = free_ports(1)
-    options = ["--target-url", f"http://127.0.0.1:{port}/stream", "--profile", "sse"]
+    options = ["--target-url", f"http://127.0.0.1:{port}", "--assistant", "agent"]
     with listening([sys.executable, SCRIPTS / "silent.py", port], port, folder):
         theirs, ours = (_gate(harness, options, folder) for harness in (release, HARNESS))
     work = "A gate on a server that answers resumes with silence"

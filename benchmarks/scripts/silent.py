@@ -1,27 +1,21 @@
-"""A server of one short SSE stream, which answers every resume with its headers and silence."""
+"""The embedded server with no replay, so that a resume after the run is answered with silence."""
 
 import asyncio
 import sys
-from contextlib import suppress
 
-from aiohttp import web
-
-_EVENTS = 20
-_PAUSE = 0.05
+from stream_harness.peers.embedded.server import embedded_server
+from stream_harness.peers.embedded.service import Service
 
 
-async def stream(request):
-    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        if "last-event-id" in request.headers:
-            await asyncio.Event().wait()
-        for number in range(1, _EVENTS + 1):
-            await response.write(b'id: %d\ndata: {"number":%d}\n\n' % (number, number))
-            await asyncio.sleep(_PAUSE)
-    return response
+class NeverReplays(Service):
+    def resume_at(self, log, cursor):
+        is_resume = cursor is not None and log.position_after(cursor) is not None
+        return len(log.events) if is_resume else super().resume_at(log, cursor)
 
 
-app = web.Application()
-app.add_routes([web.get("/stream", stream)])
-web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), handler_cancellation=True, print=None)
+async def serve():
+    async with embedded_server(NeverReplays(), port=int(sys.argv[1])):
+        await asyncio.Event().wait()
+
+
+asyncio.run(serve())

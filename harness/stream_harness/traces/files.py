@@ -217,13 +217,17 @@ class TraceWriter:
         self._written_bytes += done
 
     def _note_unanswered(self, records: list[Record], lines: bytes) -> None:
-        at = 0
+        requests: dict[int, Request] = {}
         for record in [record for record in records if type(record) is not Data]:
             if type(record) is Request:
-                at = lines.index(_encode_lines((record,)), at)
-                self._unanswered[record.conn] = record, self._written_bytes + at
-            elif isinstance(record, Response | End):
+                requests[record.conn] = record
+            elif type(record) is Response or type(record) is End:
+                requests.pop(record.conn, None)
                 self._unanswered.pop(record.conn, None)
+        at = 0
+        for conn, request in requests.items():
+            at = lines.index(_encode_lines((request,)), at)
+            self._unanswered[conn] = request, self._written_bytes + at
 
     def _hide_unrelated_paths(self) -> None:
         """Only its answer shows that a request is unrelated, and a slow one is on disk by then."""

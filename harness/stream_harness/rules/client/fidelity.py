@@ -49,13 +49,9 @@ def check_items(story: ViewStory, finished: bool) -> Iterator[Observation]:
     yield from _check_dedup(story)
 
 
-def _delivered(story: ViewStory) -> list[bytes]:
-    return [story.sign(event) for event in story.delivered]
-
-
 def _deliveries_spanned(story: ViewStory) -> int | None:
     """How many deliveries it takes to hold the delivered items in the order shown, if any do."""
-    delivered = _delivered(story)
+    delivered = story.delivered_signatures
     known, position = set(delivered), 0
     for signature in story.shown:
         if signature in known:
@@ -68,14 +64,16 @@ def _deliveries_spanned(story: ViewStory) -> int | None:
 
 def _is_out_of_order(story: ViewStory) -> bool:
     # A client may put right the order that a fault changed.
-    if story.effects & {"reorders", "renumbers"}:
+    if story.shows_each_delivery or story.effects & {"reorders", "renumbers"}:
         return False
-    has_extra = bool(Counter(story.shown) - Counter(_delivered(story)))
+    has_extra = bool(Counter(story.shown) - Counter(story.delivered_signatures))
     return not has_extra and _deliveries_spanned(story) is None
 
 
 def _missing(story: ViewStory, finished: bool) -> list[Event]:
     """The events that the client must have read, and did not pass on."""
+    if story.shows_each_delivery:
+        return []
     due = set(_due(story, finished))
     identities = {id(delivery.event): delivery.identity for delivery in story.deliveries}
     left, highest, missing = Counter(story.shown), 0, []
@@ -110,7 +108,7 @@ def _due(story: ViewStory, finished: bool) -> Iterator[Hashable]:
 
 def _followed_by_a_shown_event(story: ViewStory) -> set[tuple[float, bytes]]:
     """By time and signature. To show an event, a client reads all before it on its connection."""
-    times_delivered, shown = Counter(_delivered(story)), set(story.shown)
+    times_delivered, shown = Counter(story.delivered_signatures), set(story.shown)
     followed: set[tuple[float, bytes]] = set()
     for stream in story.streams:
         waiting: list[tuple[float, bytes]] = []
@@ -132,10 +130,10 @@ def _is_garbled(story: ViewStory, event: Event) -> bool:
 
 
 def _check_dedup(story: ViewStory) -> Iterator[Observation]:
-    times_delivered = Counter(_delivered(story))
-    times_due = Counter(map(story.sign, story.once_each))
-    if times_delivered == times_due:
+    if len(story.once_each) == len(story.delivered):
         return
+    times_delivered = Counter(story.delivered_signatures)
+    times_due = Counter(map(story.sign, story.once_each))
     yield Held("dedup", story.surface.profile)
     doubled = (Counter(story.shown) & times_delivered) - times_due
     if twice := [event for event in story.delivered if story.sign(event) in doubled]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from stream_harness.model.jsonvalue import as_object
 from stream_harness.model.verdict import Level, Violation
+from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.cursors import ids_set_by
 from stream_harness.rules.client.naming import with_conditions
@@ -46,9 +47,10 @@ def _check_ids(story: ViewStory) -> Iterator[Violation]:
     if "garbles" in story.effects:
         return
     due_ids = _due_ids(story)
+    allowed = {(signature, option.id) for signature, due in due_ids.items() for option in due}
     for item, signature in zip(story.items, story.shown, strict=True):
         told, due = as_object(item).get("id"), due_ids.get(signature)
-        if told is None or not due or str(told).strip() in (option.id for option in due):
+        if told is None or not due or (signature, str(told).strip()) in allowed:
             continue
         inherited = [option.id for option in due if option.is_inherited]
         change = contrast((inherited or [due[-1].id])[-1], told)
@@ -67,18 +69,19 @@ def _check_ids(story: ViewStory) -> Iterator[Violation]:
 
 def _check_names(story: ViewStory) -> Iterator[Violation]:
     """For the protocols whose items are known by their data alone."""
-    events_by_signature = defaultdict(list)
-    for event in story.delivered:
-        events_by_signature[story.sign(event)].append(event)
+    # For each signature, the first event of each kind.
+    by_signature: dict[bytes, dict[str, Event]] = defaultdict(dict)
+    for event, signature in zip(story.delivered, story.delivered_signatures, strict=True):
+        by_signature[signature].setdefault(event.kind, event)
     for item, signature in zip(story.items, story.shown, strict=True):
-        told, events = as_object(item).get("event"), events_by_signature.get(signature)
-        if not isinstance(told, str) or not events:
+        told, kinds = as_object(item).get("event"), by_signature.get(signature)
+        if not isinstance(told, str) or not kinds or told in kinds:
             continue
+        first, *_ = kinds.values()
         # Where the data says what kind of event it is, any name leads to the same kind.
-        renamed = story.surface.decode(Block(b"", events[0].data, told))
-        kinds = {event.kind for event in events}
-        if told not in kinds and renamed is not None and renamed.kind not in kinds:
+        renamed = story.surface.decode(Block(b"", first.data, told))
+        if renamed is not None and renamed.kind not in kinds:
             message = "An event reached the application with the wrong name."
             symptom = with_conditions(story, "name-altered")
-            yield story.accuse("delivery", symptom, message, **contrast(events[0].kind, told))
+            yield story.accuse("delivery", symptom, message, **contrast(first.kind, told))
             return

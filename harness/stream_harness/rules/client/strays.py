@@ -13,7 +13,9 @@ from stream_harness.rules.wording import contrast, describe, quote
 
 
 def stray_items(story: ViewStory) -> list[Any]:
-    delivered = Counter(story.sign(event) for event in story.delivered)
+    if story.shows_each_delivery:
+        return []
+    delivered = Counter(story.delivered_signatures)
     extra = Counter(story.shown) - delivered
     if not extra:
         return []
