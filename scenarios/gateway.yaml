@@ -74,7 +74,7 @@ vary:
   fault: [status:code=429, "status:code=500,times=2", cut:event=5, error-event:event=5]
 ---
 name: provider-stalls
-about: The gateway's own time-out ends a silent stream as a failure.
+about: The gateway's own timeout ends a silent stream as a failure.
 needs: [gateway]
 faults: ["stall:{where}"]
 vary:

@@ -17,6 +17,15 @@ from stream_harness import ChaosProxy
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "docs/examples"
 TUTORIAL = "docs/tutorial.md"
+MY_CHAT = """
+import json
+from urllib.request import urlopen
+
+def stream(url, body):
+    for line in urlopen(url + "/chats", json.dumps(body).encode()):
+        if line.startswith(b"data:"):
+            yield json.loads(line[5:])
+"""
 
 
 def blocks(page, language):
@@ -93,6 +102,22 @@ def test_a_known_finding_passes(gates):
 def test_a_real_servers_finding(page, trace):
     done = shell(f"stream-harness check fixtures/defects/langgraph-api-0.16.7/{trace}.jsonl", ROOT)
     assert_shows(done.stdout, blocks(f"docs/{page}.md", "text")[0])
+
+
+def test_the_driver_for_a_protocol_of_your_own(tmp_path):
+    (tmp_path / "driver.py").write_text(blocks("docs/gate-a-client.md", "python")[0])
+    (tmp_path / "my-chat.yaml").write_text(blocks("docs/profiles.md", "yaml")[0], "utf-8")
+    (tmp_path / "my_chat.py").write_text(MY_CHAT)
+    command = "stream-harness run --client-cmd 'python driver.py' --profile my-chat.yaml -k control"
+    assert shell(command, tmp_path).returncode == 0
+
+
+@pytest.mark.peers
+def test_a_real_clients_finding(tmp_path):
+    python = ROOT / ".peers/langgraph-sdk-0.4.17/bin/python"
+    case = "runs.stream/async/resume-after-cut[blank-eof]"
+    command = f"stream-harness run --client langgraph-py --client-python '{python}' -k '{case}'"
+    assert_shows(shell(command, tmp_path).stdout, blocks("docs/gate-a-client.md", "text")[0])
 
 
 def test_an_application_that_forgets_its_cursor(tmp_path):

@@ -15,7 +15,7 @@ from stream_harness.report.destinations import (
 @click.option("--golden", metavar="FILE", help="A reference, in any format that can be checked.")
 @settings_options("profile", *VERDICT)
 def command(files: tuple[str, ...], golden: str | None, **given: Any) -> None:
-    """Judge captures or traces offline.
+    """Find the bugs in recorded traffic, such as a HAR file.
 
     Files given together are one incident, in that order; - is standard input. HAR, mitmproxy
     flows, vcrpy cassettes, curl logs, raw SSE and our own traces are told apart by content.

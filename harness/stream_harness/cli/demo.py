@@ -37,7 +37,7 @@ def _gate(settings: Settings, name: str, follower: type[Follower]) -> Conclusion
 @click.command("demo")
 @click.option("--out", default=Settings.out, show_default=True, help="Where to write the report.")
 def command(out: str) -> None:
-    """Watch a sound client pass and a flawed one fail, against the embedded server."""
+    """Watch a correct client pass and a buggy one fail, against the embedded server."""
     settings = Settings(out=out, html=str(Path(out, "demo.html")))
     check_outputs([Output("--out", settings.html, file_kinds.HTML)], [])
     click.secho("1. A correct client, with its stream cut, repeated and padded:\n", bold=True)

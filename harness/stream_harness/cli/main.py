@@ -13,19 +13,19 @@ from stream_harness.engine.signals import raise_on_signals
 from stream_harness.model.errors import HarnessError, Stopped, unknown
 
 _COMMANDS = {
-    "demo": "Watch a sound client pass and a flawed one fail.",
+    "demo": "Watch a correct client pass and a buggy one fail.",
     "init": "Draft a profile from a capture, or from one request to a target.",
-    "run": "Run the gate on a server, a client or the pair.",
-    "explore": "Search with generated fault schedules, and shrink what fails.",
-    "check": "Judge captures or traces offline.",
+    "run": "Test a server, a client or a gateway, and pass or fail.",
+    "explore": "Try random faults, and shrink each failure to its smallest case.",
+    "check": "Find the bugs in recorded traffic, such as a HAR file.",
     "replay": "Play a captured incident to a client, or its faults to a server.",
-    "convert": "Write a capture as a redacted trace.",
+    "convert": "Turn a capture into a trace, with its secrets hidden.",
     "list": "List the rules, faults, scenarios, profiles or clients.",
-    "explain": "Say what a rule holds, why it matters, and how it is mended.",
+    "explain": "Explain a rule or a finding: what must hold, why, and the usual fix.",
     "proxy": "Stand between your application and its server, and break streams.",
     "path": "Say what a load balancer or gateway does to a stream.",
-    "serve": "Run the embedded server.",
-    "record": "Record a golden trace from a server.",
+    "serve": "Run the harness's own correct server, for your client to call.",
+    "record": "Record a server's stream, for later runs to be compared with.",
     "compare": "Say what a release fixed and broke, from two results.",
 }
 

@@ -43,11 +43,15 @@ from stream_harness.report.escaping import visible
 @click.option("--failed", is_flag=True, help="Only the cases that failed the last time.")
 @click.option("--dry-run", is_flag=True, help="List the cases and the runs, and start none.")
 def command(keyword: str | None, failed: bool, dry_run: bool, **given: Any) -> None:
-    """Run the gate.
+    """Test a server, a client or a gateway, and pass or fail.
 
-    --target-url tests a server, --client tests a client against the embedded server, both test
-    the pair, and neither tests the embedded server. --gateway-url tests a gateway, whose provider
-    the harness plays at --listen.
+    \b
+    A server:   --target-url or --target-cmd
+    A client:   --client or --client-cmd, against the harness's own server
+    A pair:     one of each
+    A gateway:  --gateway-url and --listen, where the harness plays its provider
+
+    With none of these, it tests the harness's own server.
     """
     settings = load_settings(given) if dry_run else settings_for_reports(given)
     selected = selection(keyword)

@@ -238,7 +238,7 @@ class Tally:
         if not complete:
             doubts.append("The run was stopped before it finished.")
         elif not judged and not doubts:
-            doubts.append("No rule had any evidence to judge.")
+            doubts.append("Nothing was tested: no rule had a stream to judge.")
         return Result(
             verdict="inconclusive",
             complete=complete,

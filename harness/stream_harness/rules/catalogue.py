@@ -213,7 +213,7 @@ RULES = (
         "retry-limit",
         "client",
         "Retries that bring nothing new come to an end.",
-        "The client loops for ever, and the application is never told.",
+        "The client retries forever, and the application is never told.",
         "Count only a new event as progress: not a 200, and not a repeat.",
     ),
     Rule(
@@ -256,7 +256,7 @@ RULES = (
         "honesty",
         "gateway",
         "A cut, an early end, a stall or an error at the provider reaches the reader as a failure.",
-        "Half an answer is taken for a whole one, or the reader waits for ever.",
+        "A truncated answer is taken for a complete one, or the reader hangs.",
         "Unless the provider's last event came, send the protocol's error event after the last "
         "whole event, or break the connection.",
     ),

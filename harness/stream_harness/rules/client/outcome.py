@@ -16,7 +16,7 @@ _PHRASES = {
     "drop": "a dropped connection",
     "clean-end": "an early clean end between events",
     "clean-end-mid-event": "a clean end inside an event",
-    "timeout": "a read time-out",
+    "timeout": "a read timeout",
     "wrong-type": "a response that is no stream",
     "5xx": "a 5xx response",
 }
