@@ -99,7 +99,14 @@ def test_silence_counts_only_once_the_reader_has_waited_it_out():
 
 
 @pytest.mark.parametrize(
-    ("rest", "symptoms"), [((3, 4, 5), []), ((1, 2, 3, 4, 5), []), ((5,), ["gap@kill"])]
+    ("rest", "symptoms"),
+    [
+        ((3, 4, 5), []),
+        ((1, 2, 3, 4, 5), []),
+        ((5,), ["gap@kill"]),
+        ((3,), ["gap@kill"]),
+        ((3, 5), ["lost-during-run"]),
+    ],
 )
 def test_the_replay_shows_what_a_reader_lost(rest, symptoms):
     trace = resumed(tokens(*rest), "succeeded")

@@ -10,11 +10,16 @@ import time
 import psutil
 import pytest
 
+from ports import free_port
+from stream_harness.engine import clock
 from stream_harness.engine.configuration import load_settings
-from stream_harness.engine.context import open_context
+from stream_harness.engine.context import accounted_context, open_context
+from stream_harness.engine.deploy import fleet
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.reproduce import command_for, completed
 from stream_harness.model.errors import TargetError, UsageError
+from stream_harness.results.tally import Tally
+from stream_harness.traces.redaction import Redactor
 
 URL = "http://127.0.0.1:9"
 # Answers with an endless feed. It and a child that has left its group write their ids down.
@@ -89,6 +94,25 @@ async def test_a_failed_start_shows_the_output_without_its_secrets(tmp_path):
             pass
     assert "hunter2x" not in str(error.value)
     assert "plainword" not in str(error.value)
+
+
+async def test_a_server_on_another_port_is_told_so(feed_command, monkeypatch):
+    monkeypatch.setattr(fleet, "_ELSEWHERE_SECONDS", 0)
+    other = free_port()
+    with pytest.raises(TargetError, match=f"listens on port {other}, and not on"):
+        async with open_context(load_settings({"target_cmd": f"PORT={other} {feed_command}"})):
+            pass
+
+
+async def test_a_server_that_dies_under_the_gate_is_shown(feed_command, tmp_path):
+    settings, tally = load_settings({"target_cmd": feed_command}), Tally(Redactor())
+    async with accounted_context(settings, tally) as context:
+        for pid in (tmp_path / "pids").read_text().split():
+            os.kill(int(pid), signal.SIGKILL)
+        await clock.wait_until(context.target.fleet.crashed, 30)
+    [doubt] = tally.doubts
+    assert doubt.startswith("The server exited by itself")
+    assert "OPTIONS" in doubt
 
 
 def test_a_reproducing_command_names_the_servers_command_only_as_a_file(tmp_path):

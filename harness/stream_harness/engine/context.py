@@ -109,6 +109,7 @@ async def accounted_context(
         async with open_context(settings, stand_ins) as context:
             target, tally.subject = context.target, context.subject
             yield context
+            tally.doubts |= dict.fromkeys(target.fleet.crash_reports())
     finally:
         if target and not target.embedded:
             tally.counts.runs = target.runs_started

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stream_harness.faults.base import Fault, Seconds, Word
+from stream_harness.faults.base import Count, Fault, Seconds, Word
 from stream_harness.faults.frames import Transport
 
 _Grace = Annotated[Seconds, Meta(description="how long the server has to exit before SIGKILL")]
@@ -72,9 +72,15 @@ class StoreFault(DeployFault, frozen=True):
 
 
 class StoreReset(StoreFault, frozen=True):
-    """Resets the server's connections to its store."""
+    """Resets the server's connections to its store, several times.
+
+    What is lost while its writers and readers reconnect is a race, which once may not show.
+    """
 
     name = "store-reset"
+
+    count: Annotated[Count, Meta(description="how often")] = 3
+    seconds: Annotated[Seconds, Meta(description="the time between two resets")] = 1
 
 
 class StoreStall(StoreFault, frozen=True):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _START_SECONDS = 180
 # A server that has listened on other ports for so long is not going to listen on ours.
-_ELSEWHERE_SECONDS = 20
+_ELSEWHERE_SECONDS = 15
 _LAST_GRACE_SECONDS = 5
 _DYING_SECONDS = 10
 _POLL_SECONDS = 0.1
@@ -94,8 +94,8 @@ class Fleet:
     async def _watch_start(
         self, replica: Replica, process: "ProcessTree", answering: "asyncio.Task[None]"
     ) -> None:
-        port = replica.upstream.port
-        began = last_without_ports = clock.now()
+        port, other_ports = replica.upstream.port, set[int]()
+        began = looked = clock.now()
         while not await clock.wait_until(
             lambda: answering.done() and process.is_running, _SECONDS_BETWEEN_LOOKS
         ):
@@ -104,13 +104,14 @@ class Fleet:
                 raise process.failure(
                     f"--target-cmd exited with status {status} before it answered"
                 )
-            if not (ports := process.ports()) or port in ports or PORT in self._command:
-                last_without_ports = clock.now()
-            if clock.now() - last_without_ports > _ELSEWHERE_SECONDS:
-                raise process.failure(
-                    f"--target-cmd listens on port {min(ports)}, and not on {port}: "
-                    f"write {PORT} in it, or have it read PORT"
-                )
+            if PORT not in self._command and clock.now() - looked > _ELSEWHERE_SECONDS:
+                ports, looked = process.ports(), clock.now()
+                if ports & other_ports and port not in ports:
+                    raise process.failure(
+                        f"--target-cmd listens on port {min(ports)}, and not on {port}: "
+                        f"write {PORT} in it, or have it read PORT"
+                    )
+                other_ports = ports - {port}
             if clock.now() - began > _START_SECONDS:
                 name = replica.upstream.name
                 raise process.failure(
@@ -164,6 +165,13 @@ class Fleet:
             replica
             for replica in self.replicas
             if replica.is_up and replica.process and not replica.process.is_running
+        ]
+
+    def crash_reports(self) -> list[str]:
+        return [
+            str(process.failure(f"The server exited by itself, with status {process.exit_status}"))
+            for process in (replica.process for replica in self.crashed())
+            if process
         ]
 
     async def restart_elsewhere(self, replica: Replica) -> bool:

@@ -165,8 +165,11 @@ class Outage:
                 await relay.stall(fault.seconds)
             elif isinstance(fault, deploys.StoreRefuse):
                 await relay.refuse(fault.seconds)
-            else:
+            elif isinstance(fault, deploys.StoreReset):
                 relay.reset()
+                for _ in range(fault.count - 1):
+                    await clock.sleep(fault.seconds)
+                    relay.reset()
 
     @asynccontextmanager
     async def _out_of_order(self, index: int, part: str) -> AsyncIterator[None]:

@@ -36,6 +36,9 @@ class Journey:
             if event.key is None or identity not in seen:
                 seen.add(identity)
                 events.append(event)
+                # A control's thread may have gone on to another run.
+                if self.surface.stays_open and self.surface.is_terminal(event):
+                    return events
         return events
 
     @cached_property

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from stream_harness.model.jsonvalue import UNREADABLE
 from stream_harness.model.trace import Fired
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
@@ -127,7 +129,10 @@ class _Recovery:
             if self._ends_as_usual(journey):
                 yield self._disagreement(journey, "succeeded")
             return
-        if gap := self._gap_in(journey):
+        beside = list(self._gaps_beside(journey))
+        if beside and gaps.is_seam_of_a_resume(journey, *beside[0]):
+            yield self._ordinary_race(journey, beside[0][1])
+        elif gap := (beside[0][1] if beside else self._shared_gap(journey)):
             text = "the reader lost events, and its stream then ended as if it were whole."
             seen = f"{plural(gap.size, 'event')} missing" if gap.size else "events missing"
             yield self._accuse(journey, "gap", text, f"{seen}: {gap.proof}", gap.events)
@@ -164,12 +169,22 @@ class _Recovery:
         seen = f"the stream ends as if the run had {told}, and its status is {self.status}"
         return self._accuse(journey, "status-differs", text, seen, journey.events[-1:])
 
-    def _gap_in(self, journey: Journey) -> gaps.Gap | None:
+    def _ordinary_race(self, journey: Journey, gap: gaps.Gap) -> Violation:
+        """Any resume could have lost these, so the finding has the id that it has with no fault."""
+        lost = plural(gap.size, "event")
+        violation = self._accuse(journey, "", "", f"{lost} missing", gap.events)
+        message = f"A reader that rejoined a live run never got {lost} that another reader got."
+        ordinary = {"rule": "resume-complete", "symptom": "lost-during-run", "race": True}
+        return replace(violation, message=message, **ordinary)
+
+    def _gaps_beside(self, journey: Journey) -> Iterator[tuple[Journey, gaps.Gap]]:
         for other in [*self.replays, *self.journeys]:
             if other is not journey:
                 if gap := gaps.gap_beside(journey, other, self.started_over):
-                    return gap
-        # All readers can lack the same events. What one lost as it joined is not the fault's doing.
+                    yield other, gap
+
+    def _shared_gap(self, journey: Journey) -> gaps.Gap | None:
+        """All readers can lack the same events. What one lost as it joined is not counted."""
         pairs = zip(journey.before_fault, self.first.before_fault, strict=False)
         began_whole = journey is self.first or (
             journey.before_fault and all(own.content == first.content for own, first in pairs)
