@@ -31,7 +31,7 @@ docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
 releases: .venv/installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases --all
 	PYTHONPATH=fixtures $(BIN)/python reports/tabulate.py
 
 # Needs Node. What it installs, and each release's result, are kept in .peers/history.

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import deployed
 import stream_harness
+from real_gateways import litellm, litellm_options, nginx, vite
 from releases import WORKLOAD, langgraph_dev, node_client, python_client
 from stream_harness.rules.catalogue import RULES
 
@@ -45,6 +47,18 @@ DEPLOYED = {
     "@langchain/langgraph-cli 1.7.0": deployed.langgraph_js,
     "aegra-api 0.11.0": deployed.aegra,
 }
+PROXIES = {
+    "nginx": nginx,
+    "nginx, HTTP/1.0 and buffering": partial(nginx, "proxy_http_version 1.0; proxy_buffering on;"),
+    **{
+        f"vite {version}": partial(vite, f"vite-{version}")
+        for version in ("4.3.9", "4.4.0", "8.4.6")
+    },
+}
+LITELLM = ("1.87.0", "1.96.0", "1.108.36")
+MODEL_APIS = ("openai-chat", "anthropic")
+# A gateway is also held to these rules of servers and clients.
+ALSO_FOR_GATEWAYS = ("grammar", "isolation", "timely", "backoff")
 DEPLOY_PREAMBLE = """\
 ## Deploys
 
@@ -75,6 +89,12 @@ def cell(result, rule):
     return ", ".join(named) or ("held" if judged else "-")
 
 
+def is_row(rule, side):
+    if side == "gateway":
+        return rule.side == side or rule.name in ALSO_FOR_GATEWAYS
+    return rule.side in (side, "both")
+
+
 def table(title, side, results):
     def count(result, level):
         return str(sum(finding.level == level for finding in result.findings))
@@ -89,7 +109,7 @@ def table(title, side, results):
         *(
             [f"`{rule.name}`", *(cell(result, rule.name) for result in results.values())]
             for rule in RULES
-            if rule.side in (side, "both")
+            if is_row(rule, side)
         ),
     ]
     return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -141,6 +161,21 @@ def gate_deploys(out):
     return results
 
 
+def gateway_tables(out):
+    proxies = {}
+    for name, proxy in PROXIES.items():
+        with proxy() as options:
+            proxies[name] = stream_harness.run(profile="openai-chat", out=out, **options).result
+    yield table("Proxies, relaying `openai-chat`", "gateway", proxies)
+    for version in LITELLM:
+        results = {}
+        with litellm(f"litellm-{version}") as gateway:
+            for front, back in product(MODEL_APIS, repeat=2):
+                options = gateway | litellm_options(front, back)
+                results[f"{front} to {back}"] = stream_harness.run(out=out, **options).result
+        yield table(f"LiteLLM {version}", "gateway", results)
+
+
 def gate_clients(options_by_name, out):
     clients = {}
     for name, options in options_by_name.items():
@@ -161,6 +196,7 @@ def main(out):
         servers[" ".join(release.rsplit("-", 1))] = result
         print(release, result.verdict, f"{result.seconds:.0f} s")
     tables += [table("Servers", "server", servers), deploy_table(gate_deploys(out))]
+    tables += gateway_tables(out)
     page = "\n".join((PREAMBLE, *tables))
     Path(__file__).with_name("README.md").write_text(page, "utf-8")
 

@@ -49,7 +49,7 @@ def results(tmp_path_factory):
     gates |= {kind: through(kind, QUICK) for kind in HONEST}
     gates |= {name: through(ByteRelay, QUICK, name) for name in ("sse", "ollama")}
     gates |= {
-        "steady": through(Translator, "steady-stream"),
+        "steady": through(Translator, "steady-stream or idle-heartbeats"),
         "times out": through(Rechunker, "provider-stalls[event_5"),
         "never times out": through(ByteRelay, "control or provider-stalls[event_5]"),
         "cools down": through(CoolsDown, "provider-stays-down or refuses[code_500"),

@@ -1,19 +1,16 @@
 """`path` on Debian's nginx."""
 
-import os
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
-from live.live_kit import await_port, harness, result_in, serving
+from live.live_kit import harness, result_in, serving
 from ports import free_port
+from real_gateways import NGINX_FOR_STREAMS as RIGHT
+from real_gateways import nginx
 
 pytestmark = pytest.mark.peers
 
-RIGHT = "proxy_http_version 1.1; proxy_buffering off;"
 GZIP = "gzip on; gzip_types text/event-stream;"
 CONFIGURATIONS = {
     "right": (RIGHT, []),
@@ -23,28 +20,6 @@ CONFIGURATIONS = {
     "timeout": (RIGHT + "proxy_read_timeout 1s;", ["idle-closed"]),
     "http-1.0": ("proxy_http_version 1.0; proxy_buffering off;", []),
 }
-FILE = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi; scgi_temp_path scgi;
-    server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {origin}; {directives} }} }}
-}}
-"""
-
-
-@contextmanager
-def nginx(folder, origin, directives):
-    port = free_port()
-    (folder / "nginx.conf").write_text(FILE.format(port=port, origin=origin, directives=directives))
-    program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
-    with subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as server:
-        try:
-            await_port(port)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
 
 
 def examine(folder, mode, name, origin):
@@ -55,7 +30,8 @@ def examine(folder, mode, name, origin):
         "play-origin": (f"http://{ours}", f"http://{ours}", "--play-origin"),
         "listen": (f"http://{ours}", origin, "--listen", ours),
     }[mode]
-    with nginx(folder, behind, CONFIGURATIONS[name][0]) as public:
+    with nginx(CONFIGURATIONS[name][0], behind.removeprefix("http://")) as proxy:
+        public = proxy["gateway_url"]
         options += ["--seconds", "4", "--json", "result.json"]
         done = harness(folder, "path", public + stream, named + stream, *options)
     assert done.returncode in (0, 1), done.stdout + done.stderr

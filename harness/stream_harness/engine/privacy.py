@@ -36,6 +36,7 @@ def redactor_for(settings: Settings, for_golden: bool = False) -> Redactor:
         redactor.add_url(url)
     for secret in secrets_in_commands(settings):
         redactor.add_secret(secret)
+    redactor.add_url(settings.gateway_url or "")
     if not for_golden:
         for value in _inputs(settings):
             add_input(redactor, value)

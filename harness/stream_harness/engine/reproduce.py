@@ -62,6 +62,8 @@ def completed(command: str, settings: Settings, save: Callable[[str, str], Path]
             missing.append(f"--{option}")
     if any(map(_PRIVATE_IN_URL.search, settings.target_urls)):
         missing.append("the target URL's query or login")
+    if _PRIVATE_IN_URL.search(settings.gateway_url or ""):
+        missing.append("the gateway URL's query")
     if headers := dict(given_headers(settings)):
         missing.append(f"the headers {', '.join(headers)}")
     return f"{command}  # also needs {'; '.join(missing)}" if missing else command

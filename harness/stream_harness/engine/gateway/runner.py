@@ -17,8 +17,9 @@ from stream_harness.engine.gateway.provider import OneStream, Provider
 from stream_harness.engine.gateway.reader import reading
 from stream_harness.engine.gateway.watch import Watch
 from stream_harness.engine.target import Target
-from stream_harness.faults.schedule import format_fault
-from stream_harness.model.trace import Call, Reader, Record, Recorder, Request, Seen
+from stream_harness.faults.breaks import Cut
+from stream_harness.faults.schedule import build_fault, format_fault
+from stream_harness.model.trace import Call, FaultSpec, Reader, Record, Recorder, Request, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.protocols.clients import Staging
 from stream_harness.proxy.server import Proxy
@@ -30,6 +31,7 @@ from stream_harness.rules.judge import Judge
 # The arguments of a case that the rules read.
 _RECORDED = ("readers", "measures", "leave")
 _EVENTS_SIDE_BY_SIDE = 12
+_PAUSE_BEFORE_A_CUT = 0.4
 
 
 @dataclass
@@ -75,7 +77,8 @@ class GatewayRunner(Runner):
         if unfired and not (judgement.errors or judgement.unsure or self._is_excused(case)):
             fault = format_fault(case.faults[min(unfired)])
             judgement.unsure.append(Unsure(f"{fault} {NEVER_FIRED}"))
-        return self._trial(case, judgement, records, sorted(unfired))
+        # A gateway has one way of being called, which findings need not name.
+        return replace(self._trial(case, judgement, records, sorted(unfired)), variant="")
 
     def _is_excused(self, case: Case) -> bool:
         """A gateway need not try again, so a fault for a later attempt need not fire."""
@@ -97,7 +100,8 @@ class GatewayRunner(Runner):
         trace.records += [Reader(reader, "observer"), Reader(provider, "observer")]
         async with AsyncExitStack() as tidy:
             upstream = await self._staged(case, number, trace, tidy)
-            behind = Proxy(upstream, recorder, case.faults, reader=provider, profiles=profiles)
+            faults = list(map(_unhurried, case.faults))
+            behind = Proxy(upstream, recorder, faults, reader=provider, profiles=profiles)
             in_front = Proxy(driver.upstream, recorder, reader=reader, profiles=profiles)
             request = marked(self._request(case), mark)
             task = await tidy.enter_async_context(reading(driver.session, in_front, request))
@@ -129,3 +133,9 @@ class GatewayRunner(Runner):
         trace.conditions.update(prepared.get("conditions", ()))
         kind = OneStream if case.api_call.surface.known_by_url else Upstream
         return kind(self.target.upstream.url + prepared["path"])
+
+
+def _unhurried(fault: FaultSpec) -> FaultSpec:
+    """A gateway that learns of a cut before it has read the events fails with none sent on."""
+    is_cut = isinstance(build_fault(fault), Cut)
+    return {"pause": _PAUSE_BEFORE_A_CUT} | fault if is_cut else fault

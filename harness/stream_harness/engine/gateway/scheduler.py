@@ -71,7 +71,7 @@ class GatewayScheduler(Scheduler):
     def _without_uncovered(self, trial: Trial) -> Trial:
         """A gateway that is more patient than a case has neither passed it nor left a doubt."""
         for doubt in list(trial.judgement.unsure):
-            if doubt.reason.startswith((OUTLASTS_STALL, STILL_RETRYING)):
+            if doubt.reason in (OUTLASTS_STALL, STILL_RETRYING):
                 trial.judgement.unsure.remove(doubt)
                 trial.group = ""
                 self.uncovered[trial.name] = doubt.reason
@@ -91,5 +91,6 @@ def was_turned_away(trial: Trial) -> bool:
 
 
 def _rests_on_the_clock(violation: Violation) -> bool:
-    is_hang = violation.symptom.startswith("hang")
-    return is_hang or violation.rule in ("timely", "release", "backoff")
+    # A gateway's own time-outs fire on a machine that is busy enough.
+    is_timed = violation.symptom.startswith(("hang", "failed"))
+    return is_timed or violation.rule in ("timely", "release", "backoff")

@@ -22,10 +22,9 @@ def sum_up(tally: Tally, uncovered: dict[str, str], whole_gate: bool) -> None:
     for name, reason in uncovered.items():
         if name in tally.cases and tally.cases[name].outcome != "failed":
             tally.skip(name, f"not covered: {reason}")
-    stalls = [reason for reason in uncovered.values() if reason.startswith(OUTLASTS_STALL)]
-    if stalls:
-        tally.not_covered.append(f"{min(stalls)}. {_SHORTER_TIMEOUT}")
-    tally.not_covered += sorted(set(uncovered.values()) - set(stalls))
+    for reason in sorted(set(uncovered.values())):
+        advice = f". {_SHORTER_TIMEOUT}" if reason == OUTLASTS_STALL else ""
+        tally.not_covered.append(reason + advice)
     judged = {rule for rules in tally.evidence.values() for rule in rules}
     broken = {cause.violation.rule for cause in tally.causes.values()}
     for rule, (promise, why_not) in _PROMISES.items():

@@ -70,6 +70,8 @@ def check_release(crossing: Crossing) -> Iterator[Observation]:
             "release",
             f"kept-{moment}",
             f"The reader left {when}, and the gateway kept the provider's request open.",
+            # Many servers learn that a reader has left only once their response has begun.
+            level="warning" if moment == "before-answer" else None,
             expected=f"closed within {TIME_TO_RELEASE:.0f} s",
             seen=f"still open after {kept:.0f} s",
         )

@@ -17,6 +17,8 @@ from stream_harness.rules.exchange import Exchange
 
 READER, PROVIDER = "gateway", "provider"
 SIDE_BY_SIDE = "side-by-side"
+# A gateway may give up on a provider that is silent for this long.
+SHORTEST_TIMEOUT = 0.9
 
 # How an attempt at the provider ended. "dropped" is the gateway's own doing, with no fault of ours.
 Fate = Literal["whole", "cut", "early-end", "error-event", "refusal", "stall", "dropped"]
@@ -59,6 +61,13 @@ def told_by(stream: Exchange, surface: Surface) -> Told:
     return "failure" if events and looks_like_an_error(events[-1]) else "quiet-end"
 
 
+def hides_its_cut(attempt: Exchange) -> bool:
+    """Whether we dropped the socket of an HTTP/1.0 request, where that is how any body ends."""
+    cuts = (fired.fault for fired in attempt.fired if "cuts" in fired.effects)
+    was_dropped = any(cut.get("how") != "eof" for cut in cuts)
+    return was_dropped and attempt.end is not None and attempt.end.how == "eof"
+
+
 def fate_of(attempt: Exchange, surface: Surface) -> Fate:
     if "refuses" in attempt.effects or (attempt.response and not attempt.accepted):
         return "refusal"
@@ -68,13 +77,14 @@ def fate_of(attempt: Exchange, surface: Surface) -> Fate:
     if any(map(surface.is_terminal, events)):
         return "whole"
     if end and end.by != "client" and end.how != "open":
-        if end.how != "eof":
+        if end.how != "eof" or hides_its_cut(attempt):
             return "cut"
         return "early-end" if surface.always_terminal else "whole"
     # A gateway that has all of the answer need not wait for the closing event.
-    if end and end.by == "client" and surface.is_whole(events):
+    if surface.is_whole(events):
         return "whole"
-    return "stall" if "stalls" in attempt.effects else "dropped"
+    was_silent = "stalls" in attempt.effects or attempt.longest_silence >= SHORTEST_TIMEOUT
+    return "stall" if was_silent else "dropped"
 
 
 class Crossing:
@@ -87,13 +97,18 @@ class Crossing:
         self.received: Sequence[Event] = list(self.public.delivered.events)
         self.told = told_by(self.public, front)
 
-    @property
+    @cached_property
     def last(self) -> Exchange:
-        return self.attempts[-1]
+        """The attempt that decided the outcome. Of several at once, that may be an earlier one."""
+        whole = [attempt for attempt in self.attempts if fate_of(attempt, self.back) == "whole"]
+        return whole[-1] if whole and self.told == "success" else self.attempts[-1]
 
     @cached_property
     def fate(self) -> Fate:
-        return fate_of(self.last, self.back)
+        fate = fate_of(self.last, self.back)
+        # A cut that follows the last event can still cost a gateway what it had not yet read.
+        is_unfinished = self.told == "quiet-end" and self.front.always_terminal
+        return "cut" if fate == "whole" and is_unfinished and "cuts" in self.last.effects else fate
 
     @property
     def translates(self) -> bool:

@@ -7,8 +7,10 @@ from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
 from stream_harness.protocols.base import Event, Filter, Flaw, Passage, Surface
+from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.gateway.crossing import (
+    SHORTEST_TIMEOUT,
     Crossing,
     failure_words,
     looks_like_an_error,
@@ -63,7 +65,7 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
     """The provider's last stream was sound, so all of it is owed."""
     if crossing.told == "failure":
         # A gateway may pass on a break that came after the last event, or give up on a retry.
-        if any("breaking" in attempt.effects for attempt in crossing.attempts if _broke(attempt)):
+        if any(map(_broke, crossing.attempts)):
             yield from _check_part(crossing)
         else:
             yield crossing.accuse(
@@ -100,13 +102,9 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
 def _broke(attempt: Exchange) -> bool:
     """A brief stall only parts two reads."""
     return any(
-        "breaking" in fired.effects and not ("stalls" in fired.effects and _is_brief(fired.seconds))
+        "breaking" in fired.effects and stall_seconds(fired) >= SHORTEST_TIMEOUT
         for fired in attempt.fired
     )
-
-
-def _is_brief(seconds: float | None) -> bool:
-    return seconds is not None and seconds < 1
 
 
 def _is_only_the_unfinished_event(crossing: Crossing, got: list[Any]) -> bool:
@@ -217,9 +215,7 @@ def _differs(crossing: Crossing, part: str, given: Any, got: Any) -> Violation:
     is_lost = not (any(got.values()) if isinstance(got, dict) else got)
     # Under an odd framing, chance decides whether some or all of it is lost.
     how = "lost" if is_lost and part not in ("text", "events") else "changed"
-    message = f"The {_NAMES[part]} did not come out of the gateway as the provider sent it."
-    if part in ("tool-calls", "events"):
-        message = f"The {_NAMES[part]} did not come out of the gateway as the provider sent them."
+    message = f"The gateway did not pass on the {_NAMES[part]} that the provider sent."
     change = {"expected": dump(given), "seen": dump(got)} if part == "usage" else {}
     symptom = crossing.under_conditions(f"{part}-{how}")
     return crossing.accuse("fidelity", symptom, message, **(change or contrast(given, got)))

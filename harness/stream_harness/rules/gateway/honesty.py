@@ -6,7 +6,7 @@ from stream_harness.model.verdict import Level, Observation, Unsure
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
-from stream_harness.rules.gateway.crossing import Crossing, Fate, looks_like_an_error
+from stream_harness.rules.gateway.crossing import Crossing, Fate, hides_its_cut, looks_like_an_error
 from stream_harness.rules.wording import describe
 
 # How long a gateway has to end its stream, once the provider's is over.
@@ -15,7 +15,7 @@ TIME_TO_TELL = 4.0
 LEFT_OPEN = 2.0
 # While its reader has had nothing, a gateway may be waiting to try again.
 TIME_TO_RETRY = 10.0
-OUTLASTS_STALL = "A provider that stalls: the gateway's timeout, if it has one, is over"
+OUTLASTS_STALL = "A provider that stalls: the gateway's timeout, if any, is longer than the case"
 STILL_RETRYING = "A provider that keeps failing: the gateway was still retrying when the case ended"
 
 _WHAT_HAPPENED: dict[Fate, str] = {
@@ -97,7 +97,8 @@ def _media_type(stream: Exchange) -> str:
 def _check_quiet_end(crossing: Crossing) -> Iterator[Observation]:
     happened, received = _WHAT_HAPPENED[crossing.fate], crossing.received
     unreadable = [event for event in received if event.flaw == "unreadable"]
-    pending = crossing.public.delivered.parser.pending
+    reading = crossing.public.delivered
+    scraps = [reading.parser.pending, *(block.raw for _, block in reading.bare)]
     level: Level = "error"
     if foreign := [event for event in received if looks_like_an_error(event)]:
         symptom, events = "foreign-error", foreign
@@ -105,7 +106,7 @@ def _check_quiet_end(crossing: Crossing) -> Iterator[Observation]:
             f"{happened}. The gateway's error event is not in the form that "
             f"{crossing.front.profile} has for one, so its clients pass over it."
         )
-    elif any(b"error" in data for data in [pending, *(event.data for event in unreadable)]):
+    elif any(b"error" in data for data in [*scraps, *(event.data for event in unreadable)]):
         symptom, events = "unreadable-error", unreadable
         message = (
             f"{happened}. The gateway's error event does not parse on its own: "
@@ -114,6 +115,8 @@ def _check_quiet_end(crossing: Crossing) -> Iterator[Observation]:
     else:
         symptom, events = f"quiet-end-after-{crossing.fate}", list(received[-1:])
         message = f"{happened}, and the gateway ended its stream cleanly, with no error."
+        if hides_its_cut(crossing.last):
+            message += " It asks over HTTP/1.0: for nginx, set `proxy_http_version 1.1`."
         if crossing.fate == "early-end" and not crossing.translates:
             # Its reader is no worse off than with no gateway.
             level = "warning"
@@ -133,15 +136,14 @@ def _check_open(crossing: Crossing) -> Iterator[Observation]:
     evidence, public, last = crossing.evidence, crossing.public, crossing.last
     if last.end is None or last.end.how == "open":
         if crossing.fate == "stall":
-            waited = evidence.running_time(last.fired[-1].t, public.end.t if public.end else 0)
-            yield Unsure(f"{OUTLASTS_STALL} {int(waited)} s", "honesty")
+            yield Unsure(OUTLASTS_STALL, "honesty")
         elif crossing.fate not in ("whole", "error-event"):
             yield Unsure(STILL_RETRYING, "honesty")
         return
     waited = left_open_for(evidence, public, last)
     if not crossing.received and len(crossing.attempts) > 1 and crossing.fate != "whole":
         yield Unsure(STILL_RETRYING, "honesty")
-    elif waited < (LEFT_OPEN if crossing.received else TIME_TO_RETRY / 2):
+    elif waited < LEFT_OPEN:
         yield Unsure(BLURRED)
     else:
         symptom = f"hang-after-{crossing.fate}"
