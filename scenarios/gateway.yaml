@@ -28,7 +28,14 @@ arguments: {measures: holding, pace: 0.2, headers: {accept-encoding: gzip}}
 name: pause-between-events
 about: An event is passed on though nothing follows it for a while.
 needs: [gateway]
-faults: ["stall:event=5,seconds=2"]
+faults: ["stall:event=5,seconds=3"]
+---
+name: pause-after-mixed-line-ends
+about: The same where the line ends differ within an event that has text.
+needs: [gateway]
+faults: ["line-ends:style={style}", "stall:event=5,seconds=3"]
+vary:
+  style: [mixed, mixed-cr]
 ---
 name: provider-breaks
 about: Every attempt breaks, so no retry can hide the failure.

@@ -15,6 +15,8 @@ _QUOTED_WAITS = 8
 # A wait shorter than this may be only the time that it takes to ask again.
 _LONGEST_OVERHEAD = 0.15
 _GROWTH = 1.5
+# Waits that double are past the overhead by now, even from a millisecond.
+_MOST_BRIEF_WAITS = 12
 
 
 def check_retries(crossing: Crossing) -> Iterator[Observation]:
@@ -52,9 +54,10 @@ def check_retries(crossing: Crossing) -> Iterator[Observation]:
 def _shape_of(waits: list[float]) -> str:
     """As for a client, but a gateway does not report its waits, so each includes its overhead."""
     later = waits[len(waits) // 2 :]
-    if median(later) < _LONGEST_OVERHEAD and min(later) < _GROWTH * min(waits[:2]):
-        return "absent"
-    return shape_of(waits)
+    if median(later) >= _LONGEST_OVERHEAD:
+        return shape_of(waits)
+    grows = min(later) >= _GROWTH * min(waits[:2])
+    return shape_of(waits) if grows and len(waits) < _MOST_BRIEF_WAITS else "absent"
 
 
 def check_release(crossing: Crossing) -> Iterator[Observation]:

@@ -12,6 +12,8 @@ from stream_harness.rules.gateway.crossing import Crossing
 
 # A piece that waits this long for what follows it was held back.
 _HELD_SECONDS = 1.0
+# For this much of that time, both we and the gateway must have been running.
+_HELD_WHILE_RUNNING = 0.5
 # A stream that is over sooner than this cannot show it.
 _SHORTEST_STREAM = 1.5
 # Each piece is placed by adding up all before it.
@@ -37,7 +39,7 @@ def check_timeliness(crossing: Crossing) -> Iterator[Observation]:
     waiting = [piece for piece, after in pairwise(pieces) if piece.shown >= after.given]
     late = [piece for piece in waiting if piece.shown - piece.given >= _HELD_SECONDS]
     longest = max((crossing.evidence.running_time(*piece) for piece in late), default=0)
-    if longest >= _HELD_SECONDS:
+    if longest >= _HELD_WHILE_RUNNING:
         yield _held_back(crossing, longest)
     elif late:
         yield Unsure(BLURRED)
