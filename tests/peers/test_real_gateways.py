@@ -13,7 +13,7 @@ GZIP = "gzip on; gzip_types text/event-stream;"
 CUTS = "control or provider-breaks[event_5-"
 NGINX = {
     "right": (NGINX_FOR_STREAMS, None, []),
-    "with a time-out": (NGINX_FOR_STREAMS + "proxy_read_timeout 1s;", "stall or leaves", []),
+    "with a timeout": (NGINX_FOR_STREAMS + "proxy_read_timeout 1s;", "stall or leaves", []),
     "buffering": ("proxy_buffering on; proxy_http_version 1.0;", "steady", ["held-back"]),
     "gzip": ("proxy_http_version 1.1;" + GZIP, "steady", ["held-back@gzip"]),
     "HTTP/1.0": ("proxy_http_version 1.0; proxy_buffering off;", CUTS, ["quiet-end-after-cut"]),

@@ -91,6 +91,6 @@ def was_turned_away(trial: Trial) -> bool:
 
 
 def _rests_on_the_clock(violation: Violation) -> bool:
-    # A gateway's own time-outs fire on a machine that is busy enough.
+    # A gateway's own timeouts fire on a machine that is busy enough.
     is_timed = violation.symptom.startswith(("hang", "failed"))
     return is_timed or violation.rule in ("timely", "release", "backoff")

@@ -12,7 +12,7 @@ from stream_harness.rules.gateway.conduct import TIME_TO_RELEASE
 from stream_harness.rules.gateway.honesty import TIME_TO_RETRY, TIME_TO_TELL
 from stream_harness.wire.retry_after import retry_after
 
-# How long a provider stays silent before the gateway's time-out is taken to be longer.
+# How long a provider stays silent before the gateway's timeout is taken to be longer.
 _STALL, _SLOW_STALL = 8.0, 390.0
 # A gateway may queue a request before it asks the provider.
 _TIME_TO_ASK = 20.0
