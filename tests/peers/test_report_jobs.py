@@ -74,7 +74,9 @@ def seen(folder):
 
 
 def test_the_bugs_are_counted_and_the_worst_comes_first(seen):
-    assert seen["filtering"]["heading"] == "3 bugs, worst first in 3 findings (1 only a warning)"
+    assert (
+        seen["filtering"]["heading"] == "3 bugs, worst first 2 at level error, 1 at level warning"
+    )
     assert seen["filtering"]["all"] == ["resume-complete", "phantom-event", "dedup"]
 
 

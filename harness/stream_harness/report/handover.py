@@ -9,6 +9,7 @@ from stream_harness.model.verdict import Finding
 
 _LARGEST_FILE = 60_000
 _SCENARIO = "case.yaml"
+_FILE_ENDINGS = (".yaml", ".yml", ".json", ".jsonl", ".har", ".sh")
 _NEEDS = "  # also needs "
 # Without these options, the harness looks for the client where it is run.
 _OF_THIS_MACHINE = {
@@ -43,6 +44,9 @@ def _portable(finding: Finding, scenario: str) -> tuple[str, str]:
             if option in words:
                 del words[words.index(option) : words.index(option) + 2]
                 hints.append(hint)
+        files = [word.lstrip("@") for word in words if word.endswith(_FILE_ENDINGS)]
+        if files := [name for name in files if name != finding.minimal.scenario or not scenario]:
+            hints.append(f"It needs these files, which are not in this page: {', '.join(files)}.")
         saved = finding.minimal.scenario
         if saved in words and scenario:
             words[words.index(saved)] = _SCENARIO

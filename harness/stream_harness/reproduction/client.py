@@ -15,7 +15,7 @@ from stream_harness.protocols.base import Event
 from stream_harness.protocols.clients import client_side
 from stream_harness.protocols.scripts import script_support
 from stream_harness.reproduction.checks import check_for
-from stream_harness.reproduction.playlist import Playlist, kept_headers
+from stream_harness.reproduction.playlist import Playlist, kept_headers, recorded_turn
 from stream_harness.reproduction.rendering import Language, NoScript, Script, render, render_file
 from stream_harness.rules.client.application import ViewStory, views_of
 from stream_harness.rules.client.chains import chains_in
@@ -61,15 +61,14 @@ def client_script(finding: Finding, evidence: Evidence, records: Sequence[Record
         raise NoScript("the trace does not say how the client was called")
     path, language = _application_of(call.client)
     story = ViewStory(evidence, call, views_of(call)[0], chains[0].surface, chains)
-    if story.surface.has_channels or story.surface.transport == "websocket" or len(chains) > 1:
+    if not _is_one_stream(story):
         raise NoScript(f"scripts do not cover {call.call} in {finding.profile}")
     check = _check_for(finding, story)
     playlist = Playlist(story, records)
-    profile = evidence.profiles.get(finding.profile)
-    assert profile
+    profile = evidence.profiles[story.surface.profile]
     side = client_side(profile)
     # A protocol that can be given made-up streams has no grammar that a shorter one would break.
-    if side and side.writer and not story.view.project:
+    if side and side.writer and not (story.view.project or story.surface.has_channels):
         playlist.drop_spare_events(_first_not_shown(story, playlist, check))
         if check not in _ABOUT_CONTENT and not story.effects & {"splits", "stalls"}:
             playlist.shorten_data()
@@ -97,9 +96,28 @@ def client_script(finding: Finding, evidence: Evidence, records: Sequence[Record
         joins_live=story.surface.start_cursor is not None,
         headers=kept_headers(first),
         turns=playlist.turns(),
+        other_streams=list(_other_streams(story, records)),
         replies={key: [[200, {}, body]] for key, body in replies.items()} | _replies(story),
         parameters=list(_filter_parameters(story)),
     )
+
+
+def _is_one_stream(story: ViewStory) -> bool:
+    """Whether the application reads one HTTP stream. On channels, it must read it as it comes."""
+    if story.surface.transport == "websocket" or len(story.chains) > 1:
+        return False
+    if not story.surface.has_channels:
+        return len(story.all_chains) == 1
+    is_plain = story.call.arguments.keys().isdisjoint({"respond", "delay"})
+    return is_plain and not story.view.project and len(views_of(story.call)) == 1
+
+
+def _other_streams(story: ViewStory, records: Sequence[Record]) -> Iterator[list[Any]]:
+    """The request and the answer of each subscription that the client makes for itself."""
+    for chain in story.all_chains:
+        if chain not in story.chains:
+            first = chain.streams[0]
+            yield [parse_object(first.request.body), recorded_turn(first, records)["body"]]
 
 
 def _application_of(client: str) -> tuple[Path, Language]:
@@ -147,6 +165,8 @@ def _strings_in(value: Any) -> Iterator[str]:
 def _item(story: ViewStory, event: Event) -> list[Any]:
     if "typed" in story.call.abilities:
         return [*_texts_in(story, event)]
+    if story.surface.has_channels:
+        return [event.kind, event.key]
     item = story.surface.item(event)
     # A client that showed nothing has not said whether it parses the data.
     parses = story.field == "json" if story.items else story.call.call != "sse"
@@ -164,7 +184,7 @@ def _entry(story: ViewStory, event: Event, text: bytes) -> dict[str, Any]:
 def _ignored_fields(story: ViewStory, event: Event) -> set[str]:
     """The fields of the data that a client need not pass on as they are."""
     compared = story.surface.gist(story.surface.item(event), "json")[-1]
-    if story.view.project or not isinstance(compared, dict):
+    if story.view.project or story.surface.has_channels or not isinstance(compared, dict):
         return set()
     return parse_object(event.data).keys() - compared.keys()
 
@@ -176,20 +196,21 @@ def _carrier(story: ViewStory) -> tuple[str, str]:
         return "", ""
     request = surface.request(replace(story.streams[-1].subscription, cursor=_MARKER))
     places = {"header": request.headers, "query": dict(parse_qsl(urlsplit(request.url).query))}
-    for place, values in places.items():
+    for place, values in (places | {"body": parse_object(request.body)}).items():
         for name, value in values.items():
-            if value == _MARKER:
+            if str(value) == _MARKER:
                 return place, name
-    raise NoScript("scripts read a cursor only from a header or the query")
+    raise NoScript("scripts read a cursor only from a header, the query or the top of a body")
 
 
 def _replies(story: ViewStory) -> dict[str, list[Any]]:
     """What the calls that are no stream were answered, by their method and their path or name."""
     prefix = urlsplit(story.call.arguments.get("path", "")).path.rstrip("/")
     replies: dict[str, list[Any]] = {}
+    streams = [stream for chain in story.all_chains for stream in chain.streams]
     for exchange in story.evidence.exchanges:
         request, response = exchange.request, exchange.response
-        if response and exchange not in story.streams and not story.evidence.role(exchange):
+        if response and exchange not in streams and not story.evidence.role(exchange):
             path = urlsplit(request.url).path.removeprefix(prefix) or "/"
             name = as_object(parse_object(request.body)).get("method", path)
             reply = [response.status, kept_headers(exchange), exchange.body.decode("latin-1")]
