@@ -113,7 +113,7 @@ class Runner:
     ) -> None:
         """No rule needs it of a call that raised or hung, but the script of its finding does."""
         witness = Witness(case.api_call, arguments, watchdog.records, watchdog.recorder)
-        has_script = witness.answered and not case.api_call.surface.has_channels
+        has_script = witness.answered and case.api_call.surface.transport != "websocket"
         if has_script and trial.judgement.violations:
             with suppress(TimeoutError):
                 await asyncio.wait_for(witness.add(self.target), _UNCUT_SECONDS)
