@@ -30,9 +30,9 @@ from stream_harness.protocols.yaml.samples import samples_of
 from stream_harness.protocols.yaml.surface import YamlSurface
 
 THRESHOLDS = {
-    FillsItsQueue: "loses or garbles events with 101 unread events. It holds with 100 unread",
-    ForgetsOldIds: "shows events twice with 51 replayed events. It holds with 50 replayed",
-    ReconnectsTwelveTimes: "raises with 13 cuts. It holds with 12 cuts",
+    FillsItsQueue: "loses or garbles events with 101 unread events. It copes with 100 unread",
+    ForgetsOldIds: "shows events twice with 51 replayed events. It copes with 50 replayed",
+    ReconnectsTwelveTimes: "raises with 13 cuts. It copes with 12 cuts",
     HasASmallBuffer: "raises with an event of 1",
 }
 DESCRIBED = [p.surfaces[-1] for p in Profiles() if isinstance(p.surfaces[-1], YamlSurface)]

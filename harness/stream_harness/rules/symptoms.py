@@ -174,6 +174,23 @@ _FIRST_STEPS: tuple[tuple[str, str], ...] = (
     ),
     ("*/crash", "Catch errors in background tasks and callbacks, and raise them in the call."),
     ("delivery/*", "Follow the event that is quoted here from the parser to the application."),
+    (
+        "disconnect/lost-while-away resume-complete/lost resume-complete/lost-after-run",
+        "Store every event, whether or not anyone is reading. Start a resume with the very next "
+        "event after its cursor.",
+    ),
+    (
+        "resume-complete/refused-after-run resume-complete/empty-resume",
+        "Keep a run's events for a minute or more after it ends, and replay them on a resume.",
+    ),
+    ("resume-complete/sometimes-refused", "Keep the events where every worker can read them."),
+    (
+        "resume-complete/refused",
+        "Check that `resume` in the profile matches your endpoint, and then why that refuses.",
+    ),
+    ("resume-complete/not-replayed:*", "Store every kind of event that a live reader gets."),
+    ("resume-complete/ended-early", "Answer 204 only when no event follows the cursor."),
+    ("bad-cursor/stale-gap", "Answer a cursor that is older than the buffer with an error."),
 )
 
 

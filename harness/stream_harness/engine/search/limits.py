@@ -142,7 +142,7 @@ class LimitSearch:
         elif was_cut_short(last.records):
             self._skip(ramp, f"{dimension.tell(last.amount)} took over {MOST_CPU_SECONDS} s of CPU")
         else:
-            doubt = next(iter(last.judgement.unsure), Unsure("not every fault found its place"))
+            doubt = next(iter(last.judgement.unsure), Unsure("not every fault fired"))
             self._skip(ramp, doubt.reason)
 
     async def _climb(self, climb: _Climb) -> Reading:
@@ -202,7 +202,7 @@ class LimitSearch:
         dimension, reading, shown = ramp.dimension, failure.reading, failure.violation
         message = (
             f"The client {_HARMS[failure.harm]} with {dimension.tell(reading.amount)}. "
-            f"It holds with {dimension.tell(held)}."
+            f"It copes with {dimension.tell(held)}."
         )
         violation = self._violation(ramp, dimension.name, message, shown.level)
         violation.seen, violation.conn = shown.seen or shown.message, shown.conn
@@ -255,7 +255,11 @@ def _is_conclusive(reading: Reading) -> bool:
 def _why_unfit(ramp: Ramp, least: Reading) -> str:
     if _of_delivery(least):
         return f"it fails even with {ramp.dimension.tell(least.amount)}"
-    return "" if _is_conclusive(least) else "the case cannot be staged for it"
+    return (
+        ""
+        if _is_conclusive(least)
+        else "the embedded server cannot make such a stream for this call"
+    )
 
 
 def _is_quadratic(least: Reading, smaller: Reading, larger: Reading) -> bool:
