@@ -1,6 +1,10 @@
 """From a red gate to a green one: the place is named, and only what failed runs again."""
 
+import json
+import subprocess
 import sys
+
+import pytest
 
 import stream_harness
 from drivers.test_public_runtime import example
@@ -28,21 +32,43 @@ def item(event):
     name = event.get("event", "message")
     return types.SimpleNamespace(name=name, data=event["data"], id=event.get("id", ""))
 """
+DRIVER = f"{sys.executable} -SB driver.py"
+CASE = "sse/sse/sync/resume-after-cut[blank-eof]"
 
 
-def test_a_bug_is_placed_and_after_its_fix_only_its_case_runs(tmp_path, monkeypatch):
+@pytest.fixture
+def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "driver.py").write_text(example("python").replace('"reconnect", ', ""))
     (tmp_path / "acme_feed.py").write_text(LIBRARY)
-    client = {"client_cmd": f"{sys.executable} -SB driver.py"}
-    cases = "control or resume-after-cut[blank-eof]"
+    return tmp_path
 
-    [finding] = stream_harness.run(cases, **client).findings
+
+def test_pytests_last_failed_knows_a_case_whose_name_has_brackets(project):
+    cache = project / ".pytest_cache/v/cache/lastfailed"
+    cache.parent.mkdir(parents=True)
+    cache.write_text(json.dumps({f"stream-harness::{CASE}": True}))
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        f"--stream-client-cmd={DRIVER}",
+        "--lf",
+        "--co",
+        "-q",
+    ]
+    listed = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert [line for line in listed.splitlines() if "::" in line] == [f"stream-harness::{CASE}"]
+
+
+def test_a_bug_is_placed_and_after_its_fix_only_its_case_runs(project):
+    client = {"client_cmd": DRIVER}
+    [finding] = stream_harness.run(f"control or {CASE}", **client).findings
     assert finding.id == finding.cause == "phantom-event/sse/sse/unfinished-event"
     assert {"acme_feed.py:13 in events", "acme_feed.py:14 in events"} & set(finding.where)
     assert finding.deprecated == "use feed()"
 
-    (tmp_path / "acme_feed.py").write_text(LIBRARY.replace('    if "data" in', '    if "" in'))
+    (project / "acme_feed.py").write_text(LIBRARY.replace('    if "data" in', '    if "" in'))
     again = stream_harness.run(failed=True, **client).result
     assert (again.verdict, [case.name for case in again.cases]) == ("pass", [finding.minimal.case])
     assert again.not_covered == ["all but the 1 case that failed last time: leave out --failed"]

@@ -83,4 +83,6 @@ class GateCollector(pytest.Collector):
 
     def collect(self) -> Iterator[CaseItem]:
         for name in self._names:
-            yield CaseItem.from_parent(self, name=name, outcomes=self._outcomes)
+            # Left to pytest 9.2, a name with brackets gets an id that --lf does not know again.
+            nodeid = f"{ROOT}::{name}"
+            yield CaseItem.from_parent(self, name=name, nodeid=nodeid, outcomes=self._outcomes)
