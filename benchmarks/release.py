@@ -74,7 +74,8 @@ def _silent_gate(release: Command, folder: Path) -> Iterator[Row]:
     with listening([sys.executable, SCRIPTS / "silent.py", port], port, folder):
         theirs, ours = (_gate(harness, options, folder) for harness in (release, HARNESS))
     work = "A gate on a server that answers resumes with silence"
-    yield Row(work, "s", ours["wall"], "release", theirs["wall"], 45 / 157)
+    yield Row(work, "s", ours["wall"], "release", theirs["wall"])
+    yield Row("The same", "s", ours["wall"], "limit", 45, 1)
 
 
 def _exploring(release: Command, folder: Path) -> Iterator[Row]:

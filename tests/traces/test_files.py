@@ -94,7 +94,7 @@ def test_a_torn_last_line_is_noted(path):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")[:-9])
     notes = []
     assert list(read_trace(path, notes.append))[1:] == RECORDS[:-1]
-    assert "line 5: the last line is torn" in notes[0]
+    assert "line 5: the last line is incomplete" in notes[0]
 
 
 def test_the_writer_redacts_and_keeps_order(path):

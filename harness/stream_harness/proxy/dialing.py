@@ -14,7 +14,10 @@ _OUR_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EA
 
 def check_descriptors() -> None:
     """Raises OSError when they are about to run out. After that, the loop drops clients unsaid."""
-    for spare in os.pipe():
+    spare = os.open(os.devnull, os.O_RDONLY)
+    try:
+        os.close(os.dup(spare))
+    finally:
         os.close(spare)
 
 

@@ -3,6 +3,7 @@
 import ssl
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import ip_address
 from itertools import count
 from pathlib import Path
@@ -23,12 +24,14 @@ def roomy_loopback() -> str:
     return f"127.0.0.{1 + next(_listeners) // _LISTENERS_ON_AN_ADDRESS % 250}"
 
 
+@lru_cache
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host.lower() == "localhost"
 
 
+@lru_cache
 def could_be_rebound(host_header: str, upstream_host: str) -> bool:
     """Whether a stranger's page could have got here, by pointing its own name at loopback."""
     try:
