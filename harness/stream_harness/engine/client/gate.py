@@ -42,7 +42,6 @@ class ScriptedRun:
             for case in self.cases:
                 group.create_task(self._control(case) if case.is_control else self._case(case))
         self.finished.set()
-        self._explain_skipped_cases()
         if not self.scheduler.runner.job:
             cases = {case.name: case for case in self.cases}
             async with asyncio.TaskGroup() as group:
@@ -50,7 +49,7 @@ class ScriptedRun:
                     if smallest := cases.get(cause.trial.name):
                         group.create_task(self._mark_race(cause, smallest))
 
-    def _explain_skipped_cases(self) -> None:
+    def explain_skipped_cases(self) -> None:
         results = (self.tally.cases[case.name] for case in self.cases)
         reasons = Counter(result.reason for result in results if result.outcome == "skipped")
         # A failed control has a line of its own.

@@ -120,6 +120,7 @@ class ClientPlan:
             group.create_task(scripted.run())
             if searches:
                 await self._search(scripted, tally)
+        scripted.explain_skipped_cases()
         # Last, since their long streams would pause the cases that are timed.
         await LimitSearch(scheduler, tally).run(ramps)
         await locate_findings(scheduler, tally, self.cases)
