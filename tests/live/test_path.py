@@ -51,10 +51,10 @@ async def test_it_names_what_the_path_does_and_what_was_not_tried(origin):
         (lambda: probe(origin), [], ["Buffering and compression", idle, cut]),
         (lambda: probe(slow, "latency:seconds=0.05"), [], [idle, cut]),
         (lambda: probe(slow + "/broken"), [], [idle]),
-        (lambda: probe(slow, "stall:at=body,seconds=1.3,times=2"), ["buffered"], [idle, cut]),
-        (lambda: probe(slow + "/idle", "cut:event=2,times=2"), ["closed-early"], [cut]),
+        (lambda: probe(slow, "stall:at=body,seconds=1.3,times=forever"), ["buffered"], [idle, cut]),
+        (lambda: probe(slow + "/idle", "cut:event=2,times=forever"), ["closed-early"], [cut]),
         (
-            lambda: probe(slow + "/broken", "cut:event=7,how=eof,times=2"),
+            lambda: probe(slow + "/broken", "cut:event=7,how=eof,times=forever"),
             ["cut-became-clean-end"],
             [idle],
         ),
