@@ -16,6 +16,7 @@ client's gate is limited to the way of calling that the report concerns: all of 
 scenarios and limits, and no generated cases. A bug is caught if a finding is of the kind that the
 list expects. The expected kinds are model-labelled.
 """
+_NOT_GATED = "not gated"
 _BLIND = "Chosen before the gate was tried on them"
 _STUDIED = "Known while the gate was built"
 
@@ -27,7 +28,7 @@ def _caught(bug: Bug, results: Results) -> bool:
 
 def _in_buggy(bug: Bug, results: Results) -> str:
     if (result := results[bug.gate(bug.buggy)]) is None:
-        return "not gated"
+        return _NOT_GATED
     ids = sorted((finding.id for finding in bug.findings_in(result)), key=len)
     return f"`{ids[0]}`" if ids else "**missed**"
 
@@ -36,7 +37,7 @@ def _in_fixed(bug: Bug, results: Results) -> str:
     if not (bug.fixed and _caught(bug, results)):
         return "-"
     if (result := results[bug.gate(bug.fixed)]) is None:
-        return "not gated"
+        return _NOT_GATED
     if bug.findings_in(result):
         return "**still found**"
     return "inconclusive" if result.inconclusive else "gone"
@@ -57,10 +58,13 @@ def _row(bug: Bug, results: Results) -> list[str]:
 def summary(bugs: Sequence[Bug], results: Results) -> str:
     caught = [bug for bug in bugs if _caught(bug, results)]
     after = [_in_fixed(bug, results) for bug in caught if bug.fixed]
-    return (
-        f"{len(caught)} of {len(bugs)} are caught. Of those, {len(after)} have a fixed release, "
-        f"and the finding is gone in {after.count('gone')}."
+    after = [state for state in after if state != _NOT_GATED]
+    gated = sum(results[bug.gate(bug.buggy)] is not None for bug in bugs)
+    told = (
+        f"{len(caught)} of {gated} are caught. Of those, {len(after)} were gated in a fixed "
+        f"release too, and the finding is gone in {after.count('gone')}."
     )
+    return told if gated == len(bugs) else f"{told} Not gated: {len(bugs) - gated} more."
 
 
 def _section(title: str, bugs: Sequence[Bug], results: Results) -> str:
@@ -72,7 +76,8 @@ def _section(title: str, bugs: Sequence[Bug], results: Results) -> str:
 
 def page(bugs: Sequence[Bug], results: Results) -> str:
     linked = sum(bool(bug.source) for bug in bugs)
-    total = f"{summary(bugs, results)} {linked} link to their public thread or changelog.\n"
+    sources = f"{linked} of all {len(bugs)} link to their public thread or changelog."
+    total = f"{summary(bugs, results)} {sources}\n"
     blind = _section(_BLIND, [bug for bug in bugs if bug.blind], results)
     studied = _section(_STUDIED, [bug for bug in bugs if not bug.blind], results)
     return "\n".join((_PREAMBLE, total, blind, studied))
