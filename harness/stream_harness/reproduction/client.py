@@ -205,13 +205,15 @@ def _carrier(story: ViewStory) -> tuple[str, str]:
 
 def _replies(story: ViewStory) -> dict[str, list[Any]]:
     """What the calls that are no stream were answered, by their method and their path or name."""
-    prefix = urlsplit(story.call.arguments.get("path", "")).path.rstrip("/")
+    endpoint = urlsplit(story.streams[0].request.url).path
     replies: dict[str, list[Any]] = {}
     streams = [stream for chain in story.all_chains for stream in chain.streams]
     for exchange in story.evidence.exchanges:
         request, response = exchange.request, exchange.response
         if response and exchange not in streams and not story.evidence.role(exchange):
-            path = urlsplit(request.url).path.removeprefix(prefix) or "/"
+            path = urlsplit(request.url).path
+            # Where all calls share one endpoint, the script gives its client the root for it.
+            path = "/" if path == endpoint else path
             name = as_object(parse_object(request.body)).get("method", path)
             reply = [response.status, kept_headers(exchange), exchange.body.decode("latin-1")]
             known = replies.setdefault(f"{request.method} {name}", [])
