@@ -79,8 +79,8 @@ class StoreReset(StoreFault, frozen=True):
 
     name = "store-reset"
 
-    count: Annotated[Count, Meta(description="how often")] = 3
-    seconds: Annotated[Seconds, Meta(description="the time between two resets")] = 1
+    count: Annotated[Count, Meta(description="how often")] = 8
+    seconds: Annotated[Seconds, Meta(description="the time between two resets")] = 0.25
 
 
 class StoreStall(StoreFault, frozen=True):
