@@ -71,7 +71,7 @@ def test_a_bug_is_placed_and_after_its_fix_only_its_case_runs(project):
     (project / "acme_feed.py").write_text(LIBRARY.replace('    if "data" in', '    if "" in'))
     again = stream_harness.run(failed=True, **client).result
     assert (again.verdict, [case.name for case in again.cases]) == ("pass", [finding.minimal.case])
-    assert again.not_covered == ["all but the 1 case that failed last time: leave out --failed"]
+    assert again.not_covered == ["the cases that did not fail last time: leave out --failed"]
     assert not last_failed(Settings(**client))
 
 

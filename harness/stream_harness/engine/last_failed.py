@@ -20,7 +20,6 @@ from stream_harness.model.verdict import Result
 from stream_harness.model.writing import write_whole
 from stream_harness.results.known import fails
 from stream_harness.results.tally import Tally
-from stream_harness.rules.wording import plural
 
 
 class LastFailed(msgspec.Struct):
@@ -59,8 +58,7 @@ def last_failed(settings: Settings) -> LastFailed:
 async def run_failed(settings: Settings, selected: Select, tally: Tally) -> None:
     failed = last_failed(settings)
     if failed:
-        count = plural(len(failed.cases) + len(failed.scenarios), "case")
-        tally.not_covered.append(f"all but the {count} that failed last time: leave out --failed")
+        tally.not_covered.append("the cases that did not fail last time: leave out --failed")
     else:
         tally.notes[f"No failures of this gate are kept in {settings.out}, so all cases ran."] = (
             None
