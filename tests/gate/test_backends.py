@@ -64,6 +64,7 @@ def results(tmp_path_factory):
         | {
             "sound": gate_on(),
             "bounded": gate_on("resume-after", BOUNDED),
+            "no whole text": gate_on("uncut", profile=(str(folder / "text.yaml"),)),
             "wrong text": gate_on("uncut", WRONG_TEXT, profile=(str(folder / "text.yaml"),)),
             "polled": gate_on("uncut or resume-after-run", PAGED, profile=polling),
             "polled, loses": gate_on("resume-after-run", PAGED | SKIPS_ONCE, profile=polling),
@@ -112,6 +113,7 @@ def test_a_server_that_may_close_for_polling_is_judged_on_the_whole_answer(resul
 
 
 def test_the_manuals_text_key_notices_wrong_content(results):
+    assert (results["no whole text"].verdict, ids(results["no whole text"])) == ("pass", [])
     assert ids(results["wrong text"]) == ["message-content/my-chat/stream/deltas-differ"]
 
 

@@ -10,7 +10,10 @@ _PROMISES = {
     "honesty": ("A failure at the provider reaches the reader as one", "no failure was met"),
     "fallback": ("A retry repeats nothing that was sent", "the gateway never tried again"),
     "backoff": ("Retries back off", "the gateway made fewer than five attempts"),
-    "release": ("The provider is let go when the reader leaves", "no stream was left in time"),
+    "release": (
+        "The provider's request is closed when the reader leaves",
+        "no stream was left in time",
+    ),
     "isolation": ("Streams side by side do not mix", "no such streams came through"),
     "timely": ("Events are not held back", "no slow stream came through whole"),
 }

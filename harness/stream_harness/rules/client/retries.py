@@ -90,7 +90,7 @@ def _backoff(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
         when = "a connection that brings nothing new" if last.accepted else "a refusal"
         symptom = f"{shape}-when-{'accepted' if last.accepted else 'refused'}"
         if shape == "absent":
-            message = f"After {when}, the client tries again at once, time after time."
+            message = f"After {when}, the client keeps retrying with no backoff."
             yield accuse(last, "backoff", symptom, message, "client", seen=seen)
         elif shape == "flat":
             message = f"After {when}, the client's waits do not grow."

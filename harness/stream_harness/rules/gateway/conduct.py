@@ -40,7 +40,7 @@ def check_retries(crossing: Crossing) -> Iterator[Observation]:
     seen = "waits of " + ", ".join(f"{wait:.2f}" for wait in waits[:_QUOTED_WAITS]) + " s"
     # A pause can only lengthen a wait, so a short one is proof and a long one is not.
     if shape == "absent":
-        message = "After a failure, the gateway tries again at once, time after time."
+        message = "After a failure, the gateway keeps retrying with no backoff."
         yield crossing.accuse("backoff", "absent", message, seen=seen)
     elif shape != _shape_of(running):
         yield Unsure(BLURRED)

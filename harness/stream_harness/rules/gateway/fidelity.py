@@ -82,7 +82,7 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
     given = _parts_of(crossing, crossing.back, crossing.given())
     got = _parts_of(crossing, crossing.front, crossing.received)
     if crossing.fate == "dropped":
-        message = "The gateway left a sound stream half way, and ended its own as if it were whole."
+        message = "The gateway truncated a good stream, and ended it as if it were complete."
         yield crossing.accuse("fidelity", crossing.under_conditions("truncated"), message)
         return
     differing = [part for part in given if given[part] != got[part]]
