@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
 
+from . import deadlines
 from .packages import is_loaded
 from .runtime import CaseOver, current_case
 
@@ -31,10 +32,12 @@ def install() -> None:
     _wrap(threading.Thread, "start", _start_in_context)
     _wrap(ThreadPoolExecutor, "submit", _submit_in_context)
     _wrap(socket.socket, "connect", _connect)
+    _wrap(socket.socket, "send", _send)
     _wrap(time, "sleep", _sleep_on_thread)
     _wrap(asyncio, "sleep", _sleep_on_loop)
     _wrap(threading.Condition, "wait", _wait_on_thread)
     _wrap(asyncio.BaseEventLoop, "call_at", _call_at)
+    _wrap(asyncio.BaseEventLoop, "time", _time_on_loop)
     for clock in ("monotonic", "perf_counter", "time"):
         setattr(time, clock, _with_skipped_time(getattr(time, clock)))
     # Every httpx client would load the same certificates again, at 30 ms a time.
@@ -73,6 +76,12 @@ def _connect(connect: Any, connection: socket.socket, address: Any) -> None:
     connect(connection, address)
 
 
+def _send(send: Any, *args: Any) -> Any:
+    if case := current_case.get():
+        case.has_sent_since_sleep = True
+    return send(*args)
+
+
 def _caller(depth: int) -> str:
     """The name of the module so many calls above the function that asks."""
     return str(sys._getframe(depth + 1).f_globals.get("__name__", ""))
@@ -90,7 +99,13 @@ def _shortened(delay: float, caller: str) -> float:
 
 
 def _sleep_on_loop(sleep: Any, delay: float, *args: Any, **keywords: Any) -> Any:
-    return sleep(_shortened(delay, _caller(2)), *args, **keywords)
+    shortened, case = _shortened(delay, _caller(2)), current_case.get()
+    # A client that only polls is waiting for the server, whose time is not shortened.
+    if case and shortened < delay and case.has_sent_since_sleep:
+        case.has_sent_since_sleep = False
+        case.skipped_on_loop += delay - shortened
+        deadlines.bring_forward(delay - shortened)
+    return sleep(shortened, *args, **keywords)
 
 
 def _sleep_on_thread(sleep: Any, delay: float) -> None:
@@ -117,11 +132,31 @@ def _alarm(seconds: float | None) -> Iterator[None]:
         alarms.pop(threading.get_ident(), None)
 
 
-def _call_at(call_at: Any, *args: Any, **keywords: Any) -> Any:
-    timer = call_at(*args, **keywords)
+def _call_at(
+    call_at: Any, loop: Any, when: float, callback: Any, *args: Any, context: Any = None
+) -> Any:
+    timer = call_at(loop, when - _lead_of_loop_clock(), callback, *args, context=context)
     if (case := current_case.get()) and case.speed > 1:
         case.timers.append(timer)
+        expiry = functools.partial(callback, *args)
+        deadlines.add(deadlines.Deadline(timer, expiry, context or copy_context(), timer.when()))
     return timer
+
+
+def _time_on_loop(read: Any, loop: Any) -> Any:
+    return read(loop) + _lead_of_loop_clock()
+
+
+def _lead_of_loop_clock() -> float:
+    """The clock is ahead for the client, and for anyio, which checks its timers against it.
+
+    It is not for `asyncio.timeout_at`, to which aiohttp passes its own readings.
+    """
+    case = current_case.get()
+    if not (case and case.skipped_on_loop):
+        return 0
+    caller = _caller(3)
+    return case.skipped_on_loop if is_loaded(caller) or caller.startswith("anyio") else 0
 
 
 def _with_skipped_time(clock: Callable[[], float]) -> Callable[[], float]:

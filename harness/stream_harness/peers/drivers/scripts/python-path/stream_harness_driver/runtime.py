@@ -51,6 +51,9 @@ class Case:
         self.holding = bool(self.arguments.get("hold"))
         # The seconds that shortening its sleeps has saved.
         self.skipped = 0.0
+        # The part of that which lay between attempts, by which its event loop's clock is ahead.
+        self.skipped_on_loop = 0.0
+        self.has_sent_since_sleep = False
         self.timers: list[asyncio.TimerHandle] = []
         # When each thread that waits with a timeout will wake.
         self.alarms: dict[int, float] = {}
