@@ -19,6 +19,7 @@ from rules.client_kit import (
     thread,
 )
 from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response
+from stream_harness.rules.client.waits import BLURRED
 
 TWINS = []
 WHOLE = events(1, 2, 3)
@@ -478,6 +479,15 @@ def test_the_flawed_client_is_accused_and_its_twin_is_not(write, variant, findin
 )
 def test_what_cannot_be_judged_is_a_doubt(trace):
     assert trace.findings() == ["doubt"]
+
+
+def test_short_waits_that_a_starved_machine_may_have_made_are_a_doubt():
+    trace = event_source().opens(event(1)).shows(1).cut()
+    for wait in (0.01, 0.03, 0.06, 0.04, 0.07):
+        trace.refused(503, "1", waits=wait)
+    trace.records.append(Paused(trace.now, 0.05, "client"))
+    trace.refused(503, "1", waits=0.12).raises()
+    assert [doubt.reason for doubt in trace.judgement().unsure] == [BLURRED]
 
 
 def test_a_second_capture_with_no_times_may_be_of_a_new_reader():

@@ -53,7 +53,9 @@ def waits_unseen(waits: list[Wait]) -> bool:
 
 def may_be_overhead(evidence: Evidence, waits: list[Wait]) -> bool:
     """Whether waits that the driver did not report may be only a starved machine's doing."""
-    if not (reports_waits(evidence) and waits_unseen(waits)):
+    if reports_waits(evidence) and not waits_unseen(waits):
+        return False
+    if not reports_waits(evidence) and max(wait.running for wait in waits) >= _LONGEST_OVERHEAD:
         return False
     paused = sum(wait.rest - wait.running for wait in waits)
     return paused > _STARVED_SHARE * sum(wait.rest for wait in waits)
