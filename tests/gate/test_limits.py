@@ -60,6 +60,11 @@ def test_a_limit_is_found_and_narrowed_down(results, client):
     assert THRESHOLDS[client] in results[client].findings[0].message
 
 
+def test_a_limit_does_the_harm_that_was_seen_at_it(results):
+    harms = [results[client].findings[0].harm for client in THRESHOLDS]
+    assert harms == ["silent loss", "wrong content", "needless error", "needless error"]
+
+
 def test_a_sound_client_is_told_how_far_it_held(results):
     assert (results["sound"].verdict, ids(results["sound"])) == ("pass", [])
     assert results["sound"].held == [

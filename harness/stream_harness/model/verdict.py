@@ -57,6 +57,8 @@ class Violation(Struct, kw_only=True):
     surface: str
     # None takes the rule's own.
     level: Level | None = None
+    # None takes the symptom's usual one.
+    harm: Harm | None = None
     expected: str = ""
     seen: str = ""
     events: list[str] = []

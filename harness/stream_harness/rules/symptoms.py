@@ -16,9 +16,6 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("other", "*/connection-left-open */error-logged* */id-altered* */id-not-inherited"),
     ("needless error", "*/raised* */crash */*refused-* resume-complete/*refused* reconnect/*"),
     ("other", "capacity/quadratic-*"),
-    ("hang", "capacity/unread-events*"),
-    ("wrong content", "capacity/replayed-events*"),
-    ("needless error", "capacity/*"),
     ("flood", "backoff/* retry-limit/* retry-after/*"),
     ("wrong content", "*/cursor-behind */subscription-changed */event-unasked */stale-after-hook"),
     ("silent loss", "no-silent-end/* resume-complete/* stream-ends/* disconnect/* bad-cursor/*"),
@@ -196,6 +193,8 @@ _FIRST_STEPS: tuple[tuple[str, str], ...] = (
 
 def harm_of(violation: Violation, raised: bool) -> Harm:
     """A misreading does the harm of whatever the client made of it."""
+    if violation.harm:
+        return violation.harm
     if violation.symptom.startswith("misread") and raised:
         return "needless error"
     if violation.symptom.startswith("misread") and not violation.expected and violation.events:

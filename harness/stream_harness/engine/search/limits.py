@@ -15,7 +15,7 @@ from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
 from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Prober, Reading
 from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
-from stream_harness.model.verdict import Held, Level, Unsure, Violation
+from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
 from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.wording import plural
 
@@ -34,6 +34,13 @@ _HARMS = {
     "raised": "raises",
     "dedup": "shows events twice",
     "loss": "loses or garbles events",
+}
+_COSTS: dict[str, Harm] = {
+    "hang": "hang",
+    "crash": "needless error",
+    "raised": "needless error",
+    "dedup": "wrong content",
+    "loss": "silent loss",
 }
 
 
@@ -206,6 +213,7 @@ class LimitSearch:
         )
         violation = self._violation(ramp, dimension.name, message, shown.level)
         violation.seen, violation.conn = shown.seen or shown.message, shown.conn
+        violation.harm = _COSTS[failure.harm]
         self._add(ramp, [violation], reading)
 
     def _violation(self, ramp: Ramp, symptom: str, message: str, level: Level | None) -> Violation:
