@@ -188,6 +188,8 @@ _FIRST_STEPS: tuple[tuple[str, str], ...] = (
     ("resume-complete/not-replayed:*", "Store every kind of event that a live reader gets."),
     ("resume-complete/ended-early", "Answer 204 only when no event follows the cursor."),
     ("bad-cursor/stale-gap", "Answer a cursor that is older than the buffer with an error."),
+    ("timely/cut-*", "When the origin's connection breaks, break the reader's too."),
+    ("timely/idle-closed timely/closed-early", "Raise the path's timeouts for streams."),
 )
 
 
