@@ -34,7 +34,7 @@ from benchmarks.shapes import SHAPES, chat_of, run_of, save_trace, stream_of
 
 _VERDICTS = (0, 1, 3)
 _SDK = ["--client", "langgraph-py", "--client-python", PEERS / "langgraph-sdk-0.4.17/bin/python"]
-_EXPLORE_SECONDS = 6
+_EXPLORE_SECONDS = 10
 
 
 def _gate(harness: Command, options: Command, folder: Path) -> Figures:
