@@ -102,7 +102,8 @@ async def test_an_error_that_a_pause_explains_is_tried_again_and_else_inconclusi
     monkeypatch.setattr(scheduler, "_TRIES_WHEN_DISTURBED", 2)
     result = await gate(ONE_CUT, follower=timing_out(2))
     assert (result.verdict, ids(result)) == ("inconclusive", [])
-    assert ONE_CUT in result.inconclusive[0]
+    [reason] = result.inconclusive
+    assert ONE_CUT in reason
 
 
 async def test_a_sweep_that_judged_nothing_does_not_pass():

@@ -234,7 +234,9 @@ class Tally:
         doubts += [
             f"{rule}: {why}" for rule, why in self.unsure_rules.items() if rule not in judged
         ]
-        doubts += [f"{group}: {why}" for group, why in self.groups.items() if why]
+        doubts += [
+            f"{group}: {why}" for group, why in self.groups.items() if why and why not in doubts
+        ]
         if not complete:
             doubts.append("The run was stopped before it finished.")
         elif not judged and not doubts:
