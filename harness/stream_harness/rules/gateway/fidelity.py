@@ -55,7 +55,9 @@ def check_fidelity(crossing: Crossing) -> Iterator[Observation]:
     yield from found
     # What a misreading does to the grammar is the same bug.
     differs = any(isinstance(each, Violation) for each in found)
-    if crossing.fate == "whole" and crossing.told == "success":
+    # A gateway may tell of a cut that came after the last event.
+    was_cut = "cuts" in crossing.last.effects
+    if crossing.fate == "whole" and crossing.told == "success" and not was_cut:
         for each in _check_grammar(crossing):
             if not differs or (not crossing.conditions and each.rule != "message-content"):
                 yield each
