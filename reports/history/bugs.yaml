@@ -193,7 +193,7 @@
   registry: npm
   beside: [eventsource@3.0.7]
   buggy: 3.0.3
-  fixed: 3.0.4
+  fixed: 3.0.5
   client: eventsource
   calls: sse/sse/
   source: https://github.com/rexxars/eventsource-parser/issues/17
