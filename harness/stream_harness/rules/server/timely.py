@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from stream_harness.model.verdict import Held, Observation, Unsure
+from stream_harness.model.verdict import Held, Observation, Remark, Unsure
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe
@@ -75,17 +75,21 @@ def _held_back(evidence: Evidence, witness: Exchange) -> Iterator[Observation]:
     ]
     if not stamped or stamped[-1].happened - stamped[0].happened < _HELD_SECONDS:
         return
-    is_unexplained = False
+    is_unexplained = was_paused = False
     burst_start = 0
     for burst_end, last in enumerate(stamped):
-        while last.arrived - stamped[burst_start].arrived > _BURST_SECONDS:
+        while not _is_one_burst(evidence, stamped[burst_start].arrived, last.arrived):
             burst_start += 1
         held = last.happened - stamped[min(burst_start + _QUEUED_EVENTS, burst_end)].happened
         since = last.arrived - held
-        # Events pile up while we are paused, through no fault of the server.
-        if held < _HELD_SECONDS or evidence.running_time(since, last.arrived) < _HELD_SECONDS:
+        if held < _HELD_SECONDS:
             continue
-        if _was_responsive(evidence, since, last.arrived):
+        # Events pile up while we are paused, through no fault of the server.
+        before_burst = stamped[burst_start].arrived
+        if evidence.running_time(since, before_burst) < _HELD_SECONDS:
+            was_paused = True
+            continue
+        if _was_responsive(evidence, since, before_burst):
             yield accuse(
                 witness,
                 "timely",
@@ -101,8 +105,15 @@ def _held_back(evidence: Evidence, witness: Exchange) -> Iterator[Observation]:
     if is_unexplained:
         reason = "events came late and at once, but the whole server may have been stalled"
         yield Unsure(reason, "timely", witness.reader)
+    elif was_paused:
+        yield Remark("The harness was paused during a run, so its events' timing was not judged.")
     else:
         yield Held("timely", witness.surface.profile, witness.reader)
+
+
+def _is_one_burst(evidence: Evidence, first: float, last: float) -> bool:
+    """A pause of ours can fall between two reads of the same bytes."""
+    return last - first <= _BURST_SECONDS or evidence.running_time(first, last) <= _BURST_SECONDS
 
 
 def _was_responsive(evidence: Evidence, start: float, end: float) -> bool:
