@@ -59,6 +59,8 @@ class ProxyCommand:
             parts = urlsplit(self._url)
             self._upstream = Upstream(f"{parts.scheme}://{parts.netloc}", settings.ca_file)
         profiles = profiles_of(settings, True)[0]
+        # The shipped files are read now, since later there may be no descriptor left to open one.
+        list(profiles)
         chaos = (
             None if self.chaos is None else Chaos(self.chaos, settings.seed, self.harsh, profiles)
         )
