@@ -185,6 +185,7 @@
   client: httpx-sse
   calls: sse/sse/sync/
   source: https://github.com/florimondmanca/httpx-sse/blob/master/CHANGELOG.md
+  note: Its time is linear, and no rule sets a speed
   expects: [capacity/*/quadratic-time]
   blind: true
 
@@ -221,7 +222,8 @@
   client: eventsource
   calls: sse/sse/
   source: https://github.com/rexxars/eventsource-parser/blob/main/CHANGELOG.md
-  expects: [cursor-*, delivery/*/id-*]
+  expects: [cursor-*]
+  note: No case sends two `id` lines in one event
   in_case: "*nul*"
   blind: true
 
@@ -230,6 +232,7 @@
   registry: npm
   buggy: 4.83.0
   fixed: 4.84.0
+  note: Its SSE reader decodes whole events, so the bug may be out of this call's reach
   client: openai-js
   calls: openai-chat/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
@@ -264,9 +267,10 @@
   buggy: 7.4.0
   fixed: 7.5.0
   client: openai-js
-  calls: openai-responses/stream/
+  calls: openai-chat/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [no-silent-end/*/hang*]
+  note: Only a plain stream is held open after its last event
   blind: true
 
 - bug: A character that is split across reads is garbled
@@ -328,6 +332,7 @@
   registry: npm
   buggy: 1.31.0
   fixed: 1.32.0
+  note: The fixed release is quicker, but still quadratic
   client: google-genai-js
   calls: gemini/stream/
   source: https://github.com/googleapis/js-genai/blob/main/CHANGELOG.md

@@ -50,7 +50,7 @@ def litellm(home: Path) -> Iterator[list[str]]:
         Thread(target=model.serve_forever, daemon=True).start()
         try:
             with real_gateways.litellm(f"127.0.0.1:{model.server_port}", home) as url:
-                options = ["--target-url", url, "--profile", "anthropic"]
+                options = ["--target-url", url.removesuffix("/v1"), "--profile", "anthropic"]
                 key = f"Authorization: Bearer {real_gateways.KEY}"
                 yield [*options, "--input", json.dumps(body), "--header", key]
         finally:
