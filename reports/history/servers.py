@@ -46,15 +46,18 @@ def litellm(home: Path) -> Iterator[list[str]]:
     """Its Messages endpoint, in front of a model that speaks Chat Completions."""
     question = {"role": "user", "content": "Hello"}
     body = {"model": "openai-chat", "max_tokens": 100, "messages": [question]}
-    with ThreadingHTTPServer(("127.0.0.1", 0), _ReasoningModel) as model:
+    [key] = real_gateways.litellm_options("anthropic", "openai-chat")["header"]
+    with real_gateways.litellm(home) as gateway:
+        host, port = gateway["listen"].split(":")
+        model = ThreadingHTTPServer((host, int(port)), _ReasoningModel)
         Thread(target=model.serve_forever, daemon=True).start()
+        url = gateway["gateway_url"].removesuffix("/v1")
         try:
-            with real_gateways.litellm(f"127.0.0.1:{model.server_port}", home) as url:
-                options = ["--target-url", url.removesuffix("/v1"), "--profile", "anthropic"]
-                key = f"Authorization: Bearer {real_gateways.KEY}"
-                yield [*options, "--input", json.dumps(body), "--header", key]
+            options = ["--target-url", url, "--profile", "anthropic"]
+            yield [*options, "--input", json.dumps(body), "--header", key]
         finally:
             model.shutdown()
+            model.server_close()
 
 
 SERVERS = {"hono": hono, "litellm": litellm}
