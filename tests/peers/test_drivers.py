@@ -206,7 +206,7 @@ async def test_responding_goes_on_to_the_next_run(client):
     assert all(commands[1:] == [answer] for commands in server.commands.values())
 
 
-async def test_giving_up_on_a_thread_is_an_error_in_javascript():
+async def test_giving_up_on_a_thread_calls_a_hook_in_javascript():
     opened = []
 
     async def handler(request):
@@ -216,7 +216,9 @@ async def test_giving_up_on_a_thread_is_an_error_in_javascript():
     async with serving(handler) as url, installed("langgraph-js") as driver:
         arguments = {"thread": "t", "assistant": "a", "views": ["values"], "speed": FAST}
         case = await run_case(driver, call="threads.stream", url=url, **arguments)
-    assert case.outcome.startswith("error: Error: Protocol request failed: 503")
+    hooks = [message for what, _, message in case.reports if what == "hook"]
+    assert "Protocol request failed: 503" in hooks[0]
+    assert case.outcome == "end"
 
 
 async def test_a_release_without_a_call_says_so(tmp_path):
