@@ -22,6 +22,17 @@ def server():
             app.kill()
 
 
+def gate(folder, url, *more):
+    options = ("--stream-profile", "sse", "--stream-json", "result.json", *more)
+    return harness(folder, "--target-url", url, *options, program=[sys.executable, "-m", "pytest"])
+
+
+def test_a_feed_that_never_replays_may_be_meant_so_and_fails_only_when_strict(tmp_path, server):
+    done = gate(tmp_path, f"{server}/endless/forgetful", "--stream-strict")
+    found = [(each["id"], each["level"]) for each in result_in(tmp_path)["findings"]]
+    assert (done.returncode, found) == (1, [("resume-complete/sse/stream/live-only", "warning")])
+
+
 @pytest.mark.parametrize(
     ("feed", "rules"),
     [
@@ -29,14 +40,11 @@ def server():
         ("finite/forgetful", {"resume-exclusive"}),
         ("finite/late", {"resume-complete"}),
         ("endless/right", set()),
-        ("endless/forgetful", {"resume-complete"}),
         ("endless/late", {"resume-complete"}),
     ],
 )
 def test_only_a_right_resume_passes(tmp_path, server, feed, rules):
-    options = ("--stream-profile", "sse", "--stream-json", "result.json")
-    program = [sys.executable, "-m", "pytest"]
-    done = harness(tmp_path, "--target-url", f"{server}/{feed}", *options, program=program)
+    done = gate(tmp_path, f"{server}/{feed}")
     assert done.returncode == bool(rules), done.stdout
     errors = [one for one in result_in(tmp_path)["findings"] if one["level"] == "error"]
     assert rules <= {one["rule"] for one in errors}

@@ -99,6 +99,9 @@ class Bystanders:
             self._unrelated.add(request.conn)
 
     def _is_read(self, request: Request, response: Response) -> bool:
+        if response.injected:
+            # Its body is our own.
+            return True
         return _may_be_stream(request, response, self._profiles) or any(
             _belongs_to(profile, request) for profile in self._profiles
         )
