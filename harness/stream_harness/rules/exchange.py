@@ -43,6 +43,8 @@ class Reading:
         self.last_order: int | None = None
         # Complete blocks that are no event but set a name or an id, after so many events.
         self.bare: list[tuple[int, Block]] = []
+        # How many blocks set nothing but `retry`.
+        self.bare_retries = 0
         self.refusals: list[str] = []
         # The last `retry:`, in milliseconds.
         self.retry: int | None = None
@@ -83,6 +85,8 @@ class Reading:
                     self.refusals.append(refusal)
                 elif block.name or block.id is not None:
                     self.bare.append((index, block))
+                elif block.retry is not None:
+                    self.bare_retries += 1
                 continue
             event.t = t
             if event.flaw:

@@ -130,9 +130,10 @@ def _as_phantom(story: ViewStory, item: Any, missing: list[Event]) -> Violation 
 
 def _accuse_of_empty_item(story: ViewStory, seen: str) -> Violation:
     empty_items = sum(_is_empty(story, item) for item in story.items)
-    if empty_items <= sum(len(stream.delivered.bare) for stream in story.streams):
-        # A bare parser may do so on purpose, to tell its caller of the new cursor.
-        message = "A block with an id and no data reached the application as an event."
+    readings = [stream.delivered for stream in story.streams]
+    if empty_items <= sum(len(reading.bare) + reading.bare_retries for reading in readings):
+        # A bare parser may do so on purpose, to tell its caller of the new cursor or delay.
+        message = "A block with an id or a `retry`, and no data, reached the application."
         return story.accuse("phantom-event", "id-only-item", message, level="warning", seen=seen)
     message = "A block with no data, such as a heartbeat, reached the application."
     return story.accuse("phantom-event", "empty-event", message, seen=seen)
