@@ -85,7 +85,7 @@ def test_only_raw_events_in_their_first_profile_get_the_full_bound():
     bounds = {ramp.name: ramp.bound for ramp in ramps_of(api_calls, all_in_full=False)}
     assert bounds["langgraph-events/threads.stream.subscribe/limit[unread-events]"] == 25_000
     assert bounds["langgraph-ws/threads.stream.subscribe/limit[unread-events]"] == 2_500
-    assert bounds["langgraph-events/threads.stream.values/limit[unread-events]"] == 2_500
+    assert "langgraph-events/threads.stream.values/limit[unread-events]" not in bounds
     assert bounds["langgraph-events/threads.stream.values/limit[cuts]"] == 25
     assert {ramp.bound for ramp in ramps_of(api_calls, True)} == {25, 25_000, 16 * MIB}
 

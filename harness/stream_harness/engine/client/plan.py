@@ -115,6 +115,9 @@ class ClientPlan:
         tally.planned += len(chosen) + len(ramps) + (_SEARCHED_CASES if searches else 0)
         missing = self.runner.driver.hello.missing
         tally.not_covered += [f"{name}: {why}" for name, why in missing.items()]
+        has_views = any(ramp.api_call.group != "streams" for ramp in ramps)
+        if has_views and not self.context.settings.slow:
+            tally.not_covered.append("long streams and large events in projections: add --slow")
         scripted = ScriptedRun(scheduler, chosen, tally)
         async with asyncio.TaskGroup() as group:
             group.create_task(scripted.run())

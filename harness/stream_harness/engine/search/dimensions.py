@@ -24,6 +24,8 @@ class Dimension(ABC):
     bound: int
     # Divides the bound for a call that is not tried in full.
     reduction = 10
+    # Whether every gate tries it on projections and results too.
+    is_cheap = False
     # Whether the application stops reading at its first item, until the client has all it takes.
     holds = False
     # For a dimension whose time is watched: the symptom of quadratic time, and what it grows with.
@@ -73,7 +75,7 @@ class ReplayedEvents(Dimension):
 
 class Cuts(Dimension):
     name, least, bound = "cuts", 1, 25
-    reduction = 1
+    reduction, is_cheap = 1, True
 
     def suits(self, api_call: ApiCall) -> bool:
         return super().suits(api_call) and _resumes(api_call)
@@ -165,17 +167,18 @@ class Ramp:
 
 
 def ramps_of(api_calls: Sequence[ApiCall], all_in_full: bool) -> Iterator[Ramp]:
-    """The rest share most of their code with a call that reads raw events, in its first profile."""
-    first_profiles: dict[tuple[str, str], str] = {}
+    """The rest share most of their code with the first call of each kind that reads raw events."""
+    firsts: dict[str, ApiCall] = {}
     for api_call in api_calls:
-        first = first_profiles.setdefault((api_call.api, api_call.offer.variant), api_call.profile)
         is_raw = _reads_raw_events(api_call)
-        in_full = all_in_full or (is_raw and api_call.profile == first)
+        is_first = firsts.setdefault(api_call.api, api_call) is api_call if is_raw else False
         for dimension in DIMENSIONS:
+            if not (all_in_full or dimension.is_cheap or api_call.group == "streams"):
+                continue
             faults = dimension.faults(api_call, dimension.least)
             if dimension.suits(api_call) and fits(api_call, faults):
-                yield Ramp(api_call, dimension, in_full)
-                if is_raw and api_call.call.views:
+                yield Ramp(api_call, dimension, all_in_full or is_first)
+                if is_raw and api_call.call.views and (all_in_full or is_first):
                     yield Ramp(api_call, dimension, all_in_full, late=True)
 
 
