@@ -19,6 +19,7 @@ KILL = "kill[producer]"
 # The traits of a backend, and what a SIGKILL of its producer must show.
 FLAWED = {
     "hangs": ["hang@kill"],
+    "goes-quiet hangs": ["hang@kill"],
     "calls-it-done": ["gap@kill"],
     "skips": ["gap@kill"],
     "skips improvises": ["gap@kill"],
@@ -55,7 +56,8 @@ def results(tmp_path_factory):
             traits += " waits-to-be-killed"
         return gate(cases, **options(folder, traits, **more))
 
-    gates = {traits: gated(KILL, traits) for traits in (*FLAWED, *SOUND) if traits != "hangs"}
+    gates = {traits: gated(KILL, traits) for traits in (*FLAWED, *SOUND) if "hangs" not in traits}
+    gates["goes-quiet hangs"] = gated(KILL, "goes-quiet hangs", recovery_timeout=1)
     gates["hangs"] = gated(KILL, "hangs", recovery_timeout=1, replicas=2)
     gates["safe"] = gated("deploy and not pause", replicas=2)
     gates["written"] = gated(None, "goes-on", ["pause:event=4,seconds=0.1", "kill:event=12"])

@@ -19,6 +19,8 @@ _FIRST_WAIT = 0.1
 _LONGEST_WAIT = 2.0
 # Some servers follow a failure with a last event.
 _AFTER_THE_END = 1.0
+# A resume that falls due as patience ends still gets this long for its answer.
+_LAST_TRY = 1.0
 _NO_CONTENT = 204
 
 
@@ -106,7 +108,9 @@ class Resumer:
         probe, asked = self.probe, clock.now()
         try:
             while not probe.done:
-                if self.must_leave or self.outage.failure or self._is_out_of_patience():
+                if self.must_leave or self.outage.failure:
+                    return False
+                if self._is_out_of_patience() and clock.now() - asked > _LAST_TRY:
                     return False
                 if self.has_end and probe.silence > _AFTER_THE_END:
                     return False

@@ -9,6 +9,7 @@ from stream_harness.engine.server import cases
 from stream_harness.engine.server.run import ServerRun, Shared
 from stream_harness.engine.server.watching import OVER_BUDGET
 from stream_harness.faults import deploys
+from stream_harness.model.verdict import CaseResult
 from stream_harness.results.tally import Tally
 
 # Servers commonly keep this many events of a run.
@@ -164,6 +165,10 @@ def _replicas(fleet: Fleet, runs: Sequence[ServerRun], tally: Tally) -> Iterator
         tally.held.append("A run that starts on one replica can be resumed on another.")
 
 
+def _inconclusive(results: Sequence[CaseResult]) -> list[str]:
+    return [f"{case.name}: {case.reason}" for case in results if case.outcome == "inconclusive"]
+
+
 def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
     """Adds those that held to the tally, and yields those that were not tried."""
     broken = {cause.violation.rule for cause in tally.causes.values()}
@@ -189,6 +194,9 @@ def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
             reasons = (result.reason.removeprefix("not covered: ") for result in results)
             reason = next((text for text in reasons if text and "nothing to judge" not in text), "")
             yield f"{promise.subject}: {reason or promise.advice}"
+        elif promise.needs_deploy and (unjudged := _inconclusive(results)):
+            # Each deploy case is another fault, so none speaks for another.
+            tally.doubts.update(dict.fromkeys(unjudged))
         elif broken.isdisjoint(promise.rules):
             tally.held.append(promise.held)
     streams = [stream for run in runs for stream in run.streams if stream.watch.surface.resumable]
