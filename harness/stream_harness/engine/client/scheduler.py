@@ -73,7 +73,7 @@ class Scheduler:
         hurried = self.can_hurry(case)
         trial = await self.launch(case, URGENT if case.is_control else case.length, hurried)
         for _ in range(_TRIES - 1):
-            if not trial.unfired or trial.judgement.errors or not self._may_repeat(case):
+            if not _missed_its_aim(trial) or not self._may_repeat(case):
                 break
             # A fault aimed at a live stream is missed if the client only gets to read a replay.
             trial = await self.launch(case, ALONE, hurried)
@@ -157,6 +157,11 @@ def _was_disturbed(case: Case, trial: Trial) -> bool:
     # No pause can make a client show the right events, unless the case is about waiting.
     passed = has_ended(trial.records) and not (judgement.violations or judgement.unsure)
     return not passed or bool(case.length or timeout)
+
+
+def _missed_its_aim(trial: Trial) -> bool:
+    has_doubt = any(not (doubt.rule or doubt.fatal) for doubt in trial.judgement.unsure)
+    return bool(trial.unfired or has_doubt) and not trial.judgement.errors
 
 
 def _outlasted_us(trial: Trial) -> bool:
