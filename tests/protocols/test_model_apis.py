@@ -56,6 +56,7 @@ def call(index, arguments, **named):
 
 DONE = "data: [DONE]\n\n"
 TWO_CHOICES = [chunk(choice(0, content="a"), choice(1, content="b")), chunk(choice(0, "stop"))]
+TWO_CALLS_AT_ONE_INDEX = [call(0, "{}", name="f") | {"id": id} for id in ("a", "b")]
 HALF_A_CALL = chunk(choice(0, tool_calls=[call(0, '{"a":', name="f", id="c1")]))
 
 
@@ -100,6 +101,10 @@ def test_calls_that_share_a_chunk_or_an_index_stay_apart():
         (
             [chunk(choice(0, content="a"), usage={"completion_tokens": 1}), DONE],
             "error grammar/never-finished",
+        ),
+        (
+            [chunk(choice(0, "tool_calls", tool_calls=TWO_CALLS_AT_ONE_INDEX)), DONE],
+            "warning message-content/shared-index",
         ),
         ([HALF_A_CALL, chunk(choice(0, "length")), DONE], None),
         (

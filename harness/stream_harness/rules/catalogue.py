@@ -250,7 +250,7 @@ RULES = (
         "gateway",
         "Text, reasoning, tool calls, finish reason and usage come out as they went in.",
         "The application gets another answer than the model gave, or none, and cannot tell why.",
-        "Parse the provider's bytes as the standard says, and pass on every part of each event.",
+        "Pass on every part of the answer, and parse the provider's bytes as the standard says.",
     ),
     Rule(
         "honesty",

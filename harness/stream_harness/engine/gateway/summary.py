@@ -30,6 +30,8 @@ def sum_up(tally: Tally, uncovered: dict[str, str], whole_gate: bool) -> None:
         tally.not_covered.append(reason + advice)
     judged = {rule for rules in tally.evidence.values() for rule in rules}
     broken = {cause.violation.rule for cause in tally.causes.values()}
+    if "message-content" in broken:
+        broken.add("fidelity")
     for rule, (promise, why_not) in _PROMISES.items():
         if rule in judged - broken:
             tally.held.append(promise)

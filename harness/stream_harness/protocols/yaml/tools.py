@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
-from stream_harness.protocols.base import Flaw
+from stream_harness.protocols.base import SHARED_INDEX, Flaw
 from stream_harness.protocols.yaml.fields import (
     Facts,
     condition,
@@ -59,7 +59,7 @@ class ToolCalls:
             return
         for item in each_item(facts, tools.name):
             if self._is_start(item) and (name := value_at(item, tools.name)):
-                self._begin(item, str(name), index)
+                yield from self._begin(item, str(name), index)
             pieces = texts_at(item, tools.delta) if tools.delta and self._is_delta(item) else []
             whole = value_at(item, tools.whole) if tools.whole and self._is_whole(item) else None
             call = (pieces or whole is not None) and self._latest.get(identity(item, tools.by))
@@ -71,13 +71,20 @@ class ToolCalls:
                 if isinstance(whole, str) and call.pieces:
                     yield from compare_sum("".join(call.pieces), whole, index)
 
-    def _begin(self, item: Facts, name: str, index: int) -> None:
+    def _begin(self, item: Facts, name: str, index: int) -> Iterator[Flaw]:
         key = identity(item, self.tools.by)
         id = str(value_at(item, self.tools.id) or "") if self.tools.id else ""
         latest = self._latest.get(key) if self.tools.by else None
         if latest is None or latest.is_followed_by(id):
+            if latest and latest.id and latest.pieces and self._is_numbered(item):
+                message = "Two tool calls have one index, so clients join their arguments."
+                yield Flaw("message-content", SHARED_INDEX, message, index, level="warning")
             self._latest[key] = StreamedCall(index, id, name)
             self.calls.append(self._latest[key])
+
+    def _is_numbered(self, item: Facts) -> bool:
+        """A format that states the finished arguments may number its calls anew in each step."""
+        return not self.tools.whole and type(value_at(item, self.tools.by[-1])) is int
 
     def unparsable(self) -> Iterator[Flaw | str]:
         """Where the server states the finished arguments, those are the model's own doing."""

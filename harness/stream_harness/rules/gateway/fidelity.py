@@ -6,7 +6,7 @@ from typing import Any
 from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
-from stream_harness.protocols.base import Event, Filter, Flaw, Passage, Surface
+from stream_harness.protocols.base import SHARED_INDEX, Event, Filter, Flaw, Passage, Surface
 from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.gateway.crossing import (
@@ -244,7 +244,7 @@ def _check_grammar(crossing: Crossing) -> Iterator[Held | Violation]:
                 flaw.rule,
                 crossing.under_conditions(flaw.symptom),
                 flaw.message,
-                level=flaw.level,
+                level="error" if flaw.symptom == SHARED_INDEX else flaw.level,
                 events=describe(crossing.received[flaw.index : flaw.index + 1]),
                 **(contrast(flaw.expected, flaw.seen) if flaw.expected != flaw.seen else {}),
             )
