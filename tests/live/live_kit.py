@@ -30,6 +30,9 @@ class Streams(BaseHTTPRequestHandler):
 
     def do_GET(self):
         habits = set(self.path.partition("?")[0].split("/"))
+        if "late" in habits:
+            # All in one write. Only events sent before a cut can prove that the resume is a replay.
+            self.wfile = self.connection.makefile("wb")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.chunked = self.request_version == "HTTP/1.1"

@@ -120,10 +120,9 @@ def test_failing_on_a_legal_stream_is_a_finding(stream_proxy, origin):
     assert told(proxy, error=ValueError("no JSON")) == ("fail", ["delivery raised client"])
 
 
-# One reader cannot tell a resume that starts late from a feed that is only live.
 @pytest.mark.parametrize(
     ("habit", "symptom", "level"),
-    [("forgetful", "covered-resent", "error"), ("late", "live-only", "warning")],
+    [("forgetful", "covered-resent", "error"), ("late", "lost", "error")],
 )
 def test_a_servers_defect_is_not_laid_on_the_application(
     stream_proxy, origin, habit, symptom, level
