@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from random import sample
 from secrets import token_hex
 from statistics import median
+
+from stream_harness.engine.deploy.ports import reserve_port
 
 TOP = Path(__file__).parents[1]
 PEERS = TOP / ".peers"
@@ -98,14 +98,7 @@ def _accepts(port: int) -> bool:
 
 
 def free_ports(count: int) -> list[int]:
-    """They lie below the range that Linux hands out, so no other socket takes one meanwhile."""
-    return list(islice(filter(_is_free, sample(range(20_000, 30_000), 100)), count))
-
-
-def _is_free(port: int) -> bool:
-    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-        return True
-    return False
+    return [reserve_port(holder=free_ports) for _ in range(count)]
 
 
 def cpu_seconds(pid: int) -> float:

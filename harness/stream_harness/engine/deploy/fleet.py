@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 from stream_harness.engine import clock
 from stream_harness.engine.deploy.options import PORT, REPLICA, command_in, stores_of
-from stream_harness.engine.deploy.relay import LOOPBACK, StoreRelay, lasting_port
+from stream_harness.engine.deploy.ports import LOOPBACK, reserve_port
+from stream_harness.engine.deploy.relay import StoreRelay
 from stream_harness.model.settings import Settings
 from stream_harness.proxy.upstream import Upstream
 
@@ -50,7 +51,9 @@ class Fleet:
         self._command = command_in(settings.target_cmd or "")
         self.restart_command = command_in(settings.restart_cmd or "") if settings.deploy else ""
         if settings.target_cmd:
-            urls = _urls_on_free_ports(urls[0] if urls else "", settings.replica_count)
+            template = urls[0] if urls and urls[0] else f"http://{LOOPBACK}:{PORT}"
+            ports = [reserve_port(self) for _ in range(settings.replica_count)]
+            urls = [template.replace(PORT, str(port)) for port in ports]
         self.replicas = [
             Replica(number, Upstream(url, settings.ca_file)) for number, url in enumerate(urls, 1)
         ]
@@ -204,11 +207,3 @@ def _launch(command: str, variables: dict[str, str]) -> "ProcessTree":
     from stream_harness.engine.deploy.process import ProcessTree
 
     return ProcessTree(command, variables)
-
-
-def _urls_on_free_ports(template: str, count: int) -> list[str]:
-    ports: set[int] = set()
-    while len(ports) < count:
-        ports.add(lasting_port())
-    template = template or f"http://{LOOPBACK}:{PORT}"
-    return [template.replace(PORT, str(port)) for port in ports]

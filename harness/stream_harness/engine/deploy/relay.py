@@ -4,33 +4,22 @@ import asyncio
 import socket
 import struct
 from contextlib import suppress
-from random import SystemRandom
 from typing import Self
 
 from stream_harness.engine import clock
 from stream_harness.engine.deploy.options import Store
+from stream_harness.engine.deploy.ports import LOOPBACK, reserve_port
 from stream_harness.model.errors import TargetError
 
-LOOPBACK = "127.0.0.1"
-# Below the ports of outgoing connections, which could take one while its listener is away.
-_LASTING_PORTS = range(15_000, 32_000)
-_PORT_TRIES = 100
 _CONNECT_SECONDS = 15
 _CHUNK_BYTES = 1 << 16
 _LINGER_FOR_NO_TIME = struct.pack("ii", 1, 0)
 
 
-def lasting_port() -> int:
-    for port in SystemRandom().sample(_LASTING_PORTS, _PORT_TRIES):
-        with suppress(OSError), socket.create_server((LOOPBACK, port)):
-            return port
-    raise TargetError("found no free port on loopback")
-
-
 class StoreRelay:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._port = lasting_port()
+        self._port = reserve_port(self)
         self.address = f"{LOOPBACK}:{self._port}"
         # Whether the server has ever connected. If not, it goes to its store some other way.
         self.was_used = False
