@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import count
+from random import Random
 from typing import TypeVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis.strategies import SearchStrategy, tuples
+from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
 
-# Each example of Hypothesis has a fixed cost, and begins with the simplest, so one holds several.
-_IN_ONE_EXAMPLE = 8
-_EXAMPLES_IN_A_BATCH = 6
+_IN_A_BATCH = 16
+# Far more than any of our strategies reads for one value.
+_BYTES_FOR_A_VALUE = 4096
 
 
 def draws(strategy: SearchStrategy[T], seed: object) -> Iterator[T]:
@@ -22,22 +22,16 @@ def draws(strategy: SearchStrategy[T], seed: object) -> Iterator[T]:
 
 
 def draw_batch(strategy: SearchStrategy[T], seed: object, number: int) -> list[T]:
-    examples: list[tuple[T, ...]] = []
+    values: list[T] = []
 
-    @hypothesis.seed(f"{seed}/{number}")
-    @hypothesis.settings(
-        max_examples=_EXAMPLES_IN_A_BATCH,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-    @hypothesis.given(tuples(*[strategy] * _IN_ONE_EXAMPLE))
-    def collect(values: tuple[T, ...]) -> None:
-        examples.append(values)
+    @hypothesis.settings(database=None, deadline=None)
+    @hypothesis.given(strategy)
+    def collect(value: T) -> None:
+        values.append(value)
 
-    collect()
-    # The first example is always the same, the simplest.
-    return [value for values in examples[1:] or examples for value in values]
+    # Hypothesis's own generator mixes in constants from whatever source is loaded, so that one
+    # seed would give other cases after any edit. Here, our bytes make every choice.
+    random = Random(f"{seed}/{number}")
+    for _ in range(_IN_A_BATCH):
+        collect.hypothesis.fuzz_one_input(random.randbytes(_BYTES_FOR_A_VALUE))  # type: ignore[attr-defined]
+    return values
