@@ -1,6 +1,6 @@
 name: view-under-fault
 about: Each projection still adds up to the run.
-calls: &views
+calls:
   - threads.stream.messages*
   - threads.stream.values
   - threads.stream.tool_calls
@@ -15,6 +15,16 @@ vary:
     - duplicate:every=true
     - replay:event=3
     - fragment:size=5
+---
+name: instant-run
+about: No fault, but the whole run comes at once, before a view can open a further subscription.
+calls:
+  - threads.stream.messages-drained
+  - threads.stream.values
+  - threads.stream.tool_calls
+  - threads.stream.sub[ga]*
+  - threads.stream.extensions*
+arguments: {pace: 0}
 ---
 name: outcome-under-fault
 about: The connection that tells a client how the run ended is the one that breaks.

@@ -9,6 +9,7 @@ from gates import gate, ids, together
 
 CLIENT = """
 import asyncio
+import threading
 import aiohttp
 import anyio
 
@@ -44,6 +45,14 @@ async def loop_time(attempt):
     await retry(attempt, lambda: loop.time() < deadline)
 
 
+async def thread_timer(attempt):
+    expired = threading.Event()
+    timer = threading.Timer(SECONDS, expired.set)
+    timer.daemon = True
+    timer.start()
+    await retry(attempt, lambda: not expired.is_set())
+
+
 async def timer_of_another_task(attempt):
     other = asyncio.create_task(asyncio.wait_for(asyncio.Event().wait(), 10 * SECONDS))
     await asyncio.wait([other, asyncio.create_task(retry(attempt))], return_when="FIRST_COMPLETED")
@@ -74,7 +83,7 @@ async def application(case):
 
 serve(application, [offer("sse", "sse", "reconnect")])
 """
-BOUNDED = ["timeout", "wait_for", "fail_after", "loop_time"]
+BOUNDED = ["timeout", "wait_for", "fail_after", "loop_time", "thread_timer"]
 
 
 @pytest.fixture(scope="module")

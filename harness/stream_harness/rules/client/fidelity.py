@@ -199,7 +199,7 @@ def _check_held_back(story: ViewStory) -> Iterator[Observation]:
         elif story.evidence.paused_between(arrived, next_arrived):
             yield Unsure(BLURRED)
         else:
-            yield Unsure("the client was too slow to tell whether it holds events back", "delivery")
+            yield Unsure("the client was too slow to tell whether it holds events back")
         return
 
 

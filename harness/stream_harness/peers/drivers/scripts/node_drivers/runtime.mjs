@@ -17,6 +17,8 @@ const currentCase = new AsyncLocalStorage();
 const IDLE_HORIZON = 10_000;
 // A timer that is due may take so long to be run.
 const OVERDUE = 250;
+// A timer that outlasts so many sleeps is a deadline for the retries, and no timeout of one read.
+const SLEEPS_WITHIN_A_DEADLINE = 20;
 const realNow = performance.now.bind(performance);
 // The first package that was loaded.
 let client;
@@ -49,7 +51,7 @@ const LOOK_AGAIN = 0.05;
 class Case {
   #over = new AbortController();
   signal = this.#over.signal;
-  // When each of its timers is due.
+  // For each timer: when it is due, what it does, and the sleeps since it was set.
   timers = new Map();
   // The milliseconds that shortening its sleeps has saved.
   skipped = 0;
@@ -66,10 +68,25 @@ class Case {
   /** Whether only bytes from the server could make the client do anything more. */
   isIdle() {
     const now = realNow();
-    for (const [timer, due] of this.timers) {
+    for (const [timer, { due }] of this.timers) {
       if (due < now - OVERDUE) this.timers.delete(timer);
     }
-    return [...this.timers.values()].every((due) => due > now + IDLE_HORIZON);
+    return [...this.timers.values()].every(({ due }) => due > now + IDLE_HORIZON);
+  }
+
+  /** Notes that a sleep was shortened by so much, and fires the deadlines that it has passed. */
+  skip(milliseconds) {
+    this.skipped += milliseconds;
+    const now = realNow();
+    for (const [timer, pending] of this.timers) {
+      pending.sleeps += 1;
+      pending.skipped += milliseconds;
+      const hasPassed = now < pending.due && pending.due <= now + pending.skipped;
+      if (hasPassed && pending.sleeps >= SLEEPS_WITHIN_A_DEADLINE) {
+        clearTimeout(timer);
+        setImmediate(pending.expire);
+      }
+    }
   }
 
   report(type, fields, replacer) {
@@ -148,7 +165,7 @@ function refuse(message) {
   process.exit(1);
 }
 
-/** Most sleeps are a timer inside a promise. The other timers are timeouts, which stay as set. */
+/** Most sleeps are a timer inside a promise. The other timers are timeouts. */
 const isInPromise = ({ itsCaller }) => itsCaller.includes("new Promise");
 
 /**
@@ -193,15 +210,23 @@ function speedUp(home, isSleep) {
       running.report("wait", { seconds: Math.min(delay, Number.MAX_VALUE) / 1000, at });
       running.trail?.note();
       length = delay / running.speed;
-      running.skipped += delay - length;
+      running.skip(delay - length);
     }
     const timer = set(callback, length, ...rest);
-    running.timers.set(timer, realNow() + length);
+    const expire = () => callback(...rest);
+    running.timers.set(timer, { due: realNow() + length, expire, sleeps: 0, skipped: 0 });
     return timer;
   }, set);
   globalThis.clearTimeout = (timer) => {
     currentCase.getStore()?.timers.delete(timer);
     clear(timer);
+  };
+  // Node's own does not go through `setTimeout`.
+  AbortSignal.timeout = (delay) => {
+    const controller = new AbortController();
+    const reason = new DOMException("The operation was aborted due to timeout", "TimeoutError");
+    setTimeout(() => controller.abort(reason), delay).unref();
+    return controller.signal;
   };
   // The package sees the time that its sleeps would have taken, in case it retries until a deadline.
   for (const clock of [Date, performance]) {

@@ -1,14 +1,18 @@
-"""Keeps an event loop's timers in step with the sleeps that were shortened.
+"""Keeps timers in step with the sleeps that were shortened.
 
 A client may retry until a timer such as `asyncio.timeout` stops it. If only its sleeps were
 shortened, it would seem never to give up.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from time import monotonic
+
+# A thread's timer that outlasts so many sleeps is a deadline for the retries, and no read timeout.
+_SLEEPS_WITHIN_A_DEADLINE = 20
 
 
 @dataclass
@@ -44,6 +48,27 @@ def bring_forward(seconds: float) -> None:
         deadline.due -= seconds
         if deadline.due <= monotonic():
             asyncio.get_running_loop().call_soon(deadline.expire, context=deadline.context)
+
+
+class ThreadTimers:
+    """The `threading.Timer`s of one case."""
+
+    def __init__(self) -> None:
+        # When each was started, and what each sleep since then has saved.
+        self._running: dict[threading.Timer, tuple[float, list[float]]] = {}
+
+    def add(self, timer: threading.Timer) -> None:
+        self._running[timer] = monotonic(), []
+
+    def bring_forward(self, seconds: float) -> None:
+        for timer, (started, skipped) in list(self._running.items()):
+            skipped.append(seconds)
+            has_passed = monotonic() - started + sum(skipped) >= timer.interval
+            if timer.finished.is_set():
+                self._running.pop(timer, None)
+            elif has_passed and len(skipped) >= _SLEEPS_WITHIN_A_DEADLINE:
+                timer.cancel()
+                threading.Timer(0, timer.function, timer.args, timer.kwargs).start()
 
 
 def _pending() -> list[Deadline]:

@@ -60,6 +60,8 @@ def _call(function: Any, *args: Any, **keywords: Any) -> Any:
 
 def _start_in_context(start: Any, thread: Any) -> None:
     thread.run = functools.partial(copy_context().run, thread.run)
+    if isinstance(thread, threading.Timer) and (case := current_case.get()):
+        case.thread_timers.add(thread)
     start(thread)
 
 
@@ -94,7 +96,9 @@ def _shortened(delay: float, caller: str) -> float:
         return delay
     if delay < float("inf"):
         case.report("wait", seconds=delay, at=time.time())
-        case.skipped += delay - delay / case.speed
+        saved = delay - delay / case.speed
+        case.skipped += saved
+        case.thread_timers.bring_forward(saved)
     return delay / case.speed
 
 

@@ -19,6 +19,7 @@ from contextlib import AsyncExitStack, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any
 
+from .deadlines import ThreadTimers
 from .trail import Trail
 
 Json = dict[str, Any]
@@ -55,6 +56,7 @@ class Case:
         self.skipped_on_loop = 0.0
         self.has_sent_since_sleep = False
         self.timers: list[asyncio.TimerHandle] = []
+        self.thread_timers = ThreadTimers()
         # When each thread that waits with a timeout will wake.
         self.alarms: dict[int, float] = {}
         self.resources = AsyncExitStack()
