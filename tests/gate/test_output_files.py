@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import stream_harness
 from stream_harness.cli.main import cli
-from stream_harness.model.errors import HarnessError, UsageError
+from stream_harness.model.errors import HarnessError, InputError, UsageError
 
 SOUND = "id: 1\ndata: a\n\nid: 2\ndata: b\n\n"
 REPEATING = SOUND + "id: 2\ndata: b\n\nid: 3\ndata: c\n\n"
@@ -49,6 +49,9 @@ def contents():
         ("check sound.sse --golden pasted.txt --markdown pasted.txt", "one of the inputs"),
         ("check --html sound.sse repeating.sse", "is not an HTML report"),
         ("check --json pasted.txt repeating.sse", "is not a JSON result"),
+        ("check sound.sse --markdown README.md", "is not a Markdown report"),
+        ("check sound.sse --json input.json", "is not a JSON result"),
+        ("check sound.sse --junit Makefile", "is not a JUnit report"),
         ("check sound.sse --json r --html sub/../r", "would both write"),
         ("check sound.sse --json - --junit -", "would both write"),
         ("check sound.sse --json k --write-known k", "would both write"),
@@ -67,11 +70,21 @@ def test_an_output_never_replaces_an_input_or_another_output(line, cause):
     Path("pasted.txt").write_text(SOUND)
     Path("a.trace.jsonl").write_text(SOUND)
     Path("input.json").write_text("{}")
+    Path("README.md").write_text("## My project")
+    Path("Makefile").write_text("all:")
     Path("jobs.yaml").write_text("runs: [{assistant: agent}]")
     before = contents()
     error = invoke(*line.split()).exception
     assert isinstance(error, UsageError) and cause in str(error)
     assert contents() == before
+
+
+@pytest.mark.parametrize("text", ["known: a fact\n", "services: {}\n", "# A title\nSome prose.\n"])
+def test_known_failures_replace_no_other_file(text):
+    Path("mine.yaml").write_text(text)
+    error = invoke("check", "repeating.sse", "--write-known", "mine.yaml").exception
+    assert isinstance(error, InputError)
+    assert Path("mine.yaml").read_text() == text
 
 
 def test_the_python_api_and_pytest_refuse_it_too():

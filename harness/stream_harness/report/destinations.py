@@ -31,7 +31,7 @@ _STANDARD_INPUT = 0
 
 
 class Output(NamedTuple):
-    """With no `kind`, another program writes it, and only its name is checked."""
+    """With no `kind`, only its name is checked."""
 
     option: str
     name: Name
@@ -57,7 +57,8 @@ def settings_for_reports(
         if _identity(settings.known) == _identity(settings.write_known):
             # Bringing the list up to date is what --write-known is for.
             options = options | {"known": None}
-    known = Output("--write-known", settings.write_known, file_kinds.KNOWN)
+    # It is read before it is written, which refuses any other file.
+    known = Output("--write-known", settings.write_known, None)
     outputs = [*reports_in(options, RESULT_REPORTS), known, *writes]
     check_outputs(outputs, [*reads, *inputs_in(options)])
     return settings
