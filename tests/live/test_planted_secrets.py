@@ -26,7 +26,7 @@ resume: {carrier: {header: Last-Event-ID}, method: GET}
 events: {terminal: {data: "[DONE]"}}
 """
 ALPHABETS = [string.ascii_lowercase, string.digits, string.ascii_letters + string.digits + "-_"]
-PLACES = ["header", "cookie", "query", "input", "answer", "login", "mail"]
+PLACES = ["header", "cookie", "query", "input", "answer", "login", "mail", "agent", "error"]
 
 
 @dataclass
@@ -37,6 +37,12 @@ class Planted:
 
     def __getitem__(self, place):
         return self.places[place]
+
+    def path(self):
+        return "/".join(self["path"].values())
+
+    def headers(self):
+        return self["header"] | self["echo"] | {"user-agent": " ".join(self["agent"].values())}
 
     def found_in(self, text):
         values = (value for place in self.places.values() for value in place.values())
@@ -49,13 +55,23 @@ def plant(names, seed):
     def value():
         return "".join(random.choices(random.choice(ALPHABETS), k=random.randint(10, 40)))
 
-    return Planted({place: {name: value() for name in names} for place in PLACES})
+    def token():
+        """Nothing tells a word in a path from a route, so it has a digit among its letters."""
+        return f"{value()}{random.randrange(10)}x"
+
+    places = {place: {name: value() for name in names} for place in PLACES}
+    echo = "/+=".join(value() for _ in range(3))
+    return Planted(places | {"path": {name: token() for name in names}, "echo": {"x-key": echo}})
 
 
 # Some look like the name of a cursor or an id, which once was enough to get a value through.
 NAMES = st.from_regex(r"(x-|run_|next-)?[a-z]{3,9}q(-id|_cursor|-key)?", fullmatch=True)
 PLANTED = st.builds(plant, st.lists(NAMES, min_size=2, max_size=4, unique=True), st.integers())
 MISLEADING = plant(["x-runpod-key", "x-amzn-oidc-data", "code", "session"], 0)
+
+
+# What the server knows of its user, and no request holds.
+ACCOUNT = MISLEADING["error"]
 
 
 def examples(count):
@@ -75,15 +91,21 @@ class Chat(Streams):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if "/refusing" in self.path:
+            refusal = {"error": f"no route to {self.path}", "account": ACCOUNT}
+            return self.answer(403, json.dumps(refusal).encode(), {})
         if "/chat" in self.path:
             return self.do_GET()
-        self.send_response(200)
+        return self.answer(200, body, json.loads(body))
+
+    def answer(self, status, body, headers):
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        for name, value in json.loads(body).items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        return self.wfile.write(body)
+        self.wfile.write(body)
 
 
 @pytest.fixture(scope="module")
@@ -133,17 +155,18 @@ def har_entry(second, url, headers, body, kind, answer, answer_headers):
 
 
 def har_with(planted, path):
-    """A login, another site's mail, and a stream whose resume changes an event."""
+    """A login, another site's mail, a stream whose resume repeats events, and a refusal."""
     cookie = "; ".join(f"{name}={value}" for name, value in planted["cookie"].items())
-    headers, body = planted["header"] | {"cookie": cookie}, {"deep": [planted["input"]]}
-    url = f"https://app.test/chat?{urlencode(planted['query'])}"
+    headers, body = planted.headers() | {"cookie": cookie}, {"deep": [planted["input"]]}
+    url = f"https://app.test/{planted.path()}/chat?{urlencode(planted['query'])}"
     mail = f"https://mail.test/threads/{'/'.join(planted['mail'].values())}"
     login, kind = planted["login"], "text/event-stream"
 
     def events(*numbered):
         return "".join(f'id: {id}\ndata: {{"text":"{text}"}}\n\n' for id, text in numbered)
 
-    first = events((1, "one"), (2, "two"), (3, "three"))
+    half_encoded = planted["echo"]["x-key"].replace("/", "%2F")
+    first = events((1, half_encoded), (2, "two"), (3, "three"))
     second = events((2, "two"), (3, "three"), (4, "four"))
     entries = [
         har_entry(0, "https://app.test/login", {}, login, "text/json", json.dumps(login), login),
@@ -151,6 +174,9 @@ def har_with(planted, path):
         har_entry(2, url, headers, body, kind, first, planted["answer"]),
         har_entry(3, url, headers | {"last-event-id": "3"}, body, kind, second, planted["answer"]),
     ]
+    refusal = json.dumps({"error": "no", "account": planted["error"]})
+    entries.append(har_entry(4, url, headers, body, "application/json", refusal, {}))
+    entries[-1]["response"]["status"] = 403
     path.write_text(json.dumps({"log": {"version": "1.2", "entries": entries}}))
     return path
 
@@ -168,7 +194,7 @@ def test_nothing_leaks_from_a_capture(planted, run, tmp_path):
     for options in ([], ["--scrub"]):
         assert not planted.found_in(run("convert", har, "-o", "trace.jsonl", *options, status=0))
         trace = Path("trace.jsonl").absolute()
-        assert trace.read_text().count('"type":"request"') == 2
+        assert trace.read_text().count('"type":"request"') == 3
         run("check", trace, "--json", "result.json")
         assert verdict() == before
 
@@ -187,8 +213,8 @@ def test_nothing_leaks_from_the_proxy(planted, run, chat, tmp_path):
     options = ("--upstream", chat, "--control", "127.0.0.1:0", "--record", "trace.jsonl")
     with RunningProxy(folder, *options, "--fault", "cut:event=3", *REPORTS) as proxy:
         url, control = proxy.next_word(), proxy.next_word()
-        stream = f"{url}/forgetful/chat?{urlencode(planted['query'])}"
-        headers = planted["header"] | {"Accept": "text/event-stream"}
+        stream = f"{url}/forgetful/{planted.path()}/chat?{urlencode(planted['query'])}"
+        headers = planted.headers() | {"Accept": "text/event-stream"}
         for more in ({}, {"Last-Event-ID": "3"}):
             request = Request(stream, json.dumps(planted["input"]).encode(), headers | more)
             with urlopen(request, timeout=30) as response:
@@ -233,6 +259,17 @@ def test_the_reproduce_line_works_with_the_folder_and_says_what_else_it_needs(ru
     assert saved.stat().st_mode & 0o777 == 0o600
     assert CliRunner().invoke(cli, [*words[1:], "--json", "result.json"]).exit_code == 1
     assert finding["id"] in dict(verdict()[1])
+
+
+def test_nothing_leaks_from_the_path_of_a_target(run, chat, tmp_path):
+    options = target_options(MISLEADING, chat, tmp_path)[2:]
+    target = f"{chat}/forgetful/{MISLEADING.path()}"
+    output = run("run", "--target-url", target, *options, *REPORTS, status=1)
+    assert not MISLEADING.found_in(output)
+    assert "the HIDDEN part of the URL" in output
+    output = run("run", "--target-url", f"{target}/refusing", *options, *REPORTS, status=3)
+    assert "no route to" in output
+    assert not MISLEADING.found_in(output)
 
 
 def test_nothing_leaks_from_a_search_or_a_probe(run, chat, tmp_path):

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
-from stream_harness.engine.privacy import add_input
+from stream_harness.engine.privacy import add_input, secrets_in_commands
+from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Call, Data, End, Fired, Message, Request, Response, Seen
 from stream_harness.traces.batches import BatchRedactor
 from stream_harness.traces.filler import agree
@@ -20,6 +21,7 @@ SECRETS = [
     (json.dumps({"echo": KEY}), "planted"),
     (json.dumps({"echo": KEY}).replace("/", "\\/"), "planted"),
     (json.dumps({"echo": f"/next?a={quote(KEY, safe='')}"}), "planted"),
+    (json.dumps({"echo": KEY.replace("+", "%2b").replace("Z", "%5A")}), "planted"),
     ('{"password": "hunter2"}', "hunter2"),
     ('{"headers":{"X-Api-Key":"short"}}', "short"),
     (json.dumps({"args": json.dumps({"client_secret": "open sesame"})}), "sesame"),
@@ -284,6 +286,52 @@ def test_a_message_that_quotes_the_input_loses_its_words_and_numbers_too(quoted)
     shown = redactor.text(f"HTTP 422 {quoted}")
     assert [word for word in TELLTALES if word in shown] == []
     assert redactor.text("the otter case") == "the otter case"
+
+
+ABOUT_A_PERSON = {
+    "error": {"code": "over_quota", "message": "Too Many Requests for Ann Lee <ann@mail.example>"},
+    "detail": "call\n+44 20 7946 0958",
+    "account": {"pets": ["otter"], "card": 4000123412341234, "zip_code": "x1y2z3"},
+    "retry_after": 3000,
+}
+
+
+@pytest.mark.parametrize("cut", [None, -30])
+def test_an_error_response_keeps_its_reason_and_loses_what_it_says_of_a_person(cut):
+    answer = json.dumps(ABOUT_A_PERSON).encode()[:cut]
+    request = Request(1, 0, "GET", "/feed", {"accept": "text/event-stream"})
+    complaint = Seen(0, "error", value={"message": f"Error code: 429 - {ABOUT_A_PERSON}"})
+    records = [request, Response(1, 0, 429), Data.of(1, 0, answer), complaint]
+    hidden = list(Redactor().records(records))
+    quoted = Redactor().text(f"GET /feed was answered with HTTP 429: {answer.decode()}")
+    for text in (body(hidden).decode(), str(hidden[-1]), quoted):
+        assert [word for word in (*TELLTALES, "7946") if word in text] == []
+        assert "over_quota" in text and "Too Many Requests for" in text
+    assert len(body(hidden)) == len(answer)
+    assert cut or json.loads(body(hidden))["retry_after"] == 3000
+
+
+@pytest.mark.parametrize(
+    ("path", "kept"),
+    [
+        ("/v1beta1/oauth2/gpt-4o-mini/user_events.json/2024", None),
+        ("/hooks/T0AB12CD3/k3j2Hs9dQz", "/hooks/hidden-1/hidden-2"),
+        ("/users/ann%40mail.example/feed", "/users/hidden-1/feed"),
+        ("/k3j2Hs9dQz/threads/a1b2c3d4e5/stream", "/hidden-1/threads/a1b2c3d4e5/stream"),
+        ("/k3j2Hs9dQz/responses/resp_a1b2c3d4e5", "/hidden-1/responses/resp_a1b2c3d4e5"),
+    ],
+)
+def test_a_path_keeps_its_words_and_the_ids_that_a_profile_reads(path, kept):
+    redactor = Redactor()
+    [request] = redactor.records([Request(1, 0, "GET", path)])
+    assert request.url == (kept or path)
+    assert redactor.text(f"GET {path}, twice") == f"GET {kept or path}, twice"
+
+
+@pytest.mark.parametrize("word", ["GATE=k3j2Hs9dQz", "http://h/k3j2Hs9dQz", "'k3j2Hs9dQz'"])
+def test_a_command_holds_a_secret_under_any_name(word):
+    plain = "LOG=debug bin/serve --port=8000 my_app.main:app --store redis://127.0.0.1:6379/0"
+    assert list(secrets_in_commands(Settings(target_cmd=f"{plain} {word}"))) == ["k3j2Hs9dQz"]
 
 
 def test_an_email_address_in_a_request_is_hidden_in_the_stream():

@@ -9,6 +9,7 @@ from stream_harness.captures.scrub_names import StandIns
 from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.needs import Needs
 from stream_harness.model.trace import Call, Message, Record, Request, Response
+from stream_harness.traces.paths import with_path_hidden
 from stream_harness.traces.placeholders import SENT_ARGUMENTS, is_kind
 
 
@@ -23,10 +24,10 @@ class RequestScrubber:
         """Notes the names that requests go on showing, which streams must then show too."""
         if isinstance(record, Request | Response):
             for name in ("location", "content-location", *self._needs.headers):
-                self._keep(record.headers.get(name, "").partition("?")[0])
+                self._keep(self._shown_path(record.headers.get(name, "")))
         if isinstance(record, Request):
-            path, _, query = record.url.partition("?")
-            self._keep(unquote(path))
+            query = record.url.partition("?")[2]
+            self._keep(unquote(self._shown_path(record.url)))
             self._keep([value for name, value in parse_qsl(query) if name in self._needs.query])
             self._keep_needed(parse(record.body))
         elif isinstance(record, Message) and record.side == "client":
@@ -49,6 +50,9 @@ class RequestScrubber:
             }
             return replace(record, arguments=record.arguments | sent)
         return record
+
+    def _shown_path(self, url: str) -> str:
+        return with_path_hidden(url.partition("?")[0], lambda _: "", self._needs.paths)
 
     def _keep(self, value: Any) -> None:
         if isinstance(value, list):

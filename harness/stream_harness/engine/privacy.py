@@ -1,10 +1,13 @@
 """What the options of a run say must stay out of all that it writes."""
 
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 from stream_harness.engine.configuration import headers_of, other_headers_of, profiles_of
 from stream_harness.engine.deploy.options import command_in
@@ -12,6 +15,7 @@ from stream_harness.model.errors import HarnessError
 from stream_harness.model.jsonvalue import parse
 from stream_harness.model.settings import Settings
 from stream_harness.traces.echoes import is_email_address
+from stream_harness.traces.paths import is_opaque, private_segments
 from stream_harness.traces.placeholders import is_kind, is_large_number
 from stream_harness.traces.redaction import Redactor
 from stream_harness.traces.secrets import names_credential
@@ -21,6 +25,9 @@ _KEYWORD = re.compile(r"[a-z]{1,15}(?:[_./-][a-z]{1,15})*")
 # An echo of a longer text is looked for piece by piece.
 _PIECE = re.compile(r".{1,1000}", re.DOTALL)
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/@$][^\s/@]*)@")
+_URL = re.compile(r"""\w+://[^\s'"]+""")
+# A whole argument or value, which has none of the dots and leading slashes of a file's name.
+_WORD_IN_COMMAND = re.compile(r"""(?<![^\s='"])\w[\w+/-]+(?:==?(?!['"]))?(?![^\s;&|'"])""")
 # NAME=VALUE, --name=VALUE or --name VALUE.
 _SETTING_IN_COMMAND = re.compile(
     r"""(?<![\w-])(\w+(?==)|--[\w-]+)[= ]('[^']+'|"[^"]+"|[^\s;&|-][^\s;&|]*)"""
@@ -57,6 +64,18 @@ def secrets_in_commands(settings: Settings) -> Iterator[str]:
             for name, value in _SETTING_IN_COMMAND.findall(command):
                 if names_credential(name, "transport") and not value.startswith(("$", '"$')):
                     yield value.strip("'\"")
+            # The rest is for a secret under a name that does not say so.
+            for word in _WORD_IN_COMMAND.findall(command):
+                if is_opaque(word.replace("/", "-")) and not _names_a_file(word):
+                    yield word
+            for url in _URL.findall(command):
+                yield from (segment[0] for segment in private_segments(url))
+                query = parse_qsl(url.partition("?")[2])
+                yield from (value for _, value in query if is_opaque(value))
+
+
+def _names_a_file(word: str) -> bool:
+    return os.path.exists(word) or shutil.which(word) is not None
 
 
 def add_input(redactor: Redactor, value: Any) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from stream_harness.engine.deploy.options import COMMANDS
 from stream_harness.engine.privacy import given_headers, secrets_in_commands
 from stream_harness.model.settings import Settings
+from stream_harness.traces.paths import private_segments, with_path_hidden
 from stream_harness.traces.redaction import Redactor
 
 # What a command needs in order to run the same cases on the same subject.
@@ -23,10 +24,11 @@ _REPRODUCING = (
 # These can hold secrets, so a command names them only as files. By the ending of such a file.
 _INPUTS = {"input": ".json", "respond": ".json", "target_cmd": ".sh", "restart_cmd": ".sh"}
 _PRIVATE_IN_URL = re.compile(r"(?<=://)[^/?#]*@|[?#].*", re.DOTALL)
+_HIDDEN = "HIDDEN"
 
 
 def command_for(settings: Settings, command: str, *more: str, without: tuple[str, ...] = ()) -> str:
-    """Leaves out headers, inline inputs and commands, and URL queries. See `completed`."""
+    """Leaves out headers, inline inputs and commands, and the secrets of URLs. See `completed`."""
     words = ["stream-harness", command]
     for option in fields(Settings):
         name, value = option.name, getattr(settings, option.name)
@@ -37,7 +39,7 @@ def command_for(settings: Settings, command: str, *more: str, without: tuple[str
             if item is True:
                 words.append(flag)
             elif name.endswith("_url"):
-                words += [flag, _PRIVATE_IN_URL.sub("", item)]
+                words += [flag, with_path_hidden(_PRIVATE_IN_URL.sub("", item), lambda _: _HIDDEN)]
             elif name not in _INPUTS or item.startswith("@"):
                 words += [flag, str(item)]
     return shlex.join([*words, *more])
@@ -64,6 +66,8 @@ def completed(command: str, settings: Settings, save: Callable[[str, str], Path]
         missing.append("the target URL's query or login")
     if _PRIVATE_IN_URL.search(settings.gateway_url or ""):
         missing.append("the gateway URL's query")
+    if any(map(private_segments, (*settings.target_urls, settings.gateway_url or ""))):
+        missing.append(f"the {_HIDDEN} part of the URL")
     if headers := dict(given_headers(settings)):
         missing.append(f"the headers {', '.join(headers)}")
     return f"{command}  # also needs {'; '.join(missing)}" if missing else command

@@ -11,6 +11,8 @@ class Needs(Struct, frozen=True):
     # Request and response headers, in lower case.
     headers: frozenset[str] = frozenset()
     query: frozenset[str] = frozenset()
+    # Patterns for the part of a URL's path from which on its ids are read.
+    paths: frozenset[str] = frozenset()
     # Dotted paths in a request's body or a WebSocket command, without the indexes of lists.
     body: frozenset[str] = frozenset()
     # The rest is for scrubbing, and names fields of an event's data, at any depth.

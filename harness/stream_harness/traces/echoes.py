@@ -6,9 +6,9 @@
 import json
 import re
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote_to_bytes
 
 from stream_harness.traces.secrets import LONGEST, Span
 
@@ -27,7 +27,9 @@ _STRUCTURE_BEFORE = re.compile(
 )
 _RANDOM_PART = re.compile(r"[A-Za-z0-9]{8,}")
 _WORDS_OR_DIGITS = re.compile(r"\d+|[A-Z]{,15}|[A-Za-z][a-z]{,14}(?:[A-Z][a-z]{2,14})*")
-_EMAIL_ADDRESS = re.compile(r"[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
+EMAIL_ADDRESS = re.compile(r"[\w.%+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
+_PERCENT_ESCAPE = re.compile(rb"%[0-9A-Fa-f]{2}")
+_CUT_ESCAPE = re.compile(rb"%[0-9A-Fa-f]?\Z")
 _NO_KEY = re.compile(r"\s|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-")
 
 
@@ -40,6 +42,9 @@ class KnownSecrets:
         self._sorted: list[bytes] = []
         self._heads: set[bytes] = set()
         self._longest = 0
+        self._bytes: set[int] = set()
+        # Finds the escape of any of those bytes. Most streams have none, and are never decoded.
+        self._escape: re.Pattern[bytes] | None = None
         # Past the first few, a secret is looked up by the aligned words it must contain.
         self._by_word: dict[Literal["I", "Q"], dict[int, list[bytes]]] = {}
 
@@ -51,6 +56,9 @@ class KnownSecrets:
             insort(self._sorted, form)
             self._heads.add(form[:_HEAD])
             self._longest = max(self._longest, len(form))
+            if not self._bytes.issuperset(form):
+                self._bytes.update(form)
+                self._escape = None
             if len(self._few) < _FEW:
                 self._few.append(form)
                 continue
@@ -62,12 +70,22 @@ class KnownSecrets:
                 index.setdefault(word, []).append(form)
 
     def echoes(self, data: bytes, cut: bool = False) -> Iterator[Span]:
-        for form in self._candidates(data):
-            at = data.find(form)
-            while at >= 0:
-                if not (form.isdigit() and _in_number(data, at)):
-                    yield at, at + len(form)
-                at = data.find(form, at + len(form))
+        if not self._seen:
+            return
+        yield from self._spelled(data, cut)
+        if b"%" in data and self._may_escape_a_secret(data, cut):
+            yield from percent_encoded(lambda decoded: self._spelled(decoded, cut), data)
+
+    def _may_escape_a_secret(self, data: bytes, cut: bool) -> bool:
+        if self._escape is None:
+            codes = b"|".join(b"%02x" % byte for byte in sorted(self._bytes))
+            self._escape = re.compile(b"%%(?i:%s)" % codes)
+        return bool(self._escape.search(data)) or (cut and b"%" in data[-2:])
+
+    def _spelled(self, data: bytes, cut: bool) -> Iterator[Span]:
+        for start, end in places_of(self._candidates(data), data):
+            if not (data[start:end].isdigit() and _in_number(data, start)):
+                yield start, end
         if cut:
             yield from self._unfinished(data)
 
@@ -106,7 +124,7 @@ class KnownWords:
         """The shortest could be anything, so they are found only after their `name`."""
         if not word or word in _LITERALS:
             return
-        forms = b"|".join(map(re.escape, spellings(word)))
+        forms = b"|".join(map(re.escape, spellings(word) | {quote_plus(word).encode()}))
         if len(word) >= _SHORTEST_ALONE:
             self._patterns.append(re.compile(rb"(%s)%s" % (forms, _ENDS_VALUE)))
         elif name:
@@ -138,8 +156,25 @@ class KnownFields:
             yield from (found.span(1) for found in pattern.finditer(data))
 
 
+def places_of(forms: Iterable[bytes], data: bytes) -> Iterator[Span]:
+    for form in forms:
+        at = data.find(form)
+        while at >= 0:
+            yield at, at + len(form)
+            at = data.find(form, at + len(form))
+
+
+def percent_encoded(find: Callable[[bytes], Iterable[Span]], data: bytes) -> Iterator[Span]:
+    """What `find` finds once the data is decoded. Encoders differ in what they escape."""
+    if spans := list(find(unquote_to_bytes(_CUT_ESCAPE.sub(b"", data)))):
+        # Where each escape's byte is in the decoded data, in which it is two bytes shorter.
+        escapes = [found.start() - 2 * n for n, found in enumerate(_PERCENT_ESCAPE.finditer(data))]
+        for start, end in spans:
+            yield start + 2 * bisect_left(escapes, start), end + 2 * bisect_left(escapes, end)
+
+
 def is_email_address(value: str) -> bool:
-    return "@" in value and bool(_EMAIL_ADDRESS.fullmatch(value))
+    return "@" in value and bool(EMAIL_ADDRESS.fullmatch(value))
 
 
 def looks_random(value: str) -> bool:
@@ -165,7 +200,6 @@ def spellings(secret: str) -> set[bytes]:
     secret = secret.encode(errors="replace").decode()
     escaped = json.dumps(secret)[1:-1]
     lightly_escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
-    in_url = quote(secret, safe="")
     forms = {
         secret,
         escaped,
@@ -174,9 +208,8 @@ def spellings(secret: str) -> set[bytes]:
         json.dumps(escaped)[1:-1],
         lightly_escaped,
         json.dumps(lightly_escaped)[1:-1],
-        in_url,
-        re.sub("%..", lambda found: found[0].lower(), in_url),
-        quote(secret),
-        quote_plus(secret),
+        secret.replace(" ", "+"),
+        # Any other mix of escapes is found by decoding. This one is for a URL inside a URL.
+        quote(secret, safe=""),
     }
     return {form.encode() for form in forms}

@@ -24,6 +24,7 @@ _TABLE = (
 )
 _ESCAPE = re.compile(rb"(\\(?:u[0-9a-fA-F]{0,4}|[bfnrt]))")
 _NUMBERED = re.compile(rf"[{_FILLERS}][{_FILLERS}\d/]*")
+_NUMBER = re.compile(rb"\d+(?:\.\d+)?")
 _STAR = ord("*")
 
 
@@ -60,6 +61,11 @@ def fill(secret: bytes) -> bytes:
     parts[::2] = [part.translate(_TABLE) for part in parts[::2]]
     parts[1::2] = [_fill_escape(part) for part in parts[1::2]]
     return b"".join(parts)
+
+
+def fill_keeping_json(secret: bytes) -> bytes:
+    """For a value that may stand outside quotes. A number stays a number."""
+    return re.sub(rb"\d", b"1", secret) if _NUMBER.fullmatch(secret) else fill(secret)
 
 
 def _fill_escape(escape: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Hides the values of headers, queries and request bodies, unless they are harmless or needed.
+"""Hides the values of headers, URLs and request bodies, unless they are harmless or needed.
 
 Each becomes `hidden-N`. N counts the distinct values of a file, so equal ones stay equal.
 """
@@ -13,6 +13,7 @@ from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.needs import Needs, names, together
 from stream_harness.protocols.registry import Profiles
 from stream_harness.traces.echoes import is_email_address
+from stream_harness.traces.paths import SEGMENT, is_opaque, private_segments, with_path_hidden
 
 # The arguments of a driver's call that become the body of a request.
 SENT_ARGUMENTS = ("input", "respond", "body")
@@ -27,7 +28,7 @@ _HARMLESS_HEADERS = names(
     content-length content-type date expires host keep-alive last-event-id origin pragma
     retry-after retry-after-ms sec-fetch-dest sec-fetch-mode sec-fetch-site
     sec-websocket-extensions sec-websocket-version server te trailer transfer-encoding upgrade
-    user-agent vary x-accel-buffering x-content-type-options x-should-retry
+    vary x-accel-buffering x-content-type-options x-should-retry
     """
 )
 _URL_HEADERS = ("location", "content-location")
@@ -65,6 +66,7 @@ class Placeholders:
     def __init__(self, profiles: Profiles, on_hidden: OnHidden) -> None:
         self._profiles, self._on_hidden = profiles, on_hidden
         self._numbers: dict[int, int] = {}
+        self._in_paths: set[int] = set()
         # A client repeats its URL and headers with every request.
         self.url = lru_cache(_REMEMBERED)(self._url)
         self._known_header = lru_cache(_REMEMBERED)(self._header)
@@ -79,7 +81,32 @@ class Placeholders:
     def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         return {name: self._known_header(name.lower(), value) for name, value in headers.items()}
 
+    def quoted_paths(self, text: str, is_cut: bool) -> str:
+        """Hides the segments of paths that were hidden in requests, and any that is cut short."""
+
+        def hide(found: re.Match[str]) -> str:
+            segment = found[0].rstrip(".,:)")
+            is_last = is_cut and found.end() == len(text)
+            if hash(segment) in self._in_paths or (is_last and is_opaque(segment)):
+                return self._segment(segment) + found[0][len(segment) :]
+            return found[0]
+
+        return SEGMENT.sub(hide, text) if self._in_paths else text
+
     def _url(self, url: str) -> str:
+        url = self.query(url)
+        # Most paths are plain, and need no profile to be loaded.
+        if private_segments(url):
+            return with_path_hidden(url, self._segment, self.needs.paths)
+        return url
+
+    def _segment(self, segment: str) -> str:
+        """It is not looked for in streams, where it is more often an id that rules compare."""
+        self._in_paths.add(hash(segment))
+        return f"hidden-{self._number(unquote(segment))}"
+
+    def query(self, url: str) -> str:
+        """Hides the URL's login and parameters, and leaves its path."""
         if not _BEFORE_VALUES.search(url):
             return url
         path = re.split("[?#]", url, maxsplit=1)[0]
@@ -94,7 +121,7 @@ class Placeholders:
                 return body if hidden == value else dump(hidden)
             except (RecursionError, UnicodeError):
                 return self._hidden("", body)
-        return self._url(f"?{body}")[1:] if _FORM.fullmatch(body) else self._hidden("", body)
+        return self.query(f"?{body}")[1:] if _FORM.fullmatch(body) else self._hidden("", body)
 
     def value(self, value: Any, path: str = "") -> Any:
         """A request's JSON, or the part of it at `path`."""

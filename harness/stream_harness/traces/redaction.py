@@ -35,6 +35,8 @@ from stream_harness.traces.echoes import (
     looks_random,
 )
 from stream_harness.traces.filler import Fillers, fill
+from stream_harness.traces.paths import private_segments
+from stream_harness.traces.personal import without_personal_data_in_quotes
 from stream_harness.traces.placeholders import SCHEME, SENT_ARGUMENTS, Placeholders
 from stream_harness.traces.secrets import (
     SESSION_COOKIE,
@@ -106,6 +108,9 @@ class Redactor:
 
     def add_url(self, url: str) -> None:
         self._placeholders.url(url)
+        if private_segments(url):
+            for segment in private_segments(url, self._placeholders.needs.paths):
+                self.add_secret(unquote(segment[0]))
         for pair in filter(None, url.partition("?")[2].split("&")):
             name, has_name, value = pair.partition("=")
             if not self._placeholders.keeps_parameter(name, value):
@@ -117,14 +122,15 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """For text that is shown. A quotation in it may have been cut short at an ellipsis."""
-        text = _QUOTED_URL.sub(lambda url: self._placeholders.url(url[0]), text)
+        text = _QUOTED_URL.sub(lambda url: self._placeholders.query(url[0]), text)
         parts = [part.encode(errors="replace") for part in _ELLIPSIS.split(text)]
         for at in range(0, len(parts), 2):
-            part, is_cut = parts[at], at + 1 < len(parts)
+            is_cut = at + 1 < len(parts)
+            part = self._placeholders.quoted_paths(parts[at].decode(), is_cut).encode()
             begun = self._known.rest_at_start(part) if at else ()
             spans = _merged([*self.spans(part, is_cut), *begun, *self._fields.echoes(part)])
             parts[at] = self.filled(part, spans, is_cut)
-        return b"".join(parts).decode(errors="replace")
+        return without_personal_data_in_quotes(b"".join(parts).decode(errors="replace"))
 
     def name(self, name: str) -> str:
         """For an id or a path, which a plain word that happens to be secret must not change."""
@@ -166,6 +172,9 @@ class Redactor:
             return replace(record, text=text, binary=binary)
         if isinstance(record, Call):
             return replace(record, arguments=self.value(record.arguments))
+        if isinstance(record, Seen) and record.what in ("error", "warning"):
+            # A client's error can quote its URL and the server's answer.
+            record = replace(record, value=self._complaint(record.value))
         fields = {name: getattr(record, name) for name in _FREE_FIELDS.get(type(record), ())}
         hidden = {name: self.value(old) for name, old in fields.items() if old}
         return replace(record, **hidden) if hidden else record
@@ -189,6 +198,14 @@ class Redactor:
             found = [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
         found += self._known.echoes(data, cut)
         return _merged(found) if found else found
+
+    def _complaint(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._complaint(item) for key, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        text = self._placeholders.quoted_paths(self._hide_text(value), is_cut=False)
+        return without_personal_data_in_quotes(text)
 
     def _hide(self, data: bytes) -> bytes:
         return self.filled(data, self.spans(data)) if data else data

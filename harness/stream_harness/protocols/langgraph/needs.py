@@ -4,6 +4,7 @@ from stream_harness.model.needs import Needs, names
 
 NEEDS = Needs(
     query=names("stream_mode stream_modes cancel_on_disconnect action wait subgraphs"),
+    paths=frozenset({"/(threads|runs)/"}),
     body=names(
         """
         id method channels namespaces depth since

@@ -11,7 +11,7 @@ from stream_harness.model.needs import Needs
 from stream_harness.protocols.yaml.fields import alternatives
 from stream_harness.protocols.yaml.naming import opening_slot, resuming_request, slot_of
 from stream_harness.protocols.yaml.schema import Description
-from stream_harness.protocols.yaml.templates import STREAM, strings_in
+from stream_harness.protocols.yaml.templates import STREAM, strings_in, tail_pattern
 
 _FIELD = re.compile(r"(?<![\w./-])(?:header|query|body|data)\.[^\s{}:]+")
 # The condition that a field is there, whatever it holds.
@@ -29,12 +29,25 @@ def needs_of(description: Description) -> Needs:
     return Needs(
         headers=frozenset(name.lower() for name in read["header"]),
         query=frozenset(read["query"]),
+        paths=frozenset(_paths(description)),
         body=frozenset(".".join(_keys(path)) for path in read["body"]),
         values=frozenset(key for path in read["data"] for key in _keys(path)[-1:]),
         words=frozenset(_words_in(document)),
         texts=frozenset(key for text in description.text for key in _last_keys(text.whole)),
         fragments=frozenset(_fragments(description)),
     )
+
+
+def _paths(description: Description) -> Iterator[str]:
+    opening, again = description.request, resuming_request(description)
+    for path in (opening.path, again.path, *(route.path for route in opening.also)):
+        if path.strip("/"):
+            yield f"{tail_pattern(path)}$"
+    if description.resume and description.resume.stream.startswith("header."):
+        # A header such as Location has the name in a path of its own.
+        before, has_name, _ = again.path.partition("?")[0].partition(STREAM)
+        if has_name and before.strip("/"):
+            yield re.escape(before)
 
 
 def _keys(path: str) -> list[str]:

@@ -55,9 +55,13 @@ def strings_in(value: Any, field: str) -> Iterator[tuple[str, str]]:
 
 def path_pattern(path: str) -> re.Pattern[str]:
     """Matches a URL's path under any base, which is the group `base`."""
+    return re.compile(f"(?P<base>.*?){tail_pattern(path)}")
+
+
+def tail_pattern(path: str) -> str:
+    """Matches what follows the base."""
     tail = re.escape(path.partition("?")[0].rstrip("/"))
-    tail = re.sub(r"\\\{[^{}]+\\\}|\\\*", "[^/]+", tail)
-    return re.compile(f"(?P<base>.*?){tail}/?")
+    return re.sub(r"\\\{[^{}]+\\\}|\\\*", "[^/]+", tail) + "/?"
 
 
 def longest_literal(path: str) -> str:
