@@ -14,7 +14,7 @@ from stream_harness.model.verdict import Result
 def main() -> int:
     parser = ArgumentParser(prog="history", description=__doc__)
     parser.add_argument("again", nargs="*", help="gate again each release with this in its name")
-    parser.add_argument("--jobs", type=int, default=2, help="gates that run side by side")
+    parser.add_argument("--jobs", type=int, default=1, help="gates that run side by side")
     parser.add_argument("--keep", action="store_true", help="use an older harness's results too")
     options = parser.parse_args()
 

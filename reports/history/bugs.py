@@ -51,6 +51,7 @@ class Bug(Struct, kw_only=True, forbid_unknown_fields=True):
     expects: list[str]
     in_case: str = "*"
     blind: bool = False
+    missed_at_first: bool = False
     note: str = ""
 
     def gate(self, version: str) -> Gate:

@@ -8,6 +8,8 @@
 #   expects            Globs on the id of a finding that stands for this bug.
 #   in_case            A glob on the case that must show it, where two bugs share an id.
 #   blind              It was chosen before anyone knew whether the gate catches it.
+#   missed_at_first    The gate of that day missed it.
+#   note               Follows the bug in the table.
 
 - bug: A call hangs for ever once its stream is cut and cannot be resumed
   package: mcp
@@ -23,6 +25,7 @@
   buggy: 2.4.1
   client: mcp
   calls: mcp/stream.text/
+  source: https://github.com/modelcontextprotocol/python-sdk/issues/2393
   expects: [retry-limit/*]
   in_case: "*/accepted-then-empty"
 
@@ -48,6 +51,7 @@
   buggy: 2.0.1
   client: fetch-event-source
   calls: openai-chat/stream/
+  source: https://github.com/Azure/fetch-event-source/issues/69
   expects: [dedup/*/answer-restarted, single-run/*]
 
 - bug: An event with no id does not inherit the last one
@@ -186,6 +190,7 @@
   calls: sse/sse/sync/
   source: https://github.com/florimondmanca/httpx-sse/blob/master/CHANGELOG.md
   note: Its time is linear, and no rule sets a speed
+  missed_at_first: true
   expects: [capacity/*/quadratic-time]
   blind: true
 
@@ -223,7 +228,7 @@
   calls: sse/sse/
   source: https://github.com/rexxars/eventsource-parser/blob/main/CHANGELOG.md
   expects: [cursor-*]
-  note: No case sends two `id` lines in one event
+  missed_at_first: true
   in_case: "*nul*"
   blind: true
 
@@ -232,9 +237,10 @@
   registry: npm
   buggy: 4.83.0
   fixed: 4.84.0
-  note: Its SSE reader decodes whole events, so the bug may be out of this call's reach
   client: openai-js
-  calls: openai-chat/stream/
+  calls: ollama/stream/
+  note: Only `Stream.fromReadableStream` has it, as the SSE reader decodes whole events
+  missed_at_first: true
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [delivery/*non-ascii*]
   blind: true
@@ -270,7 +276,7 @@
   calls: openai-chat/stream/
   source: https://github.com/openai/openai-node/blob/main/CHANGELOG.md
   expects: [no-silent-end/*/hang*]
-  note: Only a plain stream is held open after its last event
+  missed_at_first: true
   blind: true
 
 - bug: A character that is split across reads is garbled
@@ -279,7 +285,9 @@
   buggy: 0.36.3
   fixed: 0.37.0
   client: anthropic-js
-  calls: anthropic/stream/
+  calls: ollama/stream/
+  note: Only `Stream.fromReadableStream` has it, as the SSE reader decodes whole events
+  missed_at_first: true
   source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
   expects: [delivery/*non-ascii*]
   blind: true
@@ -348,7 +356,7 @@
   calls: mcp/stream.text/
   source: https://github.com/modelcontextprotocol/typescript-sdk/issues/2499
   expects: [cursor-tracks/*/cursor-dropped]
-  note: At the first try it was missed, and told as a hang like any other
+  missed_at_first: true
   blind: true
 
 - bug: An empty `id` does not clear the cursor
@@ -361,10 +369,64 @@
   expects: [cursor-reset/*]
   blind: true
 
+- bug: A helper's loop ends normally if the stream fails while the application is busy
+  package: openai
+  registry: npm
+  buggy: 7.4.0
+  fixed: 7.5.0
+  client: openai-js
+  calls: openai-chat/stream.text/
+  source: https://github.com/openai/openai-node/issues/2046
+  expects: [no-silent-end/*/partial-after-drop, no-silent-end/*/failure-swallowed]
+  blind: true
+
+- bug: The rest of the response is read after `[DONE]`, for as long as it stays open
+  package: openai
+  buggy: 2.6.1
+  fixed: 2.7.0
+  client: openai
+  calls: openai-chat/stream/sync/
+  source: https://github.com/openai/openai-python/blob/main/CHANGELOG.md
+  expects: [no-silent-end/*/hang-after-last-event]
+  blind: true
+
+- bug: A line end at the end of a chunk is mishandled
+  package: "@anthropic-ai/sdk"
+  registry: npm
+  buggy: 0.16.1
+  fixed: 0.17.0
+  client: anthropic-js
+  calls: anthropic/stream/
+  source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
+  expects: [delivery/*/misread@split, delivery/*/misread]
+  blind: true
+
+- bug: An error in the stream is not raised
+  package: google-genai
+  buggy: 1.49.0
+  fixed: 1.50.0
+  client: google-genai
+  calls: gemini/stream/sync/
+  source: https://github.com/googleapis/python-genai/blob/main/CHANGELOG.md
+  expects: [no-silent-end/*/failure-swallowed, delivery/*@failure-event]
+  blind: true
+
+- bug: An error in the stream is not raised as the server's error
+  package: "@google/genai"
+  registry: npm
+  buggy: 0.9.0
+  fixed: 0.10.0
+  client: google-genai-js
+  calls: gemini/stream/
+  source: https://github.com/googleapis/js-genai/issues/461
+  expects: [no-silent-end/*/failure-swallowed, delivery/*@failure-event]
+  blind: true
+
 - bug: A `thinking_delta` is sent in a block that was opened as text
   package: litellm[proxy]
   beside: [fastapi<0.137]
   buggy: 1.87.0
   fixed: 1.96.0
   server: litellm
+  source: https://github.com/BerriAI/litellm/issues/29518
   expects: [grammar/*/wrong-delta]
