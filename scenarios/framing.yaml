@@ -114,5 +114,5 @@ stream:
 ---
 name: held-open
 about: The server keeps the connection after the last event, so the client has to close it.
-calls: [sse]
+calls: [sse, stream, stream.*]
 faults: ["stall:event=last"]

@@ -5,6 +5,13 @@ faults: ["odd-id:event=3,style={style}", "cut:event=3"]
 vary:
   style: [spaces, colon, long, nul, unicode]
 ---
+name: extra-id
+about: Of two ids in one event the last counts, unless it holds a NUL.
+needs: [id-cursor]
+faults: ["extra-id:event=3,style={style}", "cut:event=3"]
+vary:
+  style: [overridden, nul]
+---
 name: missing-id
 about: An event without an id keeps the cursor of the one before it.
 needs: [id-cursor]

@@ -378,6 +378,7 @@
   calls: openai-chat/stream.text/
   source: https://github.com/openai/openai-node/issues/2046
   expects: [no-silent-end/*/partial-after-drop, no-silent-end/*/failure-swallowed]
+  missed_at_first: true
   blind: true
 
 - bug: The rest of the response is read after `[DONE]`, for as long as it stays open

@@ -113,6 +113,8 @@ BEAT = b": heartbeat\r\n\r\n"
         ("odd-id:event=2,id=007", [E1, with_id(b"id: 007\r\n"), E3]),
         ("odd-id:event=2,style=nul", [E1, with_id(b"id: 102\0\r\n"), E3]),
         ("odd-id:event=2,style=spaces", [E1, with_id(b"id: an odd  id 102\r\n"), E3]),
+        ("extra-id:event=2", [E1, with_id(b"id: overridden\r\nid: 102\r\n"), E3]),
+        ("extra-id:event=2,style=nul", [E1, with_id(b"id: 102\r\nid: ignored\0\r\n"), E3]),
         ("retry:ms=70", [b"retry: 70\r\n" + E1, E2, E3]),
         ("heartbeat:event=2", [E1, BEAT, E2, E3]),
         ("heartbeat:event=2,at=end", [E1, E2, BEAT, E3]),

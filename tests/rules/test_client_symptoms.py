@@ -388,6 +388,13 @@ def hanging_at_a_stall(flawed):
     return trace.hangs() if flawed else trace.wait(1).ends("client", "fin").raises()
 
 
+@twin("no-silent-end/hang-after-last-event?")
+def waiting_for_the_close(flawed):
+    """With no marker after the answer, only the close says that nothing more will come."""
+    trace = chat().opens(ANSWER if flawed else as_stream(*CHUNKS)).items(*parsed(*CHUNKS))
+    return trace.fault("stall", event="last").hangs()
+
+
 @twin("no-silent-end/connection-left-open?")
 def leaving_a_connection(flawed):
     trace = event_source().opens(WHOLE).shows(1, 2, 3).finishes().wait(2)

@@ -102,6 +102,26 @@ class OddId(_SseFault, frozen=True):
         return [frame]
 
 
+class ExtraId(_SseFault, frozen=True):
+    """Adds a second `id` line to an event. It does not count, so the event keeps its own id."""
+
+    name = "extra-id"
+    effects = ("legal", "reframes", "changes-ids")
+
+    style: Annotated[
+        Literal["overridden", "nul"],
+        Meta(description="a line before the real one, or one after it that holds a NUL"),
+    ] = "overridden"
+
+    def apply(self, frame: Frame, trigger: Trigger) -> list[Frame]:
+        if frame.block.id is not None:
+            real = frame.block.id.encode()
+            ids = [real, b"ignored\0"] if self.style == "nul" else [b"overridden", real]
+            frame.block = with_field(frame.block, b"id", ids)
+            trigger.mark(frame)
+        return [frame]
+
+
 class Retry(_SseFault, frozen=True):
     """Starts an event with a `retry:` line, which sets a client's delay before it reconnects."""
 

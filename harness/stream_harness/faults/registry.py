@@ -22,6 +22,7 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     fields.EmptyId,
     fields.MissingId,
     fields.OddId,
+    fields.ExtraId,
     fields.Retry,
     fields.Heartbeat,
     blocks.BareBlock,

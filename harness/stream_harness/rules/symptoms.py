@@ -59,6 +59,11 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
         "Catch a dropped connection and a read timeout, and reconnect from the last event. If the "
         "stream cannot be resumed, raise.",
     ),
+    (
+        "*/hang-after-last-event",
+        "Finish at the protocol's last event, and close the response. To keep the connection for "
+        "another request, read the rest under a short timeout.",
+    ),
     ("*/hang-after-stall", "Set a read timeout on the stream, and reconnect or raise at it."),
     (
         "*/gave-up:odd-id",
@@ -155,6 +160,7 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
         "Split a line at its first colon, and remove at most one space after it.",
     ),
     ("*/*@*empty-data*", "An event whose data is empty is still an event."),
+    ("*/*@*extra-id*", "The last id of an event counts. Skip one that holds a NUL."),
     ("*/*@*field-order*", "Fields come in any order. Collect them until the blank line."),
     ("*/*@*unknown-field*", "Ignore a line whose field is unknown."),
     ("delivery/held-back*", "Pass an event on as soon as it is whole."),

@@ -27,6 +27,8 @@ from stream_harness.rules.gateway.check import NOT_JUDGED
 _SEARCHED_CASES = 100
 # These say how a client's application behaves, and our reader has no such ways.
 _FOR_CLIENTS = {"pause", "delay", "after", "timeout"}
+# Our reader leaves at the last event, so it cannot see what a gateway waits for after that.
+_HELD_OPEN = "held-open"
 _MIXED = "not covered: streams that run side by side mix, and so would these cases"
 
 
@@ -129,7 +131,7 @@ def _suits(case: Case) -> bool:
     may_be_refused = is_json_lines and any(
         "adds-non-events" in build_fault(fault).effects for fault in case.faults
     )
-    is_for_clients = case.arguments.keys() & _FOR_CLIENTS
+    is_for_clients = case.arguments.keys() & _FOR_CLIENTS or case.group == _HELD_OPEN
     return all(map(_is_judged, case.faults)) and not (is_for_clients or may_be_refused)
 
 

@@ -33,6 +33,14 @@ def is_stalled(stream: Exchange) -> bool:
     return any(stall.t + stall_seconds(stall) >= ended for stall in stalls)
 
 
+def is_held_open(stream: Exchange) -> bool:
+    """Whether the connection was stalled only once its last event had been delivered."""
+    stalls = [fired.fault for fired in stream.fired if "stalls" in fired.effects]
+    return is_stalled(stream) and all(
+        stall.get("event") == "last" and stall.get("at", "end") == "end" for stall in stalls
+    )
+
+
 def ending(stream: Exchange) -> str:
     """How a connection ended for its client, in a symptom's words.
 

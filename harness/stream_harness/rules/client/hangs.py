@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from stream_harness.model.jsonvalue import as_object
+from stream_harness.model.jsonvalue import as_object, parse_object
 from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, chains_in, ending, is_stalled
+from stream_harness.rules.client.chains import (
+    FAIR_RETRIES,
+    Chain,
+    chains_in,
+    ending,
+    is_held_open,
+    is_stalled,
+)
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.outcome import phrase
 from stream_harness.rules.client.waits import reports_waits, speed_of, wait_between, waits_unseen
@@ -50,9 +57,23 @@ def _still_at_work(story: ViewStory) -> Observation:
 
 
 def _after_a_stall(story: ViewStory, idle: float) -> Observation:
+    if is_held_open(story.streams[-1]):
+        return _after_the_last_event(story, idle)
     if "timeout" not in story.call.arguments and idle < _LONGEST_READ_TIMEOUT:
         return Unsure("a stalled stream takes longer to notice than the case had", "no-silent-end")
     return _hang(story, story.all_chains[0], "hang-after-stall", "Its stream went silent", idle)
+
+
+def _after_the_last_event(story: ViewStory, idle: float) -> Observation:
+    """To read on until the server closes is fair, unless the last event says only to stop."""
+    events = story.streams[-1].delivered.events
+    # The one field of such an event, if it has any, is its kind.
+    if not (events and story.is_last(events[-1]) and len(parse_object(events[-1].data)) <= 1):
+        return Remark("The client waits for the server to close the connection after an answer.")
+    cause = "The event that ends the stream arrived on a connection that stays open"
+    hang = _hang(story, story.all_chains[0], "hang-after-last-event", cause, idle)
+    hang.level = "warning"
+    return hang
 
 
 def _after_a_break(story: ViewStory, chain: Chain, idle: float) -> Observation:

@@ -7,7 +7,7 @@ from stream_harness.model.trace import Seen
 from stream_harness.model.verdict import Held, Observation, Remark, Unsure, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.client.application import ViewStory
-from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending
+from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending, is_held_open
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe, plural, shorten
@@ -41,7 +41,8 @@ def check_recovery(chain: Chain) -> Iterator[Observation]:
 def check_error(story: ViewStory, error: Seen) -> Iterator[Observation]:
     """Raising is right once the run has failed or the stream cannot be had."""
     yield Held("no-silent-end", story.surface.profile)
-    if _had_cause_to_raise(story):
+    # A client that waits for the server to close may run into its own timeout.
+    if _had_cause_to_raise(story) or is_held_open(story.streams[-1]):
         return
     chains, seen = story.all_chains, shorten(str(error.value))
     if broken := [chain for chain in chains if chain.is_broken]:

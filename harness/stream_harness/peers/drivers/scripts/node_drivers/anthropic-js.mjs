@@ -1,15 +1,17 @@
 // The driver for Anthropic's JavaScript SDK.
 
-import { clientFor, drained, offers, reportEvents } from "./model-apis.mjs";
+import { RELAYED, clientFor, drained, offers, reportEvents, reportRelayed } from "./model-apis.mjs";
 import { load, serve } from "./runtime.mjs";
 
 const { Anthropic } = await load("@anthropic-ai/sdk", { since: "0.14.0" });
+const { Stream } = await load("@anthropic-ai/sdk/streaming");
 
 async function application(running) {
+  if (running.args.profile === "ollama") return reportRelayed(running, Stream);
   const { messages } = clientFor(running, Anthropic);
   if (running.args.call === "stream") return reportEvents(running, messages);
   const { content } = await (await drained(running, messages)).finalMessage();
   await running.item("text", content.map((block) => block.text ?? "").join(""));
 }
 
-await serve(application, offers("anthropic"), { name: "anthropic-js" });
+await serve(application, [...offers("anthropic"), RELAYED], { name: "anthropic-js" });

@@ -1,11 +1,13 @@
 // The driver for OpenAI's JavaScript SDK.
 
-import { clientFor, drained, offers, reportEvents } from "./model-apis.mjs";
+import { RELAYED, clientFor, drained, offers, reportEvents, reportRelayed } from "./model-apis.mjs";
 import { load, serve } from "./runtime.mjs";
 
 const { OpenAI } = await load("openai", { since: "4.15.0" });
+const { Stream } = await load("openai/streaming");
 
 async function application(running) {
+  if (running.args.profile === "ollama") return reportRelayed(running, Stream);
   const client = clientFor(running, OpenAI);
   const chats = running.args.profile === "openai-chat";
   const resource = chats ? client.chat.completions : client.responses;
@@ -25,4 +27,4 @@ async function application(running) {
 
 const profiles = OpenAI.Responses ? ["openai-responses", "openai-chat"] : ["openai-chat"];
 const missing = OpenAI.Responses ? {} : { "openai-responses": "this release has no responses" };
-await serve(application, offers(profiles), { name: "openai-js", missing });
+await serve(application, [...offers(profiles), RELAYED], { name: "openai-js", missing });
