@@ -74,7 +74,8 @@ class StoreFault(DeployFault, frozen=True):
 class StoreReset(StoreFault, frozen=True):
     """Resets the server's connections to its store, several times.
 
-    What is lost while its writers and readers reconnect is a race, which once may not show.
+    Every second time, it spares all but those that only listen, as Redis does when it drops its
+    subscribers. What a subscriber misses is otherwise a race with the writer's own reconnect.
     """
 
     name = "store-reset"

@@ -104,7 +104,7 @@ class Finding(Struct, kw_only=True):
     seen: str = ""
     events: list[str] = []
     race: bool = False
-    # 1 if one replica is enough to show it, 2 if only several did, and 0 if there was only one.
+    # 1 if one replica is enough to show it, 2 if it takes several, and 0 if that is not known.
     replicas: int = 0
     # How often the smallest case showed it again, as [times, tries].
     repeated: tuple[int, int] | None = None

@@ -167,9 +167,9 @@ class Outage:
                 await relay.refuse(fault.seconds)
             elif isinstance(fault, deploys.StoreReset):
                 relay.reset()
-                for _ in range(fault.count - 1):
+                for number in range(2, fault.count + 1):
                     await clock.sleep(fault.seconds)
-                    relay.reset()
+                    relay.reset(only_listeners=number % 2 == 0)
 
     @asynccontextmanager
     async def _out_of_order(self, index: int, part: str) -> AsyncIterator[None]:

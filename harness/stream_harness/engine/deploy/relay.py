@@ -4,6 +4,7 @@ import asyncio
 import socket
 import struct
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Self
 
 from stream_harness.engine import clock
@@ -16,6 +17,20 @@ _CHUNK_BYTES = 1 << 16
 _LINGER_FOR_NO_TIME = struct.pack("ii", 1, 0)
 
 
+@dataclass(eq=False)
+class _Link:
+    """One connection of the server, and ours to the store for it."""
+
+    ends: list[asyncio.StreamWriter]
+    # How often the store has sent something since the server last did.
+    unanswered: int = 0
+
+    @property
+    def only_listens(self) -> bool:
+        """A subscriber gets more than the one answer to what it last said."""
+        return self.unanswered > 1
+
+
 class StoreRelay:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -25,8 +40,7 @@ class StoreRelay:
         self.was_used = False
         self._flowing = asyncio.Event()
         self._flowing.set()
-        self._ends: set[asyncio.StreamWriter] = set()
-        self._links: set[asyncio.Task[None]] = set()
+        self._links: dict[_Link, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
         name, host, port = self.store
@@ -43,17 +57,15 @@ class StoreRelay:
     async def __aexit__(self, *exception: object) -> None:
         self._listener.close()
         self.reset()
-        await asyncio.gather(*self._links, return_exceptions=True)
+        await asyncio.gather(*self._links.values(), return_exceptions=True)
 
-    def reset(self) -> None:
-        """Resets every connection, as a store does that drops its clients."""
-        for end in self._ends:
-            with suppress(OSError):
-                connection = end.get_extra_info("socket")
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_FOR_NO_TIME)
-            end.transport.abort()
-        for link in self._links:
-            link.cancel()
+    def reset(self, only_listeners: bool = False) -> None:
+        """Resets the connections, as a store does that drops its clients."""
+        for link, task in self._links.items():
+            if link.only_listens or not only_listeners:
+                for end in link.ends:
+                    _reset(end)
+                task.cancel()
 
     async def stall(self, seconds: float) -> None:
         """Holds every byte back, in both directions, and loses none."""
@@ -80,31 +92,34 @@ class StoreRelay:
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.was_used = True
-        self._ends.add(writer)
-        link = asyncio.create_task(self._link(reader, writer))
-        self._links.add(link)
-        link.add_done_callback(self._links.discard)
-        link.add_done_callback(lambda link: self._close(writer))
+        link = _Link([writer])
+        task = self._links[link] = asyncio.create_task(self._relay(link, reader, writer))
+        task.add_done_callback(lambda task: self._close(link))
 
-    async def _link(
-        self, from_server: asyncio.StreamReader, to_server: asyncio.StreamWriter
+    async def _relay(
+        self, link: _Link, from_server: asyncio.StreamReader, to_server: asyncio.StreamWriter
     ) -> None:
         try:
             from_store, to_store = await asyncio.open_connection(self.store.host, self.store.port)
         except OSError:
             return
-        self._ends.add(to_store)
-        try:
-            await asyncio.gather(
-                self._copy(from_server, to_store), self._copy(from_store, to_server)
-            )
-        finally:
-            self._close(to_store)
+        link.ends.append(to_store)
+        await asyncio.gather(
+            self._copy(link, from_server, to_store, is_from_store=False),
+            self._copy(link, from_store, to_server, is_from_store=True),
+        )
 
-    async def _copy(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    async def _copy(
+        self,
+        link: _Link,
+        source: asyncio.StreamReader,
+        sink: asyncio.StreamWriter,
+        is_from_store: bool,
+    ) -> None:
         # uvloop raises RuntimeError for a write to a connection that has closed.
         try:
             while chunk := await source.read(_CHUNK_BYTES):
+                link.unanswered = link.unanswered + 1 if is_from_store else 0
                 await self._flowing.wait()
                 sink.write(chunk)
                 await sink.drain()
@@ -113,6 +128,14 @@ class StoreRelay:
         except (OSError, RuntimeError):
             sink.transport.abort()
 
-    def _close(self, end: asyncio.StreamWriter) -> None:
-        self._ends.discard(end)
-        end.close()
+    def _close(self, link: _Link) -> None:
+        del self._links[link]
+        for end in link.ends:
+            end.close()
+
+
+def _reset(end: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        connection = end.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER_FOR_NO_TIME)
+    end.transport.abort()

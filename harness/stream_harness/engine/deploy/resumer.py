@@ -48,7 +48,7 @@ class Resumer:
         self.has_end = False
         self.was_cut_off = False
         self.must_leave = False
-        self.last_news = clock.now()
+        self.first_news, self.last_news = inf, clock.now()
         self._seen: set[object] = set()
         self._copies: Counter[bytes] = Counter()
         self._errors = self._fruitless = 0
@@ -72,6 +72,7 @@ class Resumer:
             self._seen.add(identity)
             self.events.append(event)
             self.last_news, self._errors, self._fruitless = clock.now(), 0, 0
+            self.first_news = min(self.first_news, self.last_news)
         self.has_end |= self.surface.is_terminal(event)
         if not self.outage.is_spent:
             self.outage.notify()

@@ -33,6 +33,8 @@ _LATEST_SHARE = 0.6
 # A run that ends so soon after the fault had already been sent.
 _IN_FLIGHT_SECONDS = 0.05
 _ATTACH_SECONDS = 10
+# A reader that has just joined can lose events between history and live ones, with no fault.
+_JOINING_SECONDS = 0.2
 
 
 def controls_of(run: ServerRun) -> list[FirstRun]:
@@ -170,7 +172,8 @@ class DisturbedRun:
     def is_ready_for(self, index: int) -> bool:
         if not (self._has_all_readers and self._has_reached(index)):
             return False
-        return all(reader.events or reader.task.done() for reader in self.readers)
+        joined_by = clock.now() - _JOINING_SECONDS
+        return all(each.first_news <= joined_by or each.task.done() for each in self.readers)
 
     def cannot_wait(self, index: int) -> bool:
         late = _LATEST_SHARE * self._length

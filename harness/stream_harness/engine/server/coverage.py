@@ -161,7 +161,7 @@ def _replicas(fleet: Fleet, runs: Sequence[ServerRun], tally: Tally) -> Iterator
         yield "resuming on another replica: give --replicas 2, or repeat --target-url"
     elif not any(probe.replica > 1 and probe.events for probe in probes):
         yield "resuming on another replica: no reader there got an event"
-    elif not any(cause.violation.replicas for cause in tally.causes.values()):
+    elif not tally.causes:
         tally.held.append("A run that starts on one replica can be resumed on another.")
 
 

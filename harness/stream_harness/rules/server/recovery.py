@@ -260,18 +260,23 @@ class _Recovery:
             conn=journey.last.request.conn,
             reader=journey.last.reader,
             faults=specs,
-            replicas=self._replicas_for(journey),
+            replicas=self._replicas_for(journey, symptom),
         )
 
-    def _replicas_for(self, journey: Journey) -> int:
-        """How many replicas it took to show this, or 0 if no more than one was in play."""
+    def _replicas_for(self, journey: Journey, symptom: str) -> int:
+        """How many replicas it takes to show this, or 0 where the trace does not say."""
         readers = self.evidence.readers
-        if all(reader.replica == 1 for reader in readers.values()):
+        hit_home = any(fault.fault.get("replica") != "server" for fault in self.faults)
+        if not hit_home or all(reader.replica == 1 for reader in readers.values()):
             return 0
         home = readers[self.first.connections[0].reader].replica
-        used = {readers[stream.reader].replica for stream in journey.connections}
-        hit_home = any(fault.fault.get("replica") != "server" for fault in self.faults)
-        return 1 if used == {home} and hit_home else 2
+        if all(readers[stream.reader].replica == home for stream in journey.connections):
+            return 1
+        # The first reader did at home what this one did elsewhere. A gap it may escape by luck.
+        first = self.first
+        ending = first.close(first.last.reader in self.evidence.settled)
+        has_recovered = len(first.connections) > 1 and ending in ("complete", "told")
+        return 2 if has_recovered and symptom in ("hang", "ended-early") else 0
 
 
 def _bad_news_in(event: Event) -> set[bytes]:

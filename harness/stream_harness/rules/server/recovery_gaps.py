@@ -52,14 +52,15 @@ def gap_beside(journey: Journey, other: Journey, started_over: bool) -> Gap | No
 
 
 def is_seam_of_a_resume(journey: Journey, other: Journey, gap: Gap) -> bool:
-    """Whether it is one hole, between two events of a connection that came after the fault."""
+    """Whether it is one hole, between two events of a connection that began after the fault."""
     keys = [event.key for event in other.events]
     first, last = keys.index(gap.events[0].key), keys.index(gap.events[-1].key)
     if not gap.events[0].key or last - first >= gap.size or not 0 < first <= last < len(keys) - 1:
         return False
     edges = (keys[first - 1], keys[last + 1])
-    resumes = (each for each in journey.connections if each.request.t > journey.fault_time)
-    return any(edges in pairwise(event.key for event in each.sent.events) for each in resumes)
+    readings = (each.sent.events for each in journey.connections if each.sent.events)
+    resumes = (events for events in readings if events[0].t > journey.fault_time)
+    return any(edges in pairwise(event.key for event in events) for events in resumes)
 
 
 def _body(event: Event) -> object:
