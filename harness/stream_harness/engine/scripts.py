@@ -28,6 +28,8 @@ _MOST_CHARACTERS = 300_000
 class ScriptWriter:
     def __init__(self, settings: Settings, redactor: Redactor, is_of_capture: bool) -> None:
         self.settings, self.redactor, self.is_of_capture = settings, redactor, is_of_capture
+        # A server's run has one long trace for many findings.
+        self._traces: dict[int, tuple[list[Record], Evidence]] = {}
 
     def write(
         self, findings: list[Finding], causes: dict[str, Cause], path_for: Callable[[str], Path]
@@ -69,8 +71,10 @@ class ScriptWriter:
         if blame != "client" and (self.is_of_capture or not is_reachable.get(blame)):
             raise NoScript("there is no server or client that a script could call")
         original = cause.trial.records
-        records = self._redacted(original)
-        evidence = Evidence(records, self.redactor.profiles)
+        if id(original) not in self._traces:
+            records = self._redacted(original)
+            self._traces[id(original)] = records, Evidence(records, self.redactor.profiles)
+        records, evidence = self._traces[id(original)]
         if blame == "client":
             return client_script(finding, evidence, records)
         if blame == "gateway":

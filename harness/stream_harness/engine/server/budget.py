@@ -15,6 +15,8 @@ KEPT_FOR_LATER = 3
 _FEW_JOBS = 3
 # What makes a job worth running again on another kind of stream.
 _TELLING_TRAITS = ("long", "failed", "nested", "paused")
+# So many of those come before the first cut of a request, which tries a promise of its own.
+_BEFORE_A_DISCONNECT = 3
 
 
 class Budget:
@@ -46,6 +48,9 @@ class Budget:
         ahead: list[ServerRun] = []
         for trait in _TELLING_TRAITS:
             ahead += [run for run in watches if trait in self.history.traits_of(run.job)][:1]
+        ahead = list(dict.fromkeys(ahead))
+        cuts = [run for run in runs if run.plan.purpose in ("resume-at-once", "stop")]
+        ahead[_BEFORE_A_DISCONNECT:_BEFORE_A_DISCONNECT] = cuts[:1] if ahead else []
         # Each kind of stream is watched at least once.
         ahead += {(run.plan.surfaces[0], run.plan.label): run for run in watches[::-1]}.values()
         ahead += [run for run in runs if run.plan.purpose != "watch"]

@@ -1,11 +1,12 @@
 """What the first run of each job showed, which decides what else is tried with it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from stream_harness.engine.server.cases import AFTER_RUN
+from stream_harness.engine.server.readers import ReaderPool
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import Job
 from stream_harness.model.trace import (
@@ -13,7 +14,6 @@ from stream_harness.model.trace import (
     End,
     Message,
     Reader,
-    Record,
     Recorder,
     Request,
     Response,
@@ -28,38 +28,42 @@ class FirstRun:
     outcome: RunOutcome
     seconds: float
     events: int
-    traits: set[str]
-    # The trace that holds it, and the name of its witness there.
-    records: Sequence[Record]
+    traits: frozenset[str]
+    # Its readers, the name of its witness among them, and the length of their trace at its end.
+    pool: ReaderPool
     witness: str
+    records_at_end: int
     # What a failed run said.
     failure: str = ""
     why_no_other_run: str = ""
 
-    @property
-    def refuses_old_cursors(self) -> bool:
+    async def refuses_old_cursors(self) -> bool:
         """Whether the readers that came after this run were turned away from some cursor."""
-        readers = {
-            each.name
-            for each in self.records
-            if type(each) is Reader and each.case.endswith(AFTER_RUN)
-        }
-        conns = {
-            each.conn for each in self.records if type(each) is Request and each.reader in readers
-        }
-        answers = (each for each in self.records if type(each) is Response and each.conn in conns)
+        await self.pool.dismissed.wait()
+        records = self.pool.records
+        readers = {probe.name for probe in self.pool.probes if probe.case.endswith(AFTER_RUN)}
+        conns = {each.conn for each in records if type(each) is Request and each.reader in readers}
+        answers = (each for each in records if type(each) is Response and each.conn in conns)
         return any(400 <= answer.status < 429 for answer in answers)
 
     def copy_into(self, recorder: Recorder, name: str = "control") -> None:
         """Puts the witness's stream in another trace, to show what the job does undisturbed."""
-        recorder.add(Reader(name, "control"))
+        self._copy(recorder, Reader(name, "control"), lambda t: 0)
+
+    def copy_as_witness(self, recorder: Recorder, name: str, case: str, since: float) -> None:
+        """The same with its times, which then count from `since` on the wall clock."""
+        offset = self.pool.recorder.began - since
+        self._copy(recorder, Reader(name, "witness", case), lambda t: round(t + offset, 6))
+
+    def _copy(self, recorder: Recorder, reader: Reader, time_of: Callable[[float], float]) -> None:
+        recorder.add(reader)
         conns: dict[int, int] = {}
-        for record in self.records:
+        for record in self.pool.records[: self.records_at_end]:
             if isinstance(record, Request) and record.reader == self.witness:
-                conns[record.conn] = recorder.next_conn()
-                recorder.add(replace(record, conn=conns[record.conn], t=0, reader=name))
+                conn = conns[record.conn] = recorder.next_conn()
+                recorder.add(replace(record, conn=conn, t=time_of(record.t), reader=reader.name))
             elif isinstance(record, Response | Data | Message | End) and record.conn in conns:
-                recorder.add(replace(record, conn=conns[record.conn], t=0))
+                recorder.add(replace(record, conn=conns[record.conn], t=time_of(record.t)))
 
 
 class History:
@@ -85,6 +89,10 @@ class History:
         """A run that succeeded, on this surface if there is one."""
         successes = [run for run in self.of(job) if run.outcome == "succeeded"]
         return max(successes, key=lambda run: run.surface is surface, default=None)
+
+    def successes_on(self, surface: Surface) -> list[FirstRun]:
+        runs = (run for runs in self._runs.values() for run in runs)
+        return [run for run in runs if run.surface is surface and run.outcome == "succeeded"]
 
     def traits_of(self, job: Job) -> set[str]:
         return {trait for run in self.of(job) for trait in run.traits}

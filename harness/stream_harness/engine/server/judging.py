@@ -50,6 +50,8 @@ def judge_run(
     # A run that we disturbed is not the one that was recorded.
     evidence = judge.read(records, golden if run.plan.purpose in ("watch", "feed") else None)
     whole = judge.judge(evidence, client=False)
+    if run.only_rule:
+        whole = _by_one_rule(whole, run.only_rule)
     if len(run.target.fleet.replicas) > 1 and not run.plan.faults:
         count_replicas(whole, judge, records, evidence.golden)
     tally.counts.schedules += bool(run.plan.faults)
@@ -69,6 +71,13 @@ def judge_run(
             tally.skip(case.name, f"not covered: {reason}")
         else:
             tally.add(_trial(run, case, part, records, length, saves_scenarios))
+
+
+def _by_one_rule(whole: Judgement, rule: str) -> Judgement:
+    part = Judgement()
+    part.violations = [violation for violation in whole.violations if violation.rule == rule]
+    part.held = {held for held in whole.held if held.rule == rule}
+    return part
 
 
 def _own_rules(run: ServerRun, case: ServerCase) -> tuple[str, ...]:

@@ -1,11 +1,12 @@
 """The readers that come back to a stream after its run."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 from time import monotonic
 
+from stream_harness.engine import clock
 from stream_harness.engine.server.cases import AFTER_RUN, BAD_CURSOR, FILTER, Schedule
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.watch import MOST_BYTES_READ, PAST_THE_SEAM, PATIENCE, Watch
@@ -41,8 +42,23 @@ class LateReaders:
     async def run(self, schedules: Sequence[Schedule], deadline: float) -> None:
         """Schedules that have not started by `deadline` are left out."""
         if self.watch.witness.events and self.surface.resumable and self.surface.resumes_after_end:
-            readers = list(self._readers(schedules))
-            await asyncio.gather(*(self._listen(*reader, deadline) for reader in readers))
+            await asyncio.gather(
+                self._listen_to_all(self._other_readers(), deadline),
+                self._resume_in_two_waves(
+                    [*self._resumes(), *self._scheduled(schedules)], deadline
+                ),
+            )
+
+    async def _resume_in_two_waves(self, readers: list[_Waiting], deadline: float) -> None:
+        """A few go first, so that a server that answers none costs one wait and not dozens."""
+        first, rest = readers[:_SILENT_READERS], readers[_SILENT_READERS:]
+        async with asyncio.TaskGroup() as group:
+            wave = group.create_task(self._listen_to_all(first, deadline))
+            await clock.wait_until(lambda: wave.done() or _any_heard(first), inf)
+            await self._listen_to_all(rest, deadline)
+
+    async def _listen_to_all(self, readers: Iterable[_Waiting], deadline: float = inf) -> None:
+        await asyncio.gather(*(self._listen(*reader, deadline) for reader in readers))
 
     async def _listen(self, probe: Probe, patience: float, deadline: float) -> None:
         async with self._slots:
@@ -65,27 +81,34 @@ class LateReaders:
             return False
         return not self.watch.plan.resumes_cost_runs or self.pool.target.take_run()
 
-    def _readers(self, schedules: Sequence[Schedule]) -> Iterator[_Waiting]:
+    def _other_readers(self) -> Iterator[_Waiting]:
+        """All that do not resume from an event of the run."""
         watch, events = self.watch, self.watch.witness.events
         start = self.surface.start_cursor
         # What no replay holds is told from what a race lost by this reader, so it always runs.
         yield self._reader(watch.case_for(AFTER_RUN) or watch.fallback, start), PATIENCE
         for probe in watch.outsiders():
             yield probe, _GLANCE
-        if case := watch.case_for(AFTER_RUN):
-            yield from self._resumes(case)
         if (case := watch.case_for(BAD_CURSOR)) and watch.cursors():
             for cursor in self.surface.bad_cursors(events):
-                yield self._reader(case, cursor, most=1), _GLANCE
+                probe = self._reader(case, cursor, most=1)
+                # On another replica, the fault could lie with that and not with the cursor.
+                probe.replica = 1
+                yield probe, _GLANCE
         if case := watch.case_for(FILTER):
             for wanted in self.surface.filters_for(events):
                 yield self._reader(case, start, wanted), PATIENCE
+
+    def _scheduled(self, schedules: Sequence[Schedule]) -> Iterator[_Waiting]:
+        watch, start = self.watch, self.surface.start_cursor
         for aspect, faults in schedules[: MOST_BYTES_READ // max(1, watch.witness.size) + 1]:
             probe = self._reader(watch.case_for(aspect) or watch.fallback, start)
             probe.faults = faults
             yield probe, PATIENCE
 
-    def _resumes(self, case: str) -> Iterator[_Waiting]:
+    def _resumes(self) -> Iterator[_Waiting]:
+        if not (case := self.watch.case_for(AFTER_RUN)):
+            return
         cursors, witness = self.watch.cursors(), self.watch.witness
         if not cursors:
             for _ in range(_PLAIN_REPLAYS if self.surface.replays_from_start else 0):
@@ -144,5 +167,9 @@ class LateReaders:
         if put_off and all(probe.events for probe in repeated):
             # The server was only slow.
             self._silent = 0
-            await asyncio.gather(*(self._listen(*reader, float("inf")) for reader in put_off))
+            await self._listen_to_all(put_off)
             await self.confirm(slots)
+
+
+def _any_heard(readers: Iterable[_Waiting]) -> bool:
+    return any(probe.events for probe, _ in readers)

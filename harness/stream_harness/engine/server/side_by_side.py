@@ -1,10 +1,11 @@
-"""Two runs of one job at the same time, which must not show each other's events."""
+"""Runs at the same time, which must not show each other's events."""
 
 from stream_harness.engine import clock
-from stream_harness.engine.server.cases import DURING_RUN
+from stream_harness.engine.server.cases import DURING_RUN, NotCovered
 from stream_harness.engine.server.history import FirstRun
 from stream_harness.engine.server.run import ServerRun
-from stream_harness.engine.server.watching import open_turns
+from stream_harness.engine.server.watching import OVER_BUDGET, open_turns
+from stream_harness.rules.server.isolation import FEWEST_JOBS, ISOLATION
 
 # With a head start, an event that is in both streams is at different places in them.
 _HEAD_START_EVENTS = 3
@@ -24,3 +25,16 @@ async def run_side_by_side(run: ServerRun, control: FirstRun) -> None:
         for turns in both:
             await turns.finish()
         await run.look_back(leader.streams + follower.streams)
+
+
+async def compare_first_runs(run: ServerRun) -> None:
+    """Where a workload leaves no runs for this, its jobs have run side by side already."""
+    firsts = run.shared.history.successes_on(run.plan.surfaces[0])
+    if len(firsts) < FEWEST_JOBS:
+        raise NotCovered(OVER_BUDGET)
+    run.start_over()
+    run.not_covered, run.only_rule = {}, ISOLATION
+    recorder, since = run.pool.recorder, min(first.pool.recorder.began for first in firsts)
+    max(firsts, key=lambda first: first.events).copy_into(recorder)
+    for number, first in enumerate(firsts, 1):
+        first.copy_as_witness(recorder, f"witness-{number}", run.cases[0].name, since)

@@ -107,9 +107,10 @@ class Turns:
                 end.outcome,
                 seconds,
                 len(events),
-                run.traits,
-                run.pool.records,
+                frozenset(run.traits),
+                run.pool,
                 watch.witness.name,
+                len(run.pool.records),
                 failures[0] if failures else "the server says that the run failed",
                 self.conversation.why_no_other_run(watch.source),
             )
@@ -138,7 +139,7 @@ async def run_undisturbed(run: ServerRun) -> FirstRun:
         turns = await open_turns(run, conversation)
         await turns.begin(UNCUT)
         await turns.finish()
-    return next(each for each in run.shared.history.of(run.job) if each.records is run.pool.records)
+    return next(each for each in run.shared.history.of(run.job) if each.pool is run.pool)
 
 
 async def watch_runs(run: ServerRun) -> None:
@@ -150,14 +151,23 @@ async def watch_runs(run: ServerRun) -> None:
             if end.outcome != "paused" or run.job.respond is None or not run.take_run():
                 break
             end = await turns.play(DURING_RUN, answering=True)
-        if run.plan.has_turns and any(each.watch.case_for(SECOND_RUN) for each in run.streams):
-            if reason := _why_no_second_run(turns, end):
-                run.not_covered[SECOND_RUN] = reason
-            else:
-                await turns.play(SECOND_RUN)
+        runs_again = _gets_second_run(turns, end)
+        if run.plan.can_be_joined:
+            run.has_all_runs.set()
+        if runs_again:
+            await turns.play(SECOND_RUN)
         await run.look_back(turns.lasting)
     if not run.plan.surfaces[0].resumable:
         await _break_first_requests(run, run.schedules(run.plan.surfaces[0]))
+
+
+def _gets_second_run(turns: Turns, end: RunEnd) -> bool:
+    run = turns.run
+    if not (run.plan.has_turns and any(each.watch.case_for(SECOND_RUN) for each in run.streams)):
+        return False
+    if reason := _why_no_second_run(turns, end):
+        run.not_covered[SECOND_RUN] = reason
+    return not reason
 
 
 def _why_no_second_run(turns: Turns, end: RunEnd) -> str:

@@ -13,6 +13,10 @@ from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe
 
+ISOLATION = "isolation"
+# One job is run twice side by side, so a trace with more runs is of several jobs.
+FEWEST_JOBS = 3
+
 # An id long enough that no text holds it by chance.
 _MARK = re.compile(r"(?=[\w-]*\d)[\w-]{8,}", re.ASCII)
 _OPENING_EVENTS = 8
@@ -23,15 +27,17 @@ _AT_ONCE_SECONDS = 0.05
 
 
 def check_isolation(evidence: Evidence) -> Iterator[Observation]:
-    """Judges a trace that has a control, and the witnesses of two runs beside it."""
+    """Judges a trace that has a control, and the witnesses of runs side by side."""
     witnesses = [
         (source, stream)
         for source in evidence.sources
         for stream in _first_connections(evidence, source)
     ]
+    # The requests of different jobs rightly differ, as in a model's name that any stream may hold.
+    is_one_job = len(witnesses) < FEWEST_JOBS
     for (source, own), (_, other) in permutations(witnesses if evidence.controls else (), 2):
         if own.surface is other.surface and own.sent.fingerprints and other.sent.fingerprints:
-            yield from _check_pair(evidence, source, own, other)
+            yield from _check_pair(evidence, source, own, other, is_one_job)
 
 
 def _first_connections(evidence: Evidence, source: Source) -> list[Exchange]:
@@ -40,24 +46,24 @@ def _first_connections(evidence: Evidence, source: Source) -> list[Exchange]:
 
 
 def _check_pair(
-    evidence: Evidence, source: Source, own: Exchange, other: Exchange
+    evidence: Evidence, source: Source, own: Exchange, other: Exchange, is_one_job: bool
 ) -> Iterator[Observation]:
-    marks = _marks(other) - _marks(own)
+    marks = _marks(other, is_one_job) - _marks(own, with_body=True)
     others_alone = set(other.sent.fingerprints) - set(own.sent.fingerprints)
     for stream in source.accepted():
         if foreign := _foreign_events(stream, marks, others_alone):
             text = "A run's stream shows events of another run."
-            yield accuse(stream, "isolation", "mixed", text, events=describe(foreign), faults=[])
+            yield accuse(stream, ISOLATION, "mixed", text, events=describe(foreign), faults=[])
             return
     if own.subscription.source == other.subscription.source:
         # A server may answer an equal request with the stream that it already has.
         if own.sent.fingerprints != other.sent.fingerprints:
-            yield accuse(own, "isolation", "mixed", "Two runs were given one stream.", faults=[])
+            yield accuse(own, ISOLATION, "mixed", "Two runs were given one stream.", faults=[])
     elif shared := _shared_log(own, other) or _told_twice(evidence, own) or _woven_in(own, other):
         text = "Two runs side by side got each other's events."
-        yield accuse(own, "isolation", "mixed", text, events=describe(shared), faults=[])
+        yield accuse(own, ISOLATION, "mixed", text, events=describe(shared), faults=[])
     elif _overlap(own, other):
-        yield Held("isolation", source.surface.profile, own.reader)
+        yield Held(ISOLATION, source.surface.profile, own.reader)
 
 
 def _overlap(own: Exchange, other: Exchange) -> bool:
@@ -66,9 +72,10 @@ def _overlap(own: Exchange, other: Exchange) -> bool:
     return max(ours[0].t, theirs[0].t) < min(ours[-1].t, theirs[-1].t)
 
 
-def _marks(witness: Exchange) -> set[bytes]:
+def _marks(witness: Exchange, with_body: bool) -> set[bytes]:
     """The ids in a run's request and in the name of its stream."""
-    texts = (witness.request.url, witness.request.body or "", witness.subscription.source)
+    body = (witness.request.body or "") if with_body else ""
+    texts = (witness.request.url, body, witness.subscription.source)
     return {mark.encode() for text in texts for mark in _MARK.findall(text)}
 
 
