@@ -48,7 +48,7 @@ def fields_in(name: str) -> list[list[str]]:
 
 def values_at(facts: Facts, name: str) -> list[Any]:
     """A step is a key, an index, or `*` for every item of a list. Null counts as absent."""
-    # This runs some twenty times for each event, so the usual steps make no call.
+    # This runs several times for each event, so the usual steps make no call.
     for root, steps in _paths_of(name):
         value = facts[root]
         for step in steps:
@@ -172,14 +172,19 @@ def alternatives(when: When) -> Iterator[dict[str, Any]]:
         yield {"kind": alternative} if isinstance(alternative, str) else alternative
 
 
+def kinds_in(*conditions: When) -> frozenset[str] | None:
+    """The kinds that the conditions name, if each names kinds and nothing else."""
+    words = [word for when in conditions for word in (when if isinstance(when, list) else [when])]
+    kinds = [word for word in words if isinstance(word, str) and "*" not in word]
+    return frozenset(kinds) if len(kinds) == len(words) else None
+
+
 def condition(when: When, otherwise: bool = False) -> Condition:
     """`otherwise` is the answer where the file gives no condition."""
     if when is None:
         return lambda facts: otherwise
-    words = [when] if isinstance(when, str) else when
-    if isinstance(words, list) and all(isinstance(word, str) and "*" not in word for word in words):
+    if (kinds := kinds_in(when)) is not None:
         # Most conditions only name kinds, and are asked of every event.
-        kinds = frozenset(words)
         return lambda facts: facts["kind"] in kinds
     choices = [
         [(name, _test(wanted)) for name, wanted in fields.items()] for fields in alternatives(when)

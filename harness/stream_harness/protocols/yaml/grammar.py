@@ -1,6 +1,7 @@
 """What a described protocol's events must add up to: an end, closed spans, and whole texts."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -8,6 +9,7 @@ from stream_harness.model.answer import ModelAnswer
 from stream_harness.protocols.base import Event, Flaw, Passage
 from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices
 from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition
+from stream_harness.protocols.yaml.outline import Outline, names_in
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.spans import OpenSpans
 from stream_harness.protocols.yaml.texts import TextSum
@@ -28,6 +30,22 @@ class Grammar:
 
     def ends(self, facts: Facts) -> bool:
         return self.succeeds(facts) or self.fails(facts)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        """The fields that `inspect` goes by, apart from those that add to a text or a call."""
+        description, events = self.description, self.description.events
+        names = [description.finish.reason, *description.finish.by]
+        conditions = [events.first, events.terminal, events.failure]
+        for tools in description.tools:
+            names.append(tools.name)
+            conditions.append(tools.name_in)
+        for span in description.spans:
+            names += span.by
+            conditions += [span.open, span.inside, span.close]
+            conditions += [pair.inside for pair in span.suits]
+        names += [name for when in conditions for name in names_in(when)]
+        return Outline(filter(None, names))
 
     def _built(self, events: Sequence[Event]) -> AnswerBuilder:
         builder = AnswerBuilder(self.description)
@@ -58,16 +76,25 @@ class Grammar:
         choices = builder.choices
         spans = [OpenSpans(span) for span in description.spans if from_start]
         # A text is worth adding up only if the stream states it whole too.
-        sums = [entry for entry in builder.sums if entry.text.whole]
-        parts: list[TextSum | ToolCalls | OpenSpans] = [*sums, *builder.tools, *spans]
+        sums = [entry for entry in builder.sums if entry.text.whole and from_start]
+        tools = builder.tools if from_start else []
+        parts: list[TextSum | ToolCalls | OpenSpans] = [*sums, *tools, *spans]
         began = ended = failed = False
         if description.events.terminal or spans:
             yield "grammar"
         if description.events.dense:
             yield from _gaps(events)
-        for index, facts in enumerate(map(EventFacts, events)):
+        outline_of, last_outline = self._outline.of, None
+        growing: list[TextSum | ToolCalls] = []
+        for index, event in enumerate(events):
+            # Nearly every event is a delta like the last, which can only add to what is growing.
+            if (outline := outline_of(event)) == last_outline:
+                for adder in growing:
+                    yield from adder.step(EventFacts(event), index)
+                continue
+            facts = EventFacts(event)
             choices.step(facts)
-            for part in parts if from_start else ():
+            for part in parts:
                 yield from part.step(facts, index)
             began = began or self.begins(facts)
             if self.ends(facts):
@@ -75,6 +102,10 @@ class Grammar:
             elif ended and not failed and not self.may_trail(facts):
                 message = "An event follows the terminal one, where clients have stopped reading."
                 yield Flaw("grammar", "after-terminal", message, index)
+            is_routine = not (ended or any(span.opens_or_closes(facts) for span in spans))
+            last_outline = outline if is_routine else None
+            growing = [text for text in sums if text.may_take(event.kind)]
+            growing += [entry for entry in tools if entry.calls]
         if starts_run and description.events.first and not began and not failed:
             message = "The stream lacks the event that it must begin with."
             yield Flaw("grammar", "no-first-event", message, 0)

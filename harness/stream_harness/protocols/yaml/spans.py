@@ -36,6 +36,9 @@ class OpenSpans:
                 message = "A delta is of a kind that its part cannot hold."
                 yield Flaw("grammar", "wrong-delta", message, index)
 
+    def opens_or_closes(self, facts: Facts) -> bool:
+        return self._opens(facts) or self._closes(facts)
+
     def _begin(self, facts: Facts, index: int) -> Iterator[Flaw]:
         key = identity(facts, self.span.by)
         if key in self._open:

@@ -79,12 +79,15 @@ class YamlSurface(DescribedRequests):
         readable = value is not UNREADABLE
         value = value if readable else data.decode(errors="replace").strip()
         facts = {"event": block.name or None, "id": block.id, "data": value}
-        facts["kind"] = kind = str(value_at(facts, events.kind) or block.name or "message")
-        if self._is_ignored(facts):
+        named = None if events.kind == "event" else value_at(facts, events.kind)
+        facts["kind"] = kind = str(named or block.name or "message")
+        if events.ignore and self._is_ignored(facts):
             return None
         stable = value
         if events.varies and isinstance(value, dict):
-            stable = {name: item for name, item in value.items() if name not in events.varies}
+            stable = value.copy()
+            for name in events.varies:
+                stable.pop(name, None)
         event = Event(kind, data, encode(stable) if readable else data)
         if self._key and (key := value_at(facts, self._key)) not in (None, ""):
             event.key = str(key)

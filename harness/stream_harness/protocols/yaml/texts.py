@@ -9,6 +9,7 @@ from stream_harness.protocols.yaml.fields import (
     condition,
     each_item,
     identity,
+    kinds_in,
     texts_at,
     values_at,
 )
@@ -25,12 +26,16 @@ class TextSum:
         self._is_whole = condition(text.whole_in, True)
         self._restarts = condition(text.restart_in)
         self._is_snapshot = condition(snapshot)
+        self._kinds = None if snapshot else kinds_in(text.delta_in, text.whole_in)
         self._pieces: dict[str, list[str]] = defaultdict(list)
         # How many of a text's pieces a finished text has been compared with.
         self._compared: dict[str, int] = {}
 
     def texts(self) -> dict[str, str]:
         return {key: "".join(pieces) for key, pieces in self._pieces.items()}
+
+    def may_take(self, kind: str) -> bool:
+        return self._kinds is None or kind in self._kinds
 
     def step(self, facts: Facts, index: int) -> Iterator[Flaw | str]:
         text = self.text
