@@ -1,6 +1,6 @@
 """Reads the files of one incident as one trace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -38,25 +38,18 @@ def read_incident(paths: Sequence[Path | str]) -> Incident:
     if not paths or list(map(str, paths)).count("-") > 1:
         raise UsageError("give at least one file, and standard input (-) at most once")
     notes: list[str] = []
-    records = _records(paths, notes)
-    return Incident(chain([next(records)], records), notes)
+    parts = _parts(paths, notes)
+    return Incident(chain(next(parts), chain.from_iterable(parts)), notes)
 
 
-def _records(paths: Sequence[Path | str], notes: list[str]) -> Iterator[Record]:
+def _parts(paths: Sequence[Path | str], notes: list[str]) -> Iterator[Iterable[Record]]:
+    """The header, and then the records of each file."""
     with ExitStack() as files:
         captures = [_open(open_source(path, files, notes)) for path in paths]
         headers = [capture.header for capture in captures]
-        yield replace(
-            headers[0],
-            source="+".join(dict.fromkeys(header.source for header in headers)),
-            timed=all(header.timed for header in headers),
-        )
-        timeline = _Timeline()
-        for capture in captures:
-            try:
-                yield from timeline.append(capture)
-            except LimitError as error:
-                raise capture.source.error(str(error)) from None
+        source = "+".join(dict.fromkeys(header.source for header in headers))
+        yield [replace(headers[0], source=source, timed=all(header.timed for header in headers))]
+        yield from map(_Timeline().append, captures)
 
 
 def _open(source: CaptureFile) -> _Capture:
@@ -68,7 +61,16 @@ def _open(source: CaptureFile) -> _Capture:
         return _Capture(source, replace(header, source=header.source or "trace"), records, None)
     header = Header(FORMAT, found.name, found.timed(source))
     clock = "epoch" if found.name in ("har", "mitmproxy") else found.name
-    return _Capture(source, header, in_time_order(found.read(source)), clock)
+    return _Capture(
+        source, header, _within_limits(source, in_time_order(found.read(source))), clock
+    )
+
+
+def _within_limits(source: CaptureFile, records: Iterator[Record]) -> Iterator[Record]:
+    try:
+        yield from records
+    except LimitError as error:
+        raise source.error(str(error)) from None
 
 
 class _Timeline:

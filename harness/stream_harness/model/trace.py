@@ -42,7 +42,7 @@ class Header(_Record, tag="trace", frozen=True):
     about: dict[str, Any] = {}
 
 
-class Request(_Record, tag="request", frozen=True):
+class Request(_Record, tag="request", frozen=True, gc=False):
     """`url` is the path and query. An empty `method` or a None `body` was not captured."""
 
     conn: int
@@ -54,7 +54,7 @@ class Request(_Record, tag="request", frozen=True):
     reader: str = ""
 
 
-class Response(_Record, tag="response", frozen=True):
+class Response(_Record, tag="response", frozen=True, gc=False):
     """`injected` marks a response that the proxy made up."""
 
     conn: int
@@ -116,7 +116,7 @@ class Fired(_Record, tag="fault", frozen=True):
             force_setattr(self, "seconds", self.fault.get("seconds"))
 
 
-class End(_Record, tag="end", frozen=True):
+class End(_Record, tag="end", frozen=True, gc=False):
     """How a response ended.
 
     `eof`: the body was complete. `fin`, `rst`: the socket closed before that. `close`: a

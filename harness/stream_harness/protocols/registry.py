@@ -84,7 +84,8 @@ class Profiles:
         raise UsageError(unknown("profile", name, (profile.name for profile in self)))
 
     def get(self, name: str) -> Profile | None:
-        return next((profile for profile in self if profile.name == name), None)
+        known = self._by_name.get(name)
+        return known or next((profile for profile in self if profile.name == name), None)
 
     def _specific(self, shipped: bool = True) -> Iterator[Surface]:
         """Every surface but the plain one, which takes whatever the others leave."""

@@ -1,9 +1,9 @@
 """A trace, read once into the connections and events that rules look at."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from stream_harness.model.trace import (
     Fired,
     Header,
     Message,
+    Missing,
     Paused,
     Reader,
     Record,
@@ -35,6 +36,10 @@ from stream_harness.traces.relevance import asks_for_page
 # Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
 _BATCH_BYTES = 128 << 10
 _CHUNK_OVERHEAD = 100
+_FEW_CONNECTIONS = 1000
+_REMEMBERED_VALUES = 1000
+
+_Head = TypeVar("_Head", Request, Response)
 
 
 def _batched(records: Iterable[Record]) -> Iterator[Any]:
@@ -61,6 +66,30 @@ def _batched(records: Iterable[Record]) -> Iterator[Any]:
     yield from waiting.values()
 
 
+class _SharedValues:
+    """Has the requests and responses of a large trace hold one copy of what they repeat."""
+
+    def __init__(self) -> None:
+        remember = lru_cache(_REMEMBERED_VALUES)
+        self._text = remember(lambda text: text)
+        self._headers = remember(lambda pairs: {name: self._text(text) for name, text in pairs})
+
+    def share(self, head: _Head) -> _Head:
+        head = replace(head, headers=self._headers(tuple(head.headers.items())))
+        if isinstance(head, Response):
+            return head
+        method, url, body = map(self._text, (head.method, head.url, head.body))
+        return replace(head, method=method, url=url, body=body)
+
+
+def _segments(exchange: Exchange) -> set[str]:
+    return set(exchange.request.url.partition("?")[0].split("/"))
+
+
+def _asked_at(exchange: Exchange) -> float:
+    return exchange.request.t
+
+
 class Evidence:
     """`golden` is the trace to compare with, if there is one."""
 
@@ -78,44 +107,9 @@ class Evidence:
         self.waits: list[Waited] = []
         # By the reader that followed the run.
         self.statuses: dict[str, list[RunStatus]] = {}
-        exchanges: dict[int, Exchange] = {}
         # The readers that waited until nothing more could be expected.
         self.settled: set[str] = set()
-        for record in _batched(records):
-            if isinstance(record, list):
-                if exchange := exchanges.get(record[0].conn):
-                    exchange.receive(record)
-            elif isinstance(record, Request):
-                exchanges[record.conn] = Exchange(record, profiles, self.pager)
-            elif isinstance(record, Seen):
-                self.seen.append(record)
-            elif isinstance(record, Header):
-                self.header = record
-            elif isinstance(record, Reader):
-                self.readers[record.name] = record
-            elif isinstance(record, Call):
-                self.call = record
-            elif isinstance(record, Paused):
-                self.pauses.append(record)
-            elif isinstance(record, Waited):
-                self.waits.append(record)
-            elif isinstance(record, RunStatus):
-                self.statuses.setdefault(record.reader, []).append(record)
-            elif isinstance(record, Settled):
-                self.settled.add(record.reader)
-            elif (exchange := exchanges.get(record.conn)) is None:
-                continue
-            elif isinstance(record, Message):
-                exchange.receive([record])
-            elif isinstance(record, Response):
-                exchange.respond(record)
-            elif isinstance(record, End):
-                exchange.finish(record)
-            elif isinstance(record, Fired):
-                exchange.fired.append(record)
-            else:
-                exchange.missing[record.what] = record
-        self.exchanges = list(exchanges.values())
+        self.exchanges = self._read(records)
         self._adopt_refusals()
         self.streams = [exchange for exchange in self.exchanges if exchange.surface]
         for reader, last in {stream.reader: stream for stream in self.streams}.items():
@@ -130,6 +124,56 @@ class Evidence:
         self.controls = self._set_apart("control")
         self.outsiders = self._set_apart("other-user", "anonymous")
         self._unkey_greetings()
+
+    def _read(self, records: Iterable[Record]) -> list[Exchange]:
+        exchanges: dict[int, Exchange] = {}
+        for record in _batched(records):
+            kind = type(record)
+            if len(exchanges) > _FEW_CONNECTIONS and kind in (Request, Response):
+                record = self._shared_values.share(record)
+            if kind is list:
+                if exchange := exchanges.get(record[0].conn):
+                    exchange.receive(record)
+            elif kind is Request:
+                exchanges[record.conn] = Exchange(record, self.profiles, self.pager)
+            elif not hasattr(record, "conn"):
+                self._note(record)
+            elif (exchange := exchanges.get(record.conn)) is None:
+                continue
+            elif kind is Message:
+                exchange.receive([record])
+            elif kind is Response:
+                exchange.respond(record)
+            elif kind is End:
+                exchange.finish(record)
+            elif kind is Fired:
+                exchange.note_fault(record)
+            elif kind is Missing:
+                exchange.note_missing(record)
+        return list(exchanges.values())
+
+    @cached_property
+    def _shared_values(self) -> _SharedValues:
+        return _SharedValues()
+
+    def _note(self, record: Record) -> None:
+        """Takes a record that belongs to no connection."""
+        if isinstance(record, Seen):
+            self.seen.append(record)
+        elif isinstance(record, Header):
+            self.header = record
+        elif isinstance(record, Reader):
+            self.readers[record.name] = record
+        elif isinstance(record, Call):
+            self.call = record
+        elif isinstance(record, Paused):
+            self.pauses.append(record)
+        elif isinstance(record, Waited):
+            self.waits.append(record)
+        elif isinstance(record, RunStatus):
+            self.statuses.setdefault(record.reader, []).append(record)
+        elif isinstance(record, Settled):
+            self.settled.add(record.reader)
 
     def _set_apart(self, *roles: str) -> list[Exchange]:
         """Takes the connections of these readers from the streams, since no event is owed them."""
@@ -216,13 +260,24 @@ class Evidence:
     def event_count(self) -> int:
         return sum(len(stream.sent.fingerprints) for stream in self.streams)
 
+    def asked_since(self, moment: float, segment: str) -> Iterator[Exchange]:
+        """The exchanges from this moment on whose path has the segment, such as a thread's id.
+
+        There are none unless some answer under that segment was a plain body.
+        """
+        exchanges = self._by_segment.get(segment, [])
+        first = bisect_left(exchanges, moment, key=_asked_at)
+        return (exchanges[index] for index in range(first, len(exchanges)))
+
     @cached_property
-    def by_segment(self) -> dict[str, list[Exchange]]:
-        """The exchanges whose path has each segment, such as a thread's id."""
-        found: dict[str, list[Exchange]] = {}
-        for exchange in self.exchanges:
-            for segment in set(exchange.request.url.partition("?")[0].split("/")):
-                found.setdefault(segment, []).append(exchange)
+    def _by_segment(self) -> dict[str, list[Exchange]]:
+        answered = (exchange for exchange in self.exchanges if exchange.body)
+        found: dict[str, list[Exchange]] = {
+            segment: [] for exchange in answered for segment in _segments(exchange)
+        }
+        for exchange in sorted(self.exchanges, key=_asked_at) if found else ():
+            for segment in _segments(exchange) & found.keys():
+                found[segment].append(exchange)
         return found
 
     @cached_property
@@ -239,6 +294,8 @@ class Evidence:
 
 class Source:
     """The connections to one stream of one run or thread."""
+
+    __slots__ = ("name", "streams", "surface", "twin", "witness")
 
     def __init__(self, surface: Surface, name: str) -> None:
         self.surface = surface

@@ -3,8 +3,9 @@
 from array import array
 from bisect import bisect_left
 from copy import copy, deepcopy
-from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from operator import sub
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,34 +27,57 @@ from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.formats import SSE_FORMAT, EventFormat, EventParser, format_of
 from stream_harness.wire.sse import Block
 
+_Item = TypeVar("_Item")
+
+# A trace may hold 100,000 connections, most of whose lists and dicts stay empty. So they share
+# these, which are never changed.
+_NO_ITEMS: list[Any] = []
+_NO_ENTRIES: dict[str, Any] = {}
+
+
+def _with(items: list[_Item], item: _Item) -> list[_Item]:
+    """Appends the item, and gives the list to keep."""
+    items = items or []
+    items.append(item)
+    return items
+
 
 class Reading:
     """The events of one connection, as the server sent them or as the client got them."""
 
+    __slots__ = (
+        "_parser", "bare", "bare_retries", "events", "exchange", "falls", "fingerprints", "flawed",
+        "keys", "last_order", "refusals", "retry", "unused_ids",
+    )  # fmt: skip
+
     def __init__(self, exchange: "Exchange", pager: Pager) -> None:
         self.exchange = exchange
-        self.parser: EventParser = SSE_FORMAT.parser()
+        self._parser: EventParser | None = None
         self.events = PagedEvents(pager)
         # Hashes of each event's identity and content, and of its key alone (0 for none).
         self.fingerprints = array("q")
         self.keys = array("q")
         # The indexes where the ordering key fails to rise, and of events with a flawed envelope.
-        self.falls: list[int] = []
-        self.flawed: dict[str, int] = {}
+        self.falls: list[int] = _NO_ITEMS
+        self.flawed: dict[str, int] = _NO_ENTRIES
         self.last_order: int | None = None
         # Complete blocks that are no event but set a name or an id, after so many events.
-        self.bare: list[tuple[int, Block]] = []
+        self.bare: list[tuple[int, Block]] = _NO_ITEMS
         # How many blocks set nothing but `retry`.
         self.bare_retries = 0
-        self.refusals: list[str] = []
+        self.refusals: list[str] = _NO_ITEMS
         # The last `retry:`, in milliseconds.
         self.retry: int | None = None
         # Hashes of the SSE ids, where the profile has no use for them and so gives no keys.
         self.unused_ids = array("q")
 
+    @property
+    def parser(self) -> EventParser:
+        return self._parser or self.exchange.format.parser()
+
     def fork(self) -> "Reading":
         other = copy(self)
-        other.parser, other.events = deepcopy(self.parser), self.events.copy()
+        other._parser, other.events = deepcopy(self._parser), self.events.copy()
         for name in ("fingerprints", "keys", "unused_ids", "falls", "flawed", "bare", "refusals"):
             setattr(other, name, copy(getattr(self, name)))
         return other
@@ -61,7 +85,12 @@ class Reading:
     def parse(self, chunks: list[bytes], times: list[float]) -> tuple[list[Block], list[float]]:
         """The blocks that the chunks complete, and the time of the chunk that completes each."""
         data = b"".join(chunks)
-        blocks = self.parser.feed(data)
+        self._parser = self.parser
+        try:
+            blocks = self._parser.feed(data)
+        except LimitError:
+            self._parser = None
+            raise
         if len(chunks) == 1 or not blocks:
             return blocks, times[:1] * len(blocks)
         raws = [block.raw for block in blocks]
@@ -82,27 +111,37 @@ class Reading:
             event = decode(block)
             if event is None:
                 if refusal := surface.refusal(block):
-                    self.refusals.append(refusal)
+                    self.refusals = _with(self.refusals, refusal)
                 elif block.name or block.id is not None:
-                    self.bare.append((index, block))
+                    self.bare = _with(self.bare, (index, block))
                 elif block.retry is not None:
                     self.bare_retries += 1
                 continue
             event.t = t
             if event.flaw:
-                self.flawed.setdefault(event.flaw, index)
+                self._note_flaw(event.flaw, index)
             if block.has_stray_cr:
-                self.flawed.setdefault("stray-cr", index)
+                self._note_flaw("stray-cr", index)
             if keeps_ids:
                 self.unused_ids.append(hash(block.id or ""))
             if (order := event.order) is not None:
                 if last_order is not None and order <= last_order:
-                    self.falls.append(index)
+                    self.falls = _with(self.falls, index)
                 last_order = order
             fresh.append(event)
             index += 1
         self.last_order = last_order
         self.extend(fresh)
+
+    def _note_flaw(self, flaw: str, index: int) -> None:
+        if flaw not in self.flawed:
+            self.flawed = self.flawed | {flaw: index}
+
+    def close(self) -> None:
+        """Lets go of what only an open connection needs."""
+        self.events.seal()
+        if self._parser and not self._parser.pending:
+            self._parser = None
 
     def extend(self, fresh: list[Event]) -> None:
         self.fingerprints.fromlist([hash((e.key, e.kind, e.scope, e.content)) for e in fresh])
@@ -113,13 +152,19 @@ class Reading:
 class Exchange:
     """One request and what came back. With a `surface`, it is a stream."""
 
+    __slots__ = (
+        "_identified", "_oversized", "_profiles", "_subscription", "arrivals", "body", "commands",
+        "delivered", "end", "fired", "format", "is_timed", "missing", "request", "response", "sent",
+        "settled", "surface",
+    )  # fmt: skip
+
     def __init__(self, request: Request, profiles: Profiles, pager: Pager) -> None:
         self.request = request
         self.response: Response | None = None
         self.end: End | None = None
-        self.fired: list[Fired] = []
-        self.missing: dict[str, Missing] = {}
-        self.commands: list[str] = []
+        self.fired: list[Fired] = _NO_ITEMS
+        self.missing: dict[str, Missing] = _NO_ENTRIES
+        self.commands: list[str] = _NO_ITEMS
         # Kept only where it is not parsed into events.
         self.body = bytearray()
         self.arrivals = array("d")
@@ -130,6 +175,7 @@ class Exchange:
         # Whether its times are those at which things happened. Some captures have none.
         self.is_timed = True
         self._profiles = profiles
+        self._subscription: Subscription | None = None
         self._identified = False
         self._oversized = False
 
@@ -161,17 +207,23 @@ class Exchange:
 
     @property
     def longest_silence(self) -> float:
-        times = [self.response.t if self.response else self.request.t, *self.arrivals]
+        times = array("d", [self.response.t if self.response else self.request.t]) + self.arrivals
         times.append(self.end.t if self.end else times[-1])
-        return max(later - earlier for earlier, later in pairwise(times))
+        return max(map(sub, times[1:], times), default=0.0)
 
-    @cached_property
+    @property
     def subscription(self) -> Subscription:
-        assert self.surface
-        asked = self.surface.subscription(self.request, self.response, self.commands)
-        for event in self.sent.events[:1]:
-            asked = self.surface.named(asked, event)
-        return replace(asked, count=max(1, asked.count - len(self.sent.refusals)))
+        if self._subscription is None:
+            assert self.surface
+            asked = self.surface.subscription(self.request, self.response, self.commands)
+            for event in self.sent.events[:1]:
+                asked = self.surface.named(asked, event)
+            self._subscription = replace(asked, count=max(1, asked.count - len(self.sent.refusals)))
+        return self._subscription
+
+    @subscription.setter
+    def subscription(self, asked: Subscription) -> None:
+        self._subscription = asked
 
     @property
     def is_resume(self) -> bool:
@@ -193,13 +245,19 @@ class Exchange:
         self.surface = None if probe else self._profiles.surface_for(self.request, response)
         if self.surface and format_of(response.headers.get("content-type", "")) is not SSE_FORMAT:
             self.format = self.surface.format
-            self.sent.parser = self.format.parser()
+
+    def note_fault(self, fired: Fired) -> None:
+        self.fired = _with(self.fired, fired)
+
+    def note_missing(self, missing: Missing) -> None:
+        self.missing = self.missing | {missing.what: missing}
 
     def receive(self, records: list[Data] | list[Message]) -> None:
         """Takes records of one kind and one side."""
         side = records[0].side
         if side == "client":
-            self.commands += [record.text for record in records]
+            for record in records:
+                self.commands = _with(self.commands, record.text)
             return
         chunks = [record.binary or record.text.encode() for record in records]
         times = [record.t for record in records]
@@ -231,8 +289,8 @@ class Exchange:
             try:
                 return reading.parse(chunks, times)
             except LimitError as error:
-                self._oversized, reading.parser = True, self.format.parser()
-                self.missing["tail"] = Missing(self.request.conn, "tail", str(error))
+                self._oversized = True
+                self.note_missing(Missing(self.request.conn, "tail", str(error)))
         return [], []
 
     def _identify(self, blocks: list[Block]) -> None:
@@ -254,5 +312,5 @@ class Exchange:
                     if not self._identified:
                         self._identify(last)
                     reading.add(last, [end.t], self.surface)
-        self.sent.events.seal()
-        self.delivered.events.seal()
+        self.sent.close()
+        self.delivered.close()

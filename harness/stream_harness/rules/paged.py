@@ -1,11 +1,13 @@
 """A list of events that moves to disk when a trace is too large to hold."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from operator import attrgetter
+from os import SEEK_END
 from tempfile import TemporaryFile
 from typing import IO, overload
 from weakref import finalize
@@ -25,8 +27,8 @@ _DATA = attrgetter("data")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Event]).decode
 
-# The events themselves, or their offset and size in the file.
-Page = list[Event] | tuple[int, int]
+# The events themselves, or the number of their page in the file.
+Page = list[Event] | int
 
 
 class Pager:
@@ -34,7 +36,9 @@ class Pager:
 
     def __init__(self) -> None:
         self.added_bytes = 0
-        self._recent: dict[Page, list[Event]] = {}
+        # Where each page starts in the file, and then where the file ends.
+        self._offsets = array("q", [0])
+        self._recent: dict[int, list[Event]] = {}
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -46,7 +50,9 @@ class Pager:
         if self.added_bytes > _MEMORY_BYTES:
             # MessagePack has no integer beyond 64 bits.
             with suppress(OverflowError):
-                return self._file.seek(0, 2), self._file.write(_encode(events))
+                page, start = len(self._offsets) - 1, self._file.seek(0, SEEK_END)
+                self._offsets.append(start + self._file.write(_encode(events)))
+                return page
         return events
 
     def load(self, page: Page) -> list[Event]:
@@ -55,12 +61,15 @@ class Pager:
         if page not in self._recent:
             if len(self._recent) == _RECENT_PAGES:
                 del self._recent[next(iter(self._recent))]
-            self._file.seek(page[0])
-            self._recent[page] = _decode(self._file.read(page[1]))
+            start, end = self._offsets[page : page + 2]
+            self._file.seek(start)
+            self._recent[page] = _decode(self._file.read(end - start))
         return self._recent[page]
 
 
 class PagedEvents(Sequence[Event]):
+    __slots__ = ("_open", "_open_size", "_pages", "_starts", "pager")
+
     def __init__(self, pager: Pager) -> None:
         self.pager = pager
         self._pages: list[Page] = []

@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from threading import Event, Lock, Thread
@@ -23,10 +24,12 @@ Notes = Callable[[str], object]
 
 # Room for the largest event, with its escapes.
 MAX_LINE_BYTES = 2 * MAX_EVENT_BYTES
+_READ_BYTES = 64 << 10
 _FLUSH_SECONDS = 0.1
 # Larger batches miss the cache, and take fresh pages from the system each time.
 _FLUSH_BYTES = 256 << 10
 _PLAIN_HEADER = Header(FORMAT)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode = msgspec.json.Decoder(Record).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -48,26 +51,35 @@ def read_trace(path: Path, notes: Notes | None = None) -> Iterator[Record]:
 
 
 def parse_trace(file: IO[bytes], name: object, notes: Notes | None = None) -> Iterator[Record]:
-    lines = enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1)
-    for number, line in lines:
+    return chain.from_iterable(_batches(file, name, notes))
+
+
+def _batches(file: IO[bytes], name: object, notes: Notes | None) -> Iterator[list[Record]]:
+    for first, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
         if line := line.removeprefix(BOM_UTF8).strip():
-            yield _header(line, name, number)
+            yield [_header(line, name, first)]
             break
     else:
         raise InputError(name, "the file is empty")
-    for number, line in lines:
-        try:
-            yield _decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            if line.isspace():
-                continue
-            cause = _cause(line, error)
-            torn = "truncated" in cause or not line.endswith(b"\n")
-            if not torn or isinstance(error, RecursionError) or file.read(64).strip():
-                raise InputError(name, cause, f"line {number}") from None
-            if notes:
-                notes(f"{name}, line {number}: the last line is incomplete, so it was left out")
-            return
+    number = first
+    while lines := BytesIO(file.read(_READ_BYTES) + file.readline(MAX_LINE_BYTES)).readlines():
+        with suppress(*_UNREADABLE):
+            yield list(map(_decode, lines))
+            number += len(lines)
+            continue
+        for index, line in enumerate(lines):
+            number += 1
+            try:
+                yield [] if line.isspace() else [_decode(line)]
+            except _UNREADABLE as error:
+                cause = _cause(line, error)
+                is_torn = "truncated" in cause or not line.endswith(b"\n")
+                following = b"".join(lines[index + 1 :]) + file.read(64)
+                if not is_torn or isinstance(error, RecursionError) or following.strip():
+                    raise InputError(name, cause, f"line {number}") from None
+                if notes:
+                    notes(f"{name}, line {number}: the last line is incomplete, so it was left out")
+                return
 
 
 def _header(line: bytes, name: object, number: int) -> Record:
@@ -79,7 +91,7 @@ def _header(line: bytes, name: object, number: int) -> Record:
             cause = "a trace must begin with its header"
         else:
             cause = f"trace format {version.format} is newer than {FORMAT}; upgrade stream-harness"
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except _UNREADABLE as error:
         cause = f"not the header of a trace: {_cause(line, error)}"
     raise InputError(name, cause, f"line {number}")
 

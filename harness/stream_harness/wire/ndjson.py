@@ -7,6 +7,8 @@ from stream_harness.model.jsonvalue import parse
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.wire.sse import Block
 
+_CR = ord("\r")
+
 
 class JsonLinesParser:
     """Joining every block's `raw` and then `pending` gives back all that was fed."""
@@ -27,7 +29,13 @@ class JsonLinesParser:
         self._partial += rest
         if len(self._partial) > MAX_EVENT_BYTES:
             raise LimitError(f"an event is over the limit of {MAX_EVENT_BYTES >> 20} MiB")
-        return [parse_line(line + b"\n") for line in lines]
+        # Nearly every line is one object and nothing else.
+        return [
+            Block(line + b"\n", line)
+            if line[:1] == b"{" and line[-1] != _CR
+            else parse_line(line + b"\n")
+            for line in lines
+        ]
 
     def finish(self) -> list[Block]:
         """The body has ended cleanly. Its last line needs no newline, if it is surely whole."""

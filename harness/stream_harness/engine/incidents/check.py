@@ -19,6 +19,7 @@ from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge
+from stream_harness.traces.batches import weight
 from stream_harness.traces.redaction import Redactor
 
 # A report shows the bytes at a fault only for an incident of up to this size.
@@ -31,20 +32,17 @@ class KeptTrace:
     def __init__(self, redactor: Redactor) -> None:
         self.records: list[Record] = []
         self._redactor = redactor
-        self._size = 0
-        self._keeps = True
 
     def through(self, records: Iterable[Record]) -> Iterator[Record]:
+        room = _KEPT_BYTES
         for record in records:
             if type(record) is not Data and type(record) is not Message:
                 self._redactor.learn(record)
-            elif self._keeps:
-                self._size += len(record.text) + len(record.binary) + 200
-                if self._size >= _KEPT_BYTES:
-                    self._keeps = False
-                    self.records.clear()
-            if self._keeps:
+            if room > 0:
                 self.records.append(record)
+                room -= weight(record)
+                if room <= 0:
+                    self.records.clear()
             yield record
 
 

@@ -17,9 +17,9 @@ def stored_state(evidence: Evidence, stream: Exchange, after: float) -> Any:
     assert stream.surface
     url = stream.surface.state_url(stream.subscription.source)
     folder = str(url).rpartition("/")[0]
-    for other in evidence.by_segment.get(folder.rpartition("/")[2], ()) if url else ():
+    for other in evidence.asked_since(after, folder.rpartition("/")[2]) if url else ():
         request, path = other.request, other.request.url.partition("?")[0]
-        if request.t < after or other is stream or folder not in path:
+        if other is stream or folder not in path:
             continue
         if request.method != "GET" and (not other.surface or other.subscription.starts_run):
             break
