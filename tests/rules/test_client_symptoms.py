@@ -19,7 +19,9 @@ from rules.client_kit import (
     thread,
 )
 from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response
+from stream_harness.rules.client.chains import is_stalled
 from stream_harness.rules.client.waits import BLURRED
+from stream_harness.rules.judge import Judge
 
 TWINS = []
 WHOLE = events(1, 2, 3)
@@ -500,3 +502,11 @@ def test_short_waits_that_a_starved_machine_may_have_made_are_a_doubt():
 def test_a_second_capture_with_no_times_may_be_of_a_new_reader():
     trace = capture().add(Header(1, timed=False)).opens(events(1, 2)).ends("unknown", "fin")
     assert trace.opens(events(8, 9)).findings() == ["cursor-tracks/cursor-absent?"]
+
+
+@pytest.mark.parametrize(("ended_after", "was_stalled"), [(1.9, True), (1.9995, False)])
+def test_a_stall_is_over_though_its_timer_fired_early(ended_after, was_stalled):
+    trace = event_source().opens(event(1)).fault("stall", seconds=2)
+    trace.now = trace.records[-1].t + ended_after
+    (stream,) = Judge().read(trace.ends("client", "fin").records).streams
+    assert is_stalled(stream) == was_stalled

@@ -18,6 +18,8 @@ _PROMPT_SECONDS = 10
 _NORMAL_CLOSE_CODES = (1000, 1001)
 # A fault may have moved the terminal event this far from the end of its stream.
 _TERMINAL_REACH = 8
+# The timer that ends a stall counts in milliseconds, and may fire a little early.
+_TIMER_SLACK = 0.005
 # A client that has tried this often and got nothing new may give up.
 FAIR_RETRIES = 2
 
@@ -30,7 +32,7 @@ def is_stalled(stream: Exchange) -> bool:
     """Whether a stall was still in force when the connection ended, or the trace did."""
     ended = stream.end.t if stream.end else inf
     stalls = (fired for fired in stream.fired if "stalls" in fired.effects)
-    return any(stall.t + stall_seconds(stall) >= ended for stall in stalls)
+    return any(stall.t + stall_seconds(stall) - _TIMER_SLACK >= ended for stall in stalls)
 
 
 def is_held_open(stream: Exchange) -> bool:
