@@ -189,7 +189,8 @@
   client: httpx-sse
   calls: sse/sse/sync/
   source: https://github.com/florimondmanca/httpx-sse/blob/master/CHANGELOG.md
-  note: Its time is linear, and no rule sets a speed
+  note: It takes 120 ms for a MiB, and the fix 2. Both are linear, and a limit on speed would depend on
+    the machine
   missed_at_first: true
   expects: [capacity/*/quadratic-time]
   blind: true
@@ -340,7 +341,8 @@
   registry: npm
   buggy: 1.31.0
   fixed: 1.32.0
-  note: The fixed release is quicker, but still quadratic
+  note: The fix halves the time and does not cure it. Without the harness too, 1.32.0 and 3.12.0 take
+    about 4 times as long for 8 MiB as for 4
   client: google-genai-js
   calls: gemini/stream/
   source: https://github.com/googleapis/js-genai/blob/main/CHANGELOG.md
@@ -420,7 +422,42 @@
   client: google-genai-js
   calls: gemini/stream/
   source: https://github.com/googleapis/js-genai/issues/461
-  expects: [no-silent-end/*/failure-swallowed, delivery/*@failure-event]
+  expects: []
+  note: The error comes as bare JSON, which is not SSE, so no case sends it. The kind that was expected
+    is found, but stands for another bug, as both releases lose an error in a `data` line
+  missed_at_first: true
+  blind: true
+
+- bug: A helper's loop hangs when the stream fails
+  package: "@anthropic-ai/sdk"
+  registry: npm
+  buggy: 0.14.1
+  fixed: 0.15.0
+  client: anthropic-js
+  calls: anthropic/stream.text/
+  source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
+  expects: [no-silent-end/*/hang-after-drop, no-silent-end/*/hang@*, no-silent-end/*/crash]
+  blind: true
+
+- bug: A helper's final message has the wrong count of output tokens
+  package: "@anthropic-ai/sdk"
+  registry: npm
+  buggy: 0.19.0
+  fixed: 0.19.1
+  client: anthropic-js
+  calls: anthropic/stream.text/
+  source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
+  expects: [delivery/*/view-differs, final-state/*]
+  blind: true
+
+- bug: The response is not closed when the stream raises
+  package: openai
+  buggy: 2.8.1
+  fixed: 2.9.0
+  client: openai
+  calls: openai-chat/stream/sync/
+  source: https://github.com/openai/openai-python/blob/main/CHANGELOG.md
+  expects: [no-silent-end/*/connection-left-open]
   blind: true
 
 - bug: A `thinking_delta` is sent in a block that was opened as text

@@ -30,7 +30,9 @@ def _in_buggy(bug: Bug, results: Results) -> str:
     if (result := results[bug.gate(bug.buggy)]) is None:
         return _NOT_GATED
     ids = sorted((finding.id for finding in bug.findings_in(result)), key=len)
-    return f"`{ids[0]}`" if ids else "**missed**"
+    if not ids:
+        return "**missed**"
+    return f"`{ids[0]}`, missed at first" if bug.missed_at_first else f"`{ids[0]}`"
 
 
 def _in_fixed(bug: Bug, results: Results) -> str:
@@ -67,17 +69,27 @@ def summary(bugs: Sequence[Bug], results: Results) -> str:
     return told if gated == len(bugs) else f"{told} Not gated: {len(bugs) - gated} more."
 
 
-def _section(title: str, bugs: Sequence[Bug], results: Results) -> str:
+def _first_tries(bugs: Sequence[Bug]) -> str:
+    caught = sum(not bug.missed_at_first for bug in bugs)
+    return (
+        f"At the first try {caught} of {len(bugs)} were caught, which is the better guide to a bug "
+        "that is not on this list. The gate has been extended since, for those marked so."
+    )
+
+
+def _section(title: str, bugs: Sequence[Bug], results: Results, *remarks: str) -> str:
     head = ["Package", "Releases", "Bug", "Finding", "In the fixed release"]
     rows = [head, ["---"] * len(head), *(_row(bug, results) for bug in bugs)]
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"## {title}\n\n{summary(bugs, results)}\n\n{table}"
+    introduction = " ".join((summary(bugs, results), *remarks))
+    return f"## {title}\n\n{introduction}\n\n{table}"
 
 
 def page(bugs: Sequence[Bug], results: Results) -> str:
     linked = sum(bool(bug.source) for bug in bugs)
     sources = f"{linked} of all {len(bugs)} link to their public thread or changelog."
     total = f"{summary(bugs, results)} {sources}\n"
-    blind = _section(_BLIND, [bug for bug in bugs if bug.blind], results)
+    chosen_blind = [bug for bug in bugs if bug.blind]
+    blind = _section(_BLIND, chosen_blind, results, _first_tries(chosen_blind))
     studied = _section(_STUDIED, [bug for bug in bugs if not bug.blind], results)
     return "\n".join((_PREAMBLE, total, blind, studied))
