@@ -29,6 +29,7 @@ QUICK = (
     "control or side-by-side or whole-answers or provider-breaks or provider-fails or "
     "provider-refuses or provider-recovers or split-line-ends or (edges and last) or silence"
 )
+MODEL_APIS = ("openai-responses", "gemini")
 
 
 class CoolsDownForGood(CoolsDown):
@@ -48,6 +49,7 @@ def results(tmp_path_factory):
     measured = gates.pop(NeverWaits)
     gates |= {kind: through(kind, QUICK) for kind in HONEST}
     gates |= {name: through(ByteRelay, QUICK, name) for name in ("sse", "ollama")}
+    gates |= {name: through(ByteRelay, "control or whole-answers", name) for name in MODEL_APIS}
     gates |= {
         "steady": through(Translator, "steady-stream or idle-heartbeats"),
         "times out": through(Rechunker, "provider-stalls[event_5"),
@@ -83,6 +85,12 @@ def test_an_honest_gateway_passes_with_evidence(results, name):
     [judged] = result.evidence.values()
     assert judged.keys() >= {"fidelity", "honesty", "release", "isolation"}
     assert "Streams side by side do not mix" in result.held
+
+
+@pytest.mark.parametrize("name", MODEL_APIS)
+def test_the_answers_of_the_other_model_apis_come_through(results, name):
+    assert (results[name].verdict, ids(results[name])) == ("pass", [])
+    assert "The answer comes out as it went in" in results[name].held
 
 
 def test_retries_before_the_first_byte_that_back_off_are_sound(results):

@@ -14,6 +14,9 @@ class ToolCall(Struct, frozen=True):
     name: str
     # The JSON value, or the text where it is no JSON.
     arguments: Any
+    # Calls with one index are one call to a client. Protocols number them in their own ways, so
+    # this counts the answer's different indexes, from 0.
+    index: int = 0
 
 
 class ModelAnswer(Struct, frozen=True):

@@ -66,10 +66,6 @@ class Subscription(Struct, frozen=True):
     headers: tuple[tuple[str, str], ...] = ()
 
 
-# A provider that does this is warned. A gateway that brings it in has changed the answer.
-SHARED_INDEX = "shared-index"
-
-
 class Flaw(Struct, frozen=True):
     """A breach of the protocol's own grammar, at the event with this index."""
 

@@ -1,6 +1,7 @@
 """Says which of a gateway's promises held, and which were not tried."""
 
 from stream_harness.results.tally import Tally
+from stream_harness.rules.catalogue import RULES
 from stream_harness.rules.gateway.honesty import OUTLASTS_STALL
 
 # Each promise's rule, what it means, and why a whole gate may have had nothing to judge.
@@ -17,6 +18,7 @@ _PROMISES = {
     "isolation": ("Streams side by side do not mix", "no such streams came through"),
     "timely": ("Events are not held back", "no slow stream came through whole"),
 }
+_SERVER_RULES = {rule.name for rule in RULES if rule.side == "server"}
 _SHORTER_TIMEOUT = "Set it to 5 s for the gate, or add --slow"
 
 
@@ -29,9 +31,9 @@ def sum_up(tally: Tally, uncovered: dict[str, str], whole_gate: bool) -> None:
         advice = f". {_SHORTER_TIMEOUT}" if reason == OUTLASTS_STALL else ""
         tally.not_covered.append(reason + advice)
     judged = {rule for rules in tally.evidence.values() for rule in rules}
-    broken = {cause.violation.rule for cause in tally.causes.values()}
-    if "message-content" in broken:
-        broken.add("fidelity")
+    rules = {cause.violation.rule for cause in tally.causes.values()}
+    # A profile's grammar is also judged under the rules of a server, such as `envelope`.
+    broken = rules | ({"grammar"} if (rules - _PROMISES.keys()) & _SERVER_RULES else set())
     for rule, (promise, why_not) in _PROMISES.items():
         if rule in judged - broken:
             tally.held.append(promise)

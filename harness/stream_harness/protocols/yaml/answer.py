@@ -1,6 +1,7 @@
 """What a model's events add up to, in terms that are the same for every protocol."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from stream_harness.model.answer import AnswerPart, ModelAnswer, ToolCall
@@ -96,10 +97,14 @@ class AnswerBuilder:
     def answer(self) -> ModelAnswer:
         calls = [call for entry in self.tools for call in entry.calls]
         calls.sort(key=lambda call: call.index)
+        counts = accumulate(0 if call.shares_index else 1 for call in calls)
         return ModelAnswer(
             self._joined("answer"),
             self._joined("reasoning"),
-            [ToolCall(call.id, call.name, call.arguments) for call in calls],
+            [
+                ToolCall(call.id, call.name, call.arguments, count - 1)
+                for call, count in zip(calls, counts, strict=True)
+            ],
             next(iter(self.choices.reasons.values()), None),
             self.tokens.get("input"),
             self.tokens.get("output"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
-from stream_harness.protocols.base import SHARED_INDEX, Flaw
+from stream_harness.protocols.base import Flaw
 from stream_harness.protocols.yaml.fields import (
     Facts,
     condition,
@@ -27,6 +27,8 @@ class StreamedCall:
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     whole: str | None = None
+    # Whether it took the index of the call before it, so that a client joins the two.
+    shares_index: bool = False
 
     def is_followed_by(self, id: str) -> bool:
         """Some servers repeat the name in every delta, and some give every call one index."""
@@ -76,10 +78,11 @@ class ToolCalls:
         id = str(value_at(item, self.tools.id) or "") if self.tools.id else ""
         latest = self._latest.get(key) if self.tools.by else None
         if latest is None or latest.is_followed_by(id):
-            if latest and latest.id and latest.pieces and self._is_numbered(item):
+            is_shared = bool(latest and latest.id and latest.pieces) and self._is_numbered(item)
+            if is_shared:
                 message = "Two tool calls have one index, so clients join their arguments."
-                yield Flaw("message-content", SHARED_INDEX, message, index, level="warning")
-            self._latest[key] = StreamedCall(index, id, name)
+                yield Flaw("message-content", "shared-index", message, index, level="warning")
+            self._latest[key] = StreamedCall(index, id, name, shares_index=is_shared)
             self.calls.append(self._latest[key])
 
     def _is_numbered(self, item: Facts) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
-from stream_harness.protocols.base import SHARED_INDEX, Event, Filter, Flaw, Passage, Surface
+from stream_harness.protocols.base import Event, Filter, Flaw, Passage, Surface
 from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.gateway.crossing import (
@@ -22,6 +22,7 @@ _NAMES = {
     "text": "text",
     "reasoning": "reasoning",
     "tool-calls": "tool calls",
+    "tool-indexes": "separate indexes of the tool calls",
     "finish": "finish reason",
     "usage": "usage",
     "events": "events",
@@ -93,6 +94,8 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
     if len(crossing.attempts) > 1 and _repeats(crossing):
         yield from _repeated(crossing)
         return
+    if "tool-calls" in differing and "tool-indexes" in differing:
+        differing.remove("tool-indexes")
     # Once the text is wrong, the rest says nothing new.
     for part in ["text"] if "text" in differing else differing:
         yield _differs(crossing, part, given[part], got[part])
@@ -210,7 +213,12 @@ def _parts_of(crossing: Crossing, surface: Surface, events: Sequence[Event]) -> 
         "finish": finish if given.finish else None,
         "usage": {name: count for name, count in usage.items() if counted[name] is not None},
     }
-    return {part: value for part, value in parts.items() if part in crossing.parts}
+    parts = {part: value for part, value in parts.items() if part in crossing.parts}
+    # A gateway may separate calls that its provider gave one index.
+    are_separate = len({call.index for call in given.tool_calls}) == len(given.tool_calls)
+    if "tool-calls" in parts and are_separate:
+        parts["tool-indexes"] = [call.index for call in answer.tool_calls]
+    return parts
 
 
 def _differs(crossing: Crossing, part: str, given: Any, got: Any) -> Violation:
@@ -244,7 +252,7 @@ def _check_grammar(crossing: Crossing) -> Iterator[Held | Violation]:
                 flaw.rule,
                 crossing.under_conditions(flaw.symptom),
                 flaw.message,
-                level="error" if flaw.symptom == SHARED_INDEX else flaw.level,
+                level=flaw.level,
                 events=describe(crossing.received[flaw.index : flaw.index + 1]),
                 **(contrast(flaw.expected, flaw.seen) if flaw.expected != flaw.seen else {}),
             )
