@@ -257,6 +257,7 @@ def test_the_reproduce_line_works_with_the_folder_and_says_what_else_it_needs(ru
     saved = Path(words[words.index("--input") + 1].removeprefix("@"))
     assert json.loads(saved.read_text()) == planted["input"]
     assert saved.stat().st_mode & 0o777 == 0o600
+    assert verdict(saved.parent) == verdict()
     assert CliRunner().invoke(cli, [*words[1:], "--json", "result.json"]).exit_code == 1
     assert finding["id"] in dict(verdict()[1])
 

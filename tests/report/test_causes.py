@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from click import unstyle
+from click.testing import CliRunner
 
 from report.report_kit import conclude, violation
+from stream_harness.cli.main import cli
 from stream_harness.report.markdown import result_markdown
 from stream_harness.report.terminal import result_lines
 from stream_harness.results.causes import causes_of
@@ -123,6 +125,25 @@ def test_many_causes_fit_a_screen_and_verbose_has_them_all():
     assert all(sum(finding.id in line for line in lines) == 1 for finding in result.findings)
     assert sum("smallest" in line for line in lines) == 1
     assert sum("smallest" in line for line in result_lines(result, verbose=True)) == 30
+
+
+def test_a_finished_run_is_shown_again_from_its_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("repeating.sse").write_text("id: 1\ndata: a\n\nid: 2\ndata: b\n\nid: 2\ndata: b\n\n")
+    checked = CliRunner().invoke(cli, ["check", "repeating.sse", "--verbose", "--json", "r.json"])
+    again = CliRunner().invoke(cli, ["show", "r.json"])
+    assert (checked.exit_code, again.exit_code, again.output) == (1, 0, checked.output)
+
+
+def test_the_terminal_says_why_there_is_no_script():
+    result = result_of(shown("delivery/misread"))
+    result.findings[0].no_script = "the stream is too large"
+    assert "    script    none: the stream is too large" in map(unstyle, result_lines(result))
+
+
+def test_a_fault_that_does_nothing_is_not_named():
+    result = result_of(shown("delivery/misread", faults=[{"fault": "latency", "seconds": 0}]))
+    assert "    smallest  no fault" in map(unstyle, result_lines(result))
 
 
 def test_a_result_that_names_no_causes_is_still_told():

@@ -100,6 +100,21 @@ async def statuses_of(patch, folder):
     ]
 
 
+async def test_a_script_fails_until_the_sync_client_is_fixed_too(tmp_path):
+    patch = PATCHES["half an event"]
+    home = PEERS / patch.home
+    python, packages = home / "bin/python", next(home.glob("lib/*/site-packages"))
+    cases = "runs.stream/ and resume-after-cut[blank-eof]"
+    result = await gate(cases, client=patch.client, client_python=str(python), out=str(tmp_path))
+    script = next(found.script for found in result.findings if found.id.startswith(patch.finding))
+    patched_copy(patch, packages, tmp_path)
+    statuses = [await status_of(python, script, env={"PYTHONPATH": tmp_path})]
+    sync = tmp_path / patch.file.replace("_async", "_sync")
+    sync.write_text(sync.read_text().replace(patch.old, patch.new))
+    statuses.append(await status_of(python, script, env={"PYTHONPATH": tmp_path}))
+    assert statuses == [1, 0]
+
+
 def test_a_script_turns_from_1_to_0(tmp_path):
     trials = {name: statuses_of(patch, tmp_path / name) for name, patch in PATCHES.items()}
     assert together(trials) == {name: [1, 0] for name in PATCHES}

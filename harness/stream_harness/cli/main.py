@@ -26,6 +26,7 @@ _COMMANDS = {
     "path": "Say what a load balancer or gateway does to a stream.",
     "serve": "Run the harness's own correct server, for your client to call.",
     "record": "Record a server's stream, for later runs to be compared with.",
+    "show": "Print all of a finished run, from its JSON result.",
     "compare": "Say what a release fixed and broke, from two results.",
 }
 

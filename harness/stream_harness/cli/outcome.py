@@ -11,7 +11,7 @@ from stream_harness.cli.standard_streams import check_standard_output
 from stream_harness.engine.conclusion import Conclusion
 from stream_harness.model.settings import Settings
 from stream_harness.report.destinations import reports_to_standard_output
-from stream_harness.report.files import write_reports
+from stream_harness.report.files import keep_result, write_reports
 from stream_harness.report.terminal import result_lines
 from stream_harness.results.tally import Tally
 
@@ -54,7 +54,7 @@ def leave(settings: Settings, status: int) -> NoReturn:
 
 
 def finish(settings: Settings, conclusion: Conclusion, status: int | None = None) -> NoReturn:
-    say(settings, result_lines(conclusion.result, settings.verbose))
+    say(settings, result_lines(conclusion.result, settings.verbose, keep_result(conclusion)))
     write_reports(conclusion, settings)
     leave(settings, conclusion.result.exit_status if status is None else status)
 

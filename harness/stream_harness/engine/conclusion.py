@@ -1,8 +1,10 @@
 """From a tally to a result: evidence saved, known failures set aside, credentials hidden."""
 
+import os
 import re
 from datetime import datetime
 from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -39,6 +41,8 @@ class Conclusion(msgspec.Struct):
     strict: bool = False
     # Raised only once the findings have been shown and the reports written.
     write_error: InputError | None = None
+    # Where the evidence of its findings was saved, if any was.
+    folder: Path | None = None
 
 
 class Concluder:
@@ -80,7 +84,8 @@ class Concluder:
         by_id = {finding.id: cause for finding, cause in zip(result.findings, causes, strict=True)}
         if self._keeps_files:
             self._write_scripts(result, by_id)
-        return Conclusion(result, by_id, self.redactor, self.settings.strict, write_error)
+        strict = self.settings.strict
+        return Conclusion(result, by_id, self.redactor, strict, write_error, self._folder)
 
     def _write_scripts(self, result: Result, by_id: dict[str, Cause]) -> None:
         if not result.findings:
@@ -143,12 +148,16 @@ class Concluder:
             raise InputError(self.settings.out, f"cannot write there: {error.strerror}") from None
         return self._folder / name
 
+    def _unused_path(self, stem: str, ending: str) -> Path:
+        names = chain([stem], (f"{stem}.{number}" for number in count(2)))
+        paths = (self._path(name + ending) for name in names)
+        return next(path for path in paths if not os.path.exists(path))
+
     def _keep(self, cause: Cause, finding: Finding) -> None:
         trial, slug = cause.trial, _slug(finding.id)
         if trial.records:
             if id(trial.records) not in self._traces:
-                name = _slug(trial.name)
-                path = self._path(f"{len(self._traces) + 1}-{name}.jsonl")
+                path = self._unused_path(_slug(trial.name), ".jsonl")
                 header = [] if isinstance(trial.records[0], Header) else [Header(FORMAT, "gate")]
                 write_trace(path, [*header, *trial.records], self.redactor)
                 self._traces[id(trial.records)] = str(path)

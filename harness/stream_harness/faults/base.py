@@ -98,6 +98,11 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return EVENTS
 
     @property
+    def does_nothing(self) -> bool:
+        """A scenario that varies its fault uses such a one for the stream as it is."""
+        return False
+
+    @property
     def aims_at_event(self) -> bool:
         return self.event is not None or self.kind is not None
 

@@ -202,6 +202,10 @@ class Latency(_Pacing, frozen=True):
 
     seconds: Annotated[Seconds, Meta(description="the delay")] = 0.1
 
+    @property
+    def does_nothing(self) -> bool:
+        return not self.seconds
+
     def change(self, frame: Frame, trigger: Trigger) -> bool:
         frame.delay += self.seconds
         return True

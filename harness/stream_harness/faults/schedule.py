@@ -63,6 +63,14 @@ def _format_value(key: str, value: object) -> str:
     return json.dumps(value)
 
 
+def does_nothing(spec: FaultSpec) -> bool:
+    try:
+        return build_fault(spec).does_nothing
+    except UsageError:
+        # A result may name a fault that is not installed here.
+        return False
+
+
 def build_fault(spec: FaultSpec) -> Fault:
     settings = dict(spec)
     name = settings.pop("fault", None)

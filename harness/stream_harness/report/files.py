@@ -22,6 +22,18 @@ def write_reports(conclusion: Conclusion, settings: Settings) -> None:
         raise conclusion.write_error
 
 
+def keep_result(conclusion: Conclusion) -> str:
+    """Saves the result beside its traces, for `show`. Returns the path, or "" if it is not kept."""
+    if conclusion.folder is None:
+        return ""
+    path = conclusion.folder / "result.json"
+    try:
+        write_whole(path, json_text(conclusion.result))
+    except InputError:
+        return ""
+    return str(path)
+
+
 def write_comparison(comparison: Comparison, settings: Settings) -> None:
     _write_each(_comparisons(comparison, settings))
 

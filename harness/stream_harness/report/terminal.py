@@ -1,5 +1,6 @@
 """The result as a person reads it on a terminal."""
 
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -97,8 +98,11 @@ def _verdict_line(outcome: Result | Comparison, subject: str) -> str:
     return f"{verdict}  {visible(subject)}"
 
 
-def result_lines(result: Result, verbose: bool = False) -> Iterator[str]:
-    """Every cause in full if that fits a screen. Otherwise the worst, and a line for each other."""
+def result_lines(result: Result, verbose: bool = False, kept_at: str = "") -> Iterator[str]:
+    """Every cause in full if that fits a screen. Otherwise the worst, and a line for each other.
+
+    `kept_at` is the path of a file that holds the result.
+    """
     yield from listed("What happened", story_of(result), None)
     causes = new_causes(result)
     in_full = [line for cause in causes for line in _cause_lines(cause, verbose)]
@@ -111,7 +115,8 @@ def result_lines(result: Result, verbose: bool = False) -> Iterator[str]:
         yield from _summed_up(causes)
         # What a pass held and did not cover matters more than its warnings.
         yield from _counted(lists) if result.verdict == "fail" else listed_in_full
-        yield from ["Add --verbose to see all of it.", ""]
+        again = f", or run: stream-harness show {visible(shlex.quote(kept_at))}" if kept_at else "."
+        yield from [f"Add --verbose to see all of it{again}", ""]
     yield _verdict_line(result, subject_of(result))
     yield summary_of(result)
 

@@ -103,9 +103,10 @@ def harm_of(finding: Finding) -> str:
 
 
 def faults_of(finding: Finding) -> str:
-    from stream_harness.faults.schedule import format_fault
+    from stream_harness.faults.schedule import does_nothing, format_fault
 
-    return "  ".join(map(format_fault, finding.minimal.faults)) or "no fault"
+    faults = (fault for fault in finding.minimal.faults if not does_nothing(fault))
+    return "  ".join(map(format_fault, faults)) or "no fault"
 
 
 def details_of(finding: Finding) -> Iterator[tuple[str, str]]:
@@ -122,7 +123,7 @@ def details_of(finding: Finding) -> Iterator[tuple[str, str]]:
         ("fix", finding.advice),
         ("note", finding.deprecated and f"This API is deprecated. {finding.deprecated}"),
         ("trace", finding.minimal.trace),
-        ("script", finding.script),
+        ("script", finding.script or (finding.no_script and f"none: {finding.no_script}")),
         ("reproduce", finding.reproduce),
     ]
     return ((label, visible(text)) for label, text in lines if text)

@@ -73,8 +73,13 @@ def client_script(finding: Finding, evidence: Evidence, records: Sequence[Record
         if check not in _ABOUT_CONTENT and not story.effects & {"splits", "stalls"}:
             playlist.shorten_data()
     arguments = {name: value for name, value in call.arguments.items() if value is not None}
-    names = {"client": call.client, "call": call.call, "variant": call.variant}
-    application = render_file(path, language, profile=call.profile, given=arguments, **names)
+    values = {"client": call.client, "call": call.call, "profile": call.profile, "given": arguments}
+    application = render_file(path, language, variant=call.variant, **values)
+    # A fix of the async client alone must not pass for a fix of both.
+    variants = {
+        variant: render_file(path, language, variant=variant, **values)
+        for variant in finding.variants
+    }
     first = next((stream for stream in story.streams if stream.accepted), story.streams[0])
     events = [entry.event for entry in playlist.entries]
     start = playlist.resume_points.get(arguments.get("last_event_id", ""), 0)
@@ -86,6 +91,7 @@ def client_script(finding: Finding, evidence: Evidence, records: Sequence[Record
         client=call.client,
         check=check,
         application=application,
+        variants=variants if len(set(variants.values())) > 1 else {},
         stream=[_entry(story, entry.event, entry.text) for entry in playlist.entries],
         start=start,
         result=story.view.project(events[start:]) if story.view.project else None,

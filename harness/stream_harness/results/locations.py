@@ -8,7 +8,6 @@ from stream_harness.model.trail import Place, Step, Trail
 
 _MOST_PLACES = 6
 _STACK_PLACES = 2
-_PLACES_IN_A_FUNCTION = 2
 # Lines that are so near each other are told as one place.
 _NEAR = 3
 # What speaks against a step of the failing case, and how much.
@@ -77,10 +76,11 @@ def steps_in(trails: Iterable[Trail]) -> set[Edge]:
 
 
 def _distinct(places: list[Place]) -> list[Place]:
-    kept: list[Place] = []
+    """The first place of each function, and only then a second one, so that none is crowded out."""
+    firsts: dict[tuple[str, str], Place] = {}
+    seconds: dict[tuple[str, str], Place] = {}
     for place in places:
-        beside = [k.line for k in kept if (k.file, k.function) == (place.file, place.function)]
-        is_near = any(abs(place.line - line) <= _NEAR for line in beside)
-        if not is_near and len(beside) < _PLACES_IN_A_FUNCTION:
-            kept.append(place)
-    return kept
+        function = place.file, place.function
+        if abs(firsts.setdefault(function, place).line - place.line) > _NEAR:
+            seconds.setdefault(function, place)
+    return [*firsts.values(), *seconds.values()]

@@ -206,7 +206,7 @@ def _parts_of(crossing: Crossing, surface: Surface, events: Sequence[Event]) -> 
         finish = "stop"
     usage = {"input": answer.input_tokens, "output": answer.output_tokens}
     counted = {"input": given.input_tokens, "output": given.output_tokens}
-    parts = {
+    parts: dict[str, Any] = {
         "text": answer.text,
         "reasoning": answer.reasoning,
         "tool-calls": [[call.name, call.arguments] for call in answer.tool_calls],
