@@ -19,7 +19,7 @@ from stream_harness.peers.drivers.process import ProcessDriver
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.reference.driver import ReferenceDriver
-from stream_harness.protocols.registry import Profiles
+from stream_harness.protocols.registry import Profiles, registered_profiles
 from stream_harness.results.tally import Tally
 from stream_harness.rules.judge import Judge
 
@@ -57,6 +57,8 @@ class RunContext:
     survey: Survey
     asked_profiles: list[str]
     runner: Runner | None
+    # Whether another process would get the same peers and profiles from the settings.
+    can_be_copied: bool
 
     @property
     def subject(self) -> dict[str, str]:
@@ -96,7 +98,8 @@ async def open_context(
             runner = Runner(target, driver, judge, None if target.embedded else found.jobs[0])
         if runner:
             stack.push_async_exit(runner.exits)
-        yield RunContext(settings, judge, target, found, asked, runner)
+        made_here = stand_ins.service or stand_ins.driver or registered_profiles()
+        yield RunContext(settings, judge, target, found, asked, runner, not made_here)
 
 
 @asynccontextmanager

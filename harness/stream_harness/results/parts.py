@@ -53,7 +53,7 @@ def export(tally: Tally) -> bytes:
 
 def merge(tally: Tally, exported: bytes) -> None:
     part = msgspec.msgpack.decode(exported, type=_Part)
-    tally.subject = part.subject
+    tally.subject |= part.subject
     for name in Counts.__struct_fields__:
         setattr(tally.counts, name, getattr(tally.counts, name) + getattr(part.counts, name))
     tally.cases |= part.cases

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of, calls_matching
 from stream_harness.engine.scenarios import Variation
 from stream_harness.faults.schedule import build_fault
+from stream_harness.model.effects import Effect
 from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
@@ -15,6 +16,7 @@ from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
 CONTROL = "control"
+_BRISK_PACE = 0.1
 _NEEDS = (
     "gateway",
     "reconnect",
@@ -69,11 +71,22 @@ class Case:
         return self.api_call.surface.transport == "websocket" and build_fault(fault).phase != "body"
 
     @property
-    def length(self) -> float:
-        """A rough rank of how long it waits, so that the long ones can start first."""
-        times = (fault.get("times", 1) for fault in self.faults)
-        stalls = any("stalls" in build_fault(fault).effects for fault in self.faults)
-        return max((99 if one == "forever" else one for one in times), default=0) + 5 * stalls
+    def is_about_waiting(self) -> bool:
+        """Whether it stalls, has a fault that fires again and again, or has a slow run."""
+        repeats = any(fault.get("times", 1) != 1 for fault in self.faults)
+        is_paced = (self.arguments.get("pace") or 0) > _BRISK_PACE
+        return repeats or is_paced or "stalls" in self._effects
+
+    @property
+    def priority(self) -> int:
+        """Those that may wait longest start first. After a break, a client may hang."""
+        if any(fault.get("times") == "forever" for fault in self.faults):
+            return 3
+        return 2 if self.is_about_waiting else 1 if "breaking" in self._effects else 0
+
+    @property
+    def _effects(self) -> set[Effect]:
+        return {effect for fault in self.faults for effect in build_fault(fault).effects}
 
     def as_scenario(self) -> Scenario:
         return Scenario(

@@ -1,8 +1,9 @@
 """Runs a client's scripted cases side by side, so that their waiting overlaps."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
@@ -33,6 +34,7 @@ class ScriptedRun:
         self.scheduler, self.cases, self.tally = scheduler, cases, tally
         scheduler.confirmations.take_as_known(tally.shown_before)
         self.finished = asyncio.Event()
+        self._repeats: dict[str, list[asyncio.Task[Trial]]] = defaultdict(list)
         self.sound: dict[ApiCall, asyncio.Future[bool]] = {
             case.api_call: asyncio.Future() for case in cases if case.is_control
         }
@@ -42,12 +44,15 @@ class ScriptedRun:
             for case in self.cases:
                 group.create_task(self._control(case) if case.is_control else self._case(case))
         self.finished.set()
-        if not self.scheduler.runner.job:
-            cases = {case.name: case for case in self.cases}
-            async with asyncio.TaskGroup() as group:
-                for cause in self.tally.causes.values():
-                    if smallest := cases.get(cause.trial.name):
-                        group.create_task(self._mark_race(cause, smallest))
+        for cause in await self.find_races():
+            self.tally.causes[cause.violation.id].violation.race = True
+
+    async def find_races(self) -> list[Cause]:
+        """Among the findings so far. An early call spares the last one most of its runs."""
+        cases = {} if self.scheduler.runner.job else {case.name: case for case in self.cases}
+        causes = [cause for cause in self.tally.causes.values() if cause.trial.name in cases]
+        asked = (self._is_a_race(cause, cases[cause.trial.name]) for cause in causes)
+        return list(compress(causes, await asyncio.gather(*asked)))
 
     def explain_skipped_cases(self) -> None:
         results = (self.tally.cases[case.name] for case in self.cases)
@@ -87,23 +92,29 @@ class ScriptedRun:
         self.tally.add(trial)
         return trial
 
-    async def _mark_race(self, cause: Cause, case: Case) -> None:
-        violation, hurried = cause.violation, self.scheduler.can_hurry(case)
+    async def _is_a_race(self, cause: Cause, case: Case) -> bool:
+        violation = cause.violation
         if violation.id in self.tally.shown_before:
-            violation.race |= self.tally.shown_before[violation.id]
-            return
+            return self.tally.shown_before[violation.id]
         slow = lasted(cause.trial) >= _QUICK_TO_REPEAT_SECONDS
-        if hurried and timed_out(cause.trial.records):
+        if self.scheduler.can_hurry(case) and timed_out(cause.trial.records):
             # The trial may be the one in real time.
             slow = False
         if violation.race or violation.rule in RETRY_RULES or slow:
-            return
+            return False
         if violation.symptom == "crash":
             # It has shown three times already, and would take other cases down with it.
-            return
+            return False
         repeats = _REPEATS if len(cause.cases) >= WIDESPREAD else _REPEATS_OF_A_RARE_FINDING
-        launches = (self.scheduler.launch(case, hurried=hurried) for _ in range(repeats))
-        for trial in await asyncio.gather(*launches):
-            judgement = trial.judgement
-            if not (judgement.unsure or any(v.id == violation.id for v in judgement.violations)):
-                self.tally.causes[violation.id].violation.race = True
+        judgements = [trial.judgement for trial in await self._repeat(case, repeats)]
+        return not all(
+            judgement.unsure or any(found.id == violation.id for found in judgement.violations)
+            for judgement in judgements
+        )
+
+    async def _repeat(self, case: Case, times: int) -> list[Trial]:
+        """Findings that share their smallest case share its repeats."""
+        repeats, hurried = self._repeats[case.name], self.scheduler.can_hurry(case)
+        while len(repeats) < times:
+            repeats.append(asyncio.create_task(self.scheduler.launch(case, hurried=hurried)))
+        return await asyncio.gather(*repeats[:times])

@@ -9,12 +9,12 @@ from math import inf
 
 from stream_harness.engine.client.processes import ClientProcess
 
-# The highest priority starts first. In between, a case has its length for a priority.
+# The highest priority starts first. In between, a case has a priority of its own.
 URGENT = inf
 ALONE = -inf
 
 # A case counts as starting until its client first answers, or for so many ticks.
-_STARTING_AT_ONCE = 12
+_STARTING_AT_ONCE = 24
 _STARTING_TICKS = 8
 # While a ping takes longer, only one case starts for each ping.
 _TOLERATED_LAG = 0.08

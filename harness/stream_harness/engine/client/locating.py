@@ -14,53 +14,43 @@ from stream_harness.results.locations import locate, steps_in
 from stream_harness.results.tally import Cause, Tally, Trial
 from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 
-_MORE_TRIES_OF_A_RACE = 2
+_TRIES_OF_A_RACE = 3
 # Enough to show an endless loop, and much cheaper than the flood that proved it.
 _REQUESTS_OF_A_LOOP = ENDLESS_ATTEMPTS + 8
 # Tracing slows a client several times, so a longer case would no longer be the same one.
 _MOST_EVENTS = 3000
 
 
-async def locate_findings(scheduler: Scheduler, tally: Tally, planned: Sequence[Case] = ()) -> None:
+class Locator:
     """No rerun counts as a case, so none can change the verdict."""
-    if not scheduler.runner.driver.hello.traces:
-        return
-    tracer = _Tracer(scheduler, tally, planned)
-    causes = [cause for cause in tally.distinct_causes() if cause.violation.blame == "client"]
-    traced = await asyncio.gather(*map(tracer.trace, causes))
-    passing = steps_in(twin for _, twins in traced for twin in twins)
-    for cause, (trial, twins) in zip(causes, traced, strict=True):
-        if trial.trail:
-            cause.location.functions = {step.function for step in trial.trail.ran}
-        if trial.trail and _shows(trial, cause):
-            # A client that we stopped in the midst of its retries was not stuck there.
-            stopped = not (has_ended(trial.records) or was_cut_short(trial.records))
-            cause.location.where = locate(trial.trail, twins, stopped, passing)
-    _mark_deprecated(causes, [trial for trial, _ in traced])
 
-
-def _mark_deprecated(causes: list[Cause], trials: list[Trial]) -> None:
-    """A finding that was not traced goes by the others of its call, whose name starts its own."""
-    by_call = {
-        trial.case.api_call.offer.call: trial.trail.deprecated
-        for trial in trials
-        if trial.trail and trial.case
-    }
-    for cause, trial in zip(causes, trials, strict=True):
-        calls = [call for call in by_call if f"{cause.violation.surface}.".startswith(f"{call}.")]
-        if trial.trail:
-            cause.location.deprecated = trial.trail.deprecated
-        elif calls:
-            cause.location.deprecated = by_call[max(calls, key=len)]
-
-
-class _Tracer:
-    def __init__(self, scheduler: Scheduler, tally: Tally, planned: Sequence[Case]) -> None:
-        self._scheduler, self._planned = scheduler, planned
-        self._failed = {name for name, case in tally.cases.items() if case.outcome != "passed"}
+    def __init__(self, scheduler: Scheduler, tally: Tally, planned: Sequence[Case] = ()) -> None:
+        self._scheduler, self._tally, self._planned = scheduler, tally, planned
         self._traced: dict[str, asyncio.Task[Trial]] = {}
 
-    async def trace(self, cause: Cause) -> tuple[Trial, list[Trail]]:
+    async def trace_ahead(self) -> None:
+        """Traces the findings so far, which spares `locate` the same runs."""
+        if self._scheduler.runner.driver.hello.traces:
+            await asyncio.gather(
+                *map(self._trace_cause, _of_the_client(self._tally.causes.values()))
+            )
+
+    async def locate(self) -> None:
+        if not self._scheduler.runner.driver.hello.traces:
+            return
+        causes = _of_the_client(self._tally.distinct_causes())
+        traced = await asyncio.gather(*map(self._trace_cause, causes))
+        passing = steps_in(twin for _, twins in traced for twin in twins)
+        for cause, (trial, twins) in zip(causes, traced, strict=True):
+            if trial.trail:
+                cause.location.functions = {step.function for step in trial.trail.ran}
+            if trial.trail and _shows(trial, cause):
+                # A client that we stopped in the midst of its retries was not stuck there.
+                stopped = not (has_ended(trial.records) or was_cut_short(trial.records))
+                cause.location.where = locate(trial.trail, twins, stopped, passing)
+        _mark_deprecated(causes, [trial for trial, _ in traced])
+
+    async def _trace_cause(self, cause: Cause) -> tuple[Trial, list[Trail]]:
         """The smallest case, traced if it can be, and the trails of its twins that passed."""
         case = cause.trial.case
         if cause.trial.trail or not (case and self._can_repeat(case, cause.trial)):
@@ -76,15 +66,15 @@ class _Tracer:
     async def _fail_again(self, case: Case, cause: Cause) -> Trial:
         if cause.violation.rule in RETRY_RULES:
             case = replace(case, arguments=case.arguments | {"most_requests": _REQUESTS_OF_A_LOOP})
-        tries = [self._trace(case)]
-        if cause.violation.race:
-            tries += [asyncio.create_task(self._run(case)) for _ in range(_MORE_TRIES_OF_A_RACE)]
-        trials = await asyncio.gather(*tries)
+        tries = _TRIES_OF_A_RACE if cause.violation.race else 1
+        trials = await asyncio.gather(*(self._trace(case, number) for number in range(tries)))
         return next((trial for trial in trials if _shows(trial, cause)), trials[0])
 
     def _twins_of(self, case: Case, cause: Cause) -> list[Case]:
         """The nearest case that is not known to fail, and then the case without its faults."""
-        failed = self._failed | cause.cases | {case.name}
+        results = self._tally.cases.values()
+        failed = {result.name for result in results if result.outcome != "passed"}
+        failed |= cause.cases | {case.name}
         variant = case.api_call.profile, case.api_call.offer.variant
         candidates = [
             other
@@ -96,9 +86,9 @@ class _Tracer:
         twins = sorted(candidates, key=lambda other: _distance(case, other))[:1]
         return [*twins, replace(case, faults=[])] if case.faults else twins
 
-    def _trace(self, case: Case) -> asyncio.Task[Trial]:
+    def _trace(self, case: Case, number: int = 0) -> asyncio.Task[Trial]:
         """Many findings share a case, or a twin."""
-        key = f"{case.api_call.name} {case.faults} {case.stream} {case.arguments}"
+        key = f"{case.api_call.name} {case.faults} {case.stream} {case.arguments} {number}"
         if key not in self._traced:
             self._traced[key] = asyncio.create_task(self._run(case))
         return self._traced[key]
@@ -107,6 +97,25 @@ class _Tracer:
         hurried = {"speed": SPEED} if self._scheduler.can_hurry(case) else {}
         async with self._scheduler.launcher.turn(URGENT) as started:
             return await self._scheduler.runner.run(case, started, trace=True, **hurried)
+
+
+def _of_the_client(causes: Iterable[Cause]) -> list[Cause]:
+    return [cause for cause in causes if cause.violation.blame == "client"]
+
+
+def _mark_deprecated(causes: list[Cause], trials: list[Trial]) -> None:
+    """A finding that was not traced goes by the others of its call, whose name starts its own."""
+    by_call = {
+        trial.case.api_call.offer.call: trial.trail.deprecated
+        for trial in trials
+        if trial.trail and trial.case
+    }
+    for cause, trial in zip(causes, trials, strict=True):
+        calls = [call for call in by_call if f"{cause.violation.surface}.".startswith(f"{call}.")]
+        if trial.trail:
+            cause.location.deprecated = trial.trail.deprecated
+        elif calls:
+            cause.location.deprecated = by_call[max(calls, key=len)]
 
 
 def _shows(trial: Trial, cause: Cause) -> bool:

@@ -2,14 +2,16 @@
 
 import asyncio
 from contextlib import aclosing
+from functools import partial
 
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of
 from stream_harness.engine.client.cases import Case, plan_cases
 from stream_harness.engine.client.gate import ScriptedRun, is_sound
-from stream_harness.engine.client.locating import locate_findings
+from stream_harness.engine.client.locating import Locator
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.client.scheduler import Scheduler
-from stream_harness.engine.context import RunContext
+from stream_harness.engine.context import RunContext, open_context
+from stream_harness.engine.delegation import delegate
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.client import Search
 from stream_harness.engine.search.dimensions import ramps_of
@@ -18,9 +20,12 @@ from stream_harness.engine.search.limits import LimitSearch
 from stream_harness.engine.search.sweep import ENDINGS, sweep, sweep_names
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
+from stream_harness.model.settings import Settings
 from stream_harness.results.tally import Tally
 
 _SEARCHED_CASES = 320
+# With fewer scripted cases, the limits gain too little from running beside them.
+_CASES_WORTH_A_PROCESS = 100
 
 
 def _runner(context: RunContext) -> Runner:
@@ -119,16 +124,28 @@ class ClientPlan:
         if has_views and not self.context.settings.slow:
             tally.not_covered.append("long streams and large events in projections: add --slow")
         scripted = ScriptedRun(scheduler, chosen, tally)
+        locator = Locator(scheduler, tally, self.cases)
+        apart = self.context.can_be_copied and len(chosen) >= _CASES_WORTH_A_PROCESS
         async with asyncio.TaskGroup() as group:
             group.create_task(scripted.run())
+            generated = await self._generated_cases(scripted) if searches else []
+            if ramps and apart:
+                limits = partial(_try_limits, self.context.settings, {ramp.name for ramp in ramps})
+                group.create_task(delegate(limits, tally))
             if searches:
-                await self._search(scripted, tally)
+                search = Search(scheduler, tally)
+                await search.try_all(generated)
+                # Most findings have shown by now, so their reruns need not wait for the last case.
+                group.create_task(scripted.find_races())
+                group.create_task(locator.trace_ahead())
+                await search.report(scripted)
         scripted.explain_skipped_cases()
-        # Last, since their long streams would pause the cases that are timed.
-        await LimitSearch(scheduler, tally).run(ramps)
-        await locate_findings(scheduler, tally, self.cases)
+        if not apart:
+            # Last, since their long streams would pause the cases that are timed.
+            await LimitSearch(scheduler, tally).run(ramps)
+        await locator.locate()
 
-    async def _search(self, scripted: ScriptedRun, tally: Tally) -> None:
+    async def _generated_cases(self, scripted: ScriptedRun) -> list[Case]:
         api_calls, seed = all_api_calls(self.context), self.context.settings.seed
         # Drawn for all calls, so that a release that mends one gets the same cases for the rest.
         async with aclosing(
@@ -136,8 +153,14 @@ class ClientPlan:
         ) as series:
             drawn = [case async for case in series]
         sound = set(await sound_api_calls(scripted.scheduler, api_calls, scripted))
-        cases = [case for case in drawn if case.api_call in sound]
-        await Search(scripted.scheduler, tally).run_beside(scripted, cases)
+        return [case for case in drawn if case.api_call in sound]
+
+
+async def _try_limits(settings: Settings, names: set[str], tally: Tally) -> None:
+    async with open_context(settings) as context:
+        ramps = ramps_of(all_api_calls(context), all_in_full=settings.slow)
+        chosen = [ramp for ramp in ramps if ramp.name in names]
+        await LimitSearch(Scheduler(_runner(context)), tally).run(chosen)
 
 
 async def sound_api_calls(
@@ -182,7 +205,7 @@ class SweepPlan:
         ]
         scheduler = Scheduler(self.runner)
         await sweep(scheduler, first, endings, tally)
-        await locate_findings(scheduler, tally)
+        await Locator(scheduler, tally).locate()
         if others:
             names = ", ".join(api_call.name for api_call in others)
             tally.not_covered.append(

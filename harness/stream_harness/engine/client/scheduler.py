@@ -71,7 +71,7 @@ class Scheduler:
     async def settle(self, case: Case) -> Trial:
         """Runs a case until its result can be believed."""
         hurried = self.can_hurry(case)
-        trial = await self.launch(case, URGENT if case.is_control else case.length, hurried)
+        trial = await self.launch(case, URGENT if case.is_control else case.priority, hurried)
         for _ in range(_TRIES - 1):
             if not _missed_its_aim(trial) or not self._may_repeat(case):
                 break
@@ -156,7 +156,7 @@ def _was_disturbed(case: Case, trial: Trial) -> bool:
         return False
     # No pause can make a client show the right events, unless the case is about waiting.
     passed = has_ended(trial.records) and not (judgement.violations or judgement.unsure)
-    return not passed or bool(case.length or timeout)
+    return not passed or case.is_about_waiting or bool(timeout)
 
 
 def _missed_its_aim(trial: Trial) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_harness.engine.client.locating import locate_findings
+from stream_harness.engine.client.locating import Locator
 from stream_harness.engine.client.plan import ClientPlan
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
@@ -111,7 +111,7 @@ async def _to_a_client(
                 case = await shrink(case, cause, scheduler.launch, tries=1, streams_too=True)
                 smallest: Trial = await scheduler.launch(case)
                 tally.add(replace(smallest, name=trial.name, reproduce=reproduce))
-                await locate_findings(scheduler, tally)
+                await Locator(scheduler, tally).locate()
                 return msgspec.structs.replace(case.as_scenario(), about=violation.message)
     return None
 

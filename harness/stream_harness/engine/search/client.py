@@ -16,7 +16,8 @@ from stream_harness.results.tally import Tally, Trial
 from stream_harness.rules.judge import Judgement
 
 _IN_FLIGHT = 96
-_AFTER_SCRIPTED_CASES = -1
+# After the scripted cases that may hang. What they show takes long to shrink and confirm.
+_PRIORITY = 0.5
 _CONFIRMATIONS = 3
 _TRIES_OF_A_RACE = 4
 _SHRINKING_AT_ONCE = 8
@@ -39,11 +40,13 @@ class Search:
         self._leads: dict[str, _Lead] = {}
         self._shrinking = asyncio.Semaphore(_SHRINKING_AT_ONCE)
 
-    async def run_beside(self, scripted: ScriptedRun, cases: Sequence[Case]) -> None:
-        """Runs all the cases. What it reports does not depend on which of them ended first."""
+    async def try_all(self, cases: Sequence[Case]) -> None:
         async with asyncio.TaskGroup() as group:
             for case in cases:
                 group.create_task(self._try(case, lambda lead: None))
+
+    async def report(self, scripted: ScriptedRun) -> None:
+        """Adds what only the cases of `try_all` showed, whichever of them ended first."""
         suspected = {id.partition("@")[0] for id in self.scheduler.suspected}
 
         async def pursue(lead: _Lead) -> Trial | None:
@@ -76,7 +79,7 @@ class Search:
         self._count_the_cases()
 
     async def _try(self, case: Case, on_new_lead: Callable[[_Lead], object]) -> None:
-        trial = await self._hurried(case, _AFTER_SCRIPTED_CASES)
+        trial = await self._hurried(case, _PRIORITY)
         trial.name = f"{SEARCH}/{case.name}"
         for cause in set(map(cause_of, trial.judgement.violations)):
             if cause not in self._leads:

@@ -9,12 +9,16 @@ from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case, fits
 from stream_harness.model.growth import Growth
 from stream_harness.model.trace import FaultSpec
+from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 from stream_harness.rules.wording import plural
 
 KIB, MIB = 1 << 10, 1 << 20
 # As much as one TLS record holds, so a client reads a large event as it would from the internet.
 _CHUNK_BYTES = 16 * KIB
 _LATE_SECONDS = 0.3
+# A client that starts over again and again is sent the whole long stream each time.
+_REQUESTS_TO_SHOW_A_LOOP = ENDLESS_ATTEMPTS + 12
+_REQUESTS_AFTER_A_FAULT = 4
 
 
 class Dimension(ABC):
@@ -158,12 +162,14 @@ class Ramp:
         api_call, dimension = self.api_call, self.dimension
         stream = api_call.side.grown(api_call.call, dimension.growth(amount))
         assert stream
-        arguments: dict[str, Any] = {"pace": 0}
+        faults = dimension.faults(api_call, amount)
+        most_requests = _REQUESTS_TO_SHOW_A_LOOP + _REQUESTS_AFTER_A_FAULT * len(faults)
+        arguments: dict[str, Any] = {"pace": 0, "most_requests": most_requests}
         if self.late:
             arguments["delay"] = _LATE_SECONDS
         if dimension.holds:
             arguments["hold"] = True
-        return Case(api_call, self.title, dimension.faults(api_call, amount), stream, arguments)
+        return Case(api_call, self.title, faults, stream, arguments)
 
 
 def ramps_of(api_calls: Sequence[ApiCall], all_in_full: bool) -> Iterator[Ramp]:

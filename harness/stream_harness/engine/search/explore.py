@@ -10,7 +10,7 @@ from time import monotonic
 from stream_harness.engine import clock
 from stream_harness.engine.client.cases import CONTROL, Case
 from stream_harness.engine.client.gate import ScriptedRun
-from stream_harness.engine.client.locating import locate_findings
+from stream_harness.engine.client.locating import Locator
 from stream_harness.engine.client.plan import all_api_calls
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
@@ -103,7 +103,7 @@ async def _client(
             series = generated_cases(api_calls, context.settings.seed, not runner.job, lanes, cases)
             async with aclosing(series) as drawn:
                 await Search(scheduler, tally).run_while_drawn(in_time(drawn))
-    await locate_findings(scheduler, tally)
+    await Locator(scheduler, tally).locate()
 
 
 async def _server(context: RunContext, seconds: float, selected: Select, tally: Tally) -> None:

@@ -4,7 +4,10 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil, isqrt
+from itertools import chain
+from math import ceil
+
+from msgspec.structs import replace
 
 from stream_harness.engine.client.confirming import Claim
 from stream_harness.engine.client.processes import ClientProcess
@@ -12,6 +15,7 @@ from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
 from stream_harness.engine.client.watchdog import has_ended, was_cut_short
 from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
+from stream_harness.engine.search.narrowing import next_amount
 from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Prober, Reading
 from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
@@ -30,6 +34,7 @@ _QUADRATIC_GROWTH = 8
 _SLOW_CPU_SECONDS = 1.0
 _HARMS = {
     "hang": "hangs",
+    "loop": "reconnects without end",
     "crash": "crashes",
     "raised": "raises",
     "dedup": "shows events twice",
@@ -37,6 +42,7 @@ _HARMS = {
 }
 _COSTS: dict[str, Harm] = {
     "hang": "hang",
+    "loop": "hang",
     "crash": "needless error",
     "raised": "needless error",
     "dedup": "wrong content",
@@ -52,6 +58,8 @@ class _Failure:
     @property
     def harm(self) -> str:
         symptom = self.violation.symptom
+        if self.violation.rule == "retry-limit":
+            return "loop"
         if self.violation.rule == "dedup" or symptom == "cursor-behind":
             return "dedup"
         if symptom.startswith(("hang", "crash")):
@@ -70,7 +78,8 @@ class _Climb:
 
     async def attempt(self, amount: int, hurried: bool = True) -> Reading:
         reading = await self.prober.read(self.ramp, amount, self.least.rounds, hurried)
-        new = (found for found in _of_delivery(reading) if cause_of(found) not in self._usual)
+        failures = [*_of_delivery(reading), *_of_endless_retries(reading)]
+        new = (found for found in failures if cause_of(found) not in self._usual)
         if violation := next(new, None):
             self.failure = _Failure(reading, violation)
         elif _is_conclusive(reading):
@@ -80,7 +89,7 @@ class _Climb:
         return reading
 
     async def narrow(self, hints: Sequence[int]) -> None:
-        """`hints` are the amounts that held and failed where another call had the same harm."""
+        """`hints` are the amounts that held and failed at the limits of other calls."""
         for amount in hints:
             if self.failure and self.held < amount < self.failure.reading.amount:
                 await self.attempt(amount)
@@ -88,10 +97,7 @@ class _Climb:
             held, failed = self.held, self.failure.reading.amount
             if self.ramp.dimension.is_narrow(held, failed):
                 return
-            # Small amounts are cheap to try.
-            await self.attempt(
-                isqrt(held * failed) if failed > 2 * held + 2 else (held + failed) // 2
-            )
+            await self.attempt(next_amount(held, failed))
             if (self.held, self.failure.reading.amount) == (held, failed):
                 return
 
@@ -99,7 +105,8 @@ class _Climb:
 class LimitSearch:
     def __init__(self, scheduler: Scheduler, tally: Tally) -> None:
         self._scheduler, self._runner, self._tally = scheduler, scheduler.runner, tally
-        self._thresholds: dict[tuple[Dimension, str], tuple[int, int]] = {}
+        # The amounts that held and failed, for each limit that was found.
+        self._thresholds: dict[Dimension, set[tuple[int, int]]] = defaultdict(set)
         # The calls that held, by the amount up to which they did.
         self._held: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._untried: dict[str, list[str]] = defaultdict(list)
@@ -156,14 +163,12 @@ class LimitSearch:
         """Goes to the bound, or as far as a failure or quadratic time."""
         ramp = climb.ramp
         # Calls often share a limit, and a failure at the bound is costly to judge.
-        known = (
-            failed for (of, _), (_, failed) in self._thresholds.items() if of is ramp.dimension
-        )
+        known = (failed for _, failed in self._thresholds[ramp.dimension])
         for amount in sorted({amount for amount in known if amount < ramp.bound}):
             reading = await climb.attempt(amount)
             if climb.failure:
                 return reading
-        if not ramp.dimension.slow_symptom:
+        if not (ramp.dimension.slow_symptom and ramp.in_full):
             return await climb.attempt(ramp.bound)
         reading = await climb.attempt(ramp.bound // _STEP**2)
         for amount in (ramp.bound // _STEP, ramp.bound):
@@ -190,8 +195,8 @@ class LimitSearch:
         """Narrows the failure down, and has it shown again. A hang must show in real time."""
         assert climb.failure
         ramp, first = climb.ramp, climb.failure
-        cause = ramp.dimension, first.harm
-        await climb.narrow(self._thresholds.get(cause, ()))
+        thresholds = self._thresholds[ramp.dimension]
+        await climb.narrow(sorted(chain(*thresholds)))
         found = self._violation(ramp, ramp.dimension.name, "", first.violation.level)
         claim = Claim(found.id, found.level or "error", ramp.api_call.offer.variant)
         hurried = first.harm != "hang" or self._scheduler.confirmations.is_known(claim)
@@ -202,7 +207,7 @@ class LimitSearch:
             # The threshold moves from run to run. The first amount is well past it.
             await climb.attempt(first.reading.amount, hurried)
         if climb.failure:
-            self._thresholds[cause] = climb.held, climb.failure.reading.amount
+            thresholds.add((climb.held, climb.failure.reading.amount))
         return climb.failure is not None
 
     def _report_failure(self, ramp: Ramp, held: int, failure: _Failure) -> None:
@@ -252,6 +257,15 @@ def _of_delivery(reading: Reading) -> list[Violation]:
         if violation.blame == "client" and violation.rule not in RETRY_RULES
         if violation.level == "error" or violation.rule == "dedup"
         if not violation.symptom.startswith(("held-back", "connection-left-open"))
+    ]
+
+
+def _of_endless_retries(reading: Reading) -> list[Violation]:
+    """Whatever its budget of retries, a client that gets no further has not coped."""
+    return [
+        replace(violation, level="error")
+        for violation in reading.judgement.violations
+        if violation.rule == "retry-limit" and not has_ended(reading.records)
     ]
 
 
