@@ -7,9 +7,11 @@ from flawed.limits import (
     ForgetsOldIds,
     HasASmallBuffer,
     ReconnectsTwelveTimes,
+    RetriesALargeEvent,
     parser_command,
 )
 from gates import gate, ids, together
+from stream_harness.engine.client import plan
 from stream_harness.engine.client.calls import GROUPS, api_calls_of
 from stream_harness.engine.search import limits
 from stream_harness.engine.search.dimensions import (
@@ -19,6 +21,7 @@ from stream_harness.engine.search.dimensions import (
     UnreadEvents,
     ramps_of,
 )
+from stream_harness.engine.search.narrowing import next_amount
 from stream_harness.model.growth import PIECE, Growth
 from stream_harness.model.trace import Request
 from stream_harness.peers.reference.driver import ReferenceDriver
@@ -34,6 +37,7 @@ THRESHOLDS = {
     ForgetsOldIds: "shows events twice with 51 replayed events. It copes with 50 replayed",
     ReconnectsTwelveTimes: "raises with 13 cuts. It copes with 12 cuts",
     HasASmallBuffer: "raises with an event of 1",
+    RetriesALargeEvent: "reconnects without end with an event of 6",
 }
 DESCRIBED = [p.surfaces[-1] for p in Profiles() if isinstance(p.surfaces[-1], YamlSurface)]
 
@@ -62,7 +66,29 @@ def test_a_limit_is_found_and_narrowed_down(results, client):
 
 def test_a_limit_does_the_harm_that_was_seen_at_it(results):
     harms = [results[client].findings[0].harm for client in THRESHOLDS]
-    assert harms == ["silent loss", "wrong content", "needless error", "needless error"]
+    assert harms == ["silent loss", "wrong content", "needless error", "needless error", "hang"]
+
+
+@pytest.mark.parametrize(("limit", "most_tries"), [(10_000, 7), (1_021, 12), (37, 12), (7_777, 22)])
+def test_narrowing_ends_at_the_limit_and_soonest_at_a_round_one(limit, most_tries):
+    held, failed, tries = 4, 25_000, 0
+    while failed - held > 1:
+        amount, tries = next_amount(held, failed), tries + 1
+        held, failed = (amount, failed) if amount <= limit else (held, amount)
+    assert held == limit
+    assert tries <= most_tries
+
+
+def test_the_limits_of_a_whole_gate_come_back_from_their_process(tmp_path):
+    command = parser_command(tmp_path, rescans=False)
+    cases = "control or limit[unread-events]"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "_CASES_WORTH_A_PROCESS", 1)
+        # This would show, if they ran here.
+        patch.setattr(UnreadEvents, "bound", 16)
+        [result] = together({"gate": gate(cases, client_cmd=command)}).values()
+    assert result.held == ["Up to 25,000 unread events: sse/sse/sync"]
+    assert [case.outcome for case in result.cases] == ["passed", "passed"]
 
 
 def test_a_sound_client_is_told_how_far_it_held(results):

@@ -92,7 +92,9 @@ class GatewayPlan:
                 if searches and stage is _Stage.BROKEN:
                     async with aclosing(self._generated(_SEARCHED_CASES)) as series:
                         drawn = [case async for case in series]
-                    await Search(self.scheduler, tally).run_beside(scripted, drawn)
+                    search = Search(self.scheduler, tally)
+                    await search.try_all(drawn)
+                    await search.report(scripted)
         if _has_mixed(tally):
             tally.not_covered.append("Every other promise: streams that run side by side mix")
         else:

@@ -44,8 +44,9 @@ class Dimension(ABC):
     def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
         return []
 
-    def is_narrow(self, held: int, failed: int) -> bool:
-        return failed - held <= 1
+    def precision(self, amount: int) -> int:
+        """How closely a limit near this amount is narrowed down."""
+        return 1
 
     @abstractmethod
     def tell(self, amount: int) -> str: ...
@@ -117,8 +118,8 @@ class EventSize(Dimension):
     def faults(self, api_call: ApiCall, amount: int) -> list[FaultSpec]:
         return [{"fault": "fragment", "size": _CHUNK_BYTES}]
 
-    def is_narrow(self, held: int, failed: int) -> bool:
-        return failed - held <= held // 16
+    def precision(self, amount: int) -> int:
+        return amount // 16
 
     def tell(self, amount: int) -> str:
         size = f"{amount / MIB:.3g} MiB" if amount >= 1000 * KIB else f"{amount / KIB:.3g} KiB"

@@ -78,7 +78,7 @@ class _Climb:
 
     async def attempt(self, amount: int, hurried: bool = True) -> Reading:
         reading = await self.prober.read(self.ramp, amount, self.least.rounds, hurried)
-        failures = [*_of_delivery(reading), *_of_endless_retries(reading)]
+        failures = [*_of_endless_retries(reading), *_of_delivery(reading)]
         new = (found for found in failures if cause_of(found) not in self._usual)
         if violation := next(new, None):
             self.failure = _Failure(reading, violation)
@@ -95,9 +95,10 @@ class _Climb:
                 await self.attempt(amount)
         while self.failure:
             held, failed = self.held, self.failure.reading.amount
-            if self.ramp.dimension.is_narrow(held, failed):
+            precision = self.ramp.dimension.precision(held)
+            if failed - held <= precision:
                 return
-            await self.attempt(next_amount(held, failed))
+            await self.attempt(next_amount(held, failed, precision))
             if (self.held, self.failure.reading.amount) == (held, failed):
                 return
 

@@ -11,7 +11,7 @@ _ROUND: list[int] = sorted(
 _NEAR = 8
 
 
-def next_amount(held: int, failed: int) -> int:
+def next_amount(held: int, failed: int, precision: int = 1) -> int:
     """Small amounts are cheap to try, so the middle is the geometric one."""
     middle = isqrt(held * failed) if failed > 2 * held + 2 else (held + failed) // 2
     round_ones = [amount for amount in _ROUND if held < amount < failed]
@@ -19,7 +19,7 @@ def next_amount(held: int, failed: int) -> int:
         return min(round_ones, key=lambda amount: abs(amount - middle))
     beside_them = (
         beside
-        for distance in (1, _NEAR)
+        for distance in (precision, max(precision, _NEAR))
         for amount in _ROUND
         for beside in (amount + distance, amount - distance)
     )

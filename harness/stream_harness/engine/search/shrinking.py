@@ -14,8 +14,9 @@ from stream_harness.protocols.clients import StreamWriter
 from stream_harness.results.tally import Trial
 
 # Shrinking is bounded by a count, so that it ends at the same case on any machine.
-_MOST_ROUNDS = 40
-_MOST_ROUNDS_FOR_A_HANG = 8
+_MOST_ROUNDS = 120
+_MOST_ROUNDS_FOR_A_HANG = 24
+_MOST_ROUNDS_FOR_A_RACE = 4
 _AT_ONCE = 12
 _LONGEST_PLAIN_STREAM = 8
 
@@ -49,27 +50,23 @@ async def shrink(case: Case, cause: str, attempt: Attempt, tries: int, streams_t
     refuted: set[str] = set()
 
     async def holds(candidate: Case) -> bool:
-        for _ in range(tries):
-            if shows(await attempt(candidate), cause):
-                return True
-        return False
+        trials = await asyncio.gather(*(attempt(candidate) for _ in range(tries)))
+        return any(shows(trial, cause) for trial in trials)
 
-    for _ in range(_MOST_ROUNDS_FOR_A_HANG if "/hang" in cause else _MOST_ROUNDS):
+    rounds = _MOST_ROUNDS_FOR_A_HANG if "/hang" in cause else _MOST_ROUNDS
+    for _ in range(_MOST_ROUNDS_FOR_A_RACE if tries > 1 else rounds):
         fresh = {
-            dump([one.faults, one.stream, one.arguments]): one
-            for one in _candidates(case, streams_too)
-            if _size(one) < _size(case) and _is_valid(one)
+            dump([smaller.faults, smaller.stream, smaller.arguments]): smaller
+            for smaller in _candidates(case, streams_too)
+            if _size(smaller) < _size(case) and _is_valid(smaller)
         }
-        waiting = sorted(fresh.keys() - refuted, key=lambda key: (_size(fresh[key]), key))
-        while waiting:
-            keys, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-            held = await asyncio.gather(*(holds(fresh[key]) for key in keys))
-            refuted.update(key for key, kept in zip(keys, held, strict=True) if not kept)
-            if any(held):
-                case = fresh[keys[held.index(True)]]
-                break
-        else:
+        keys = sorted(fresh.keys() - refuted, key=lambda key: (_size(fresh[key]), key))[:_AT_ONCE]
+        if not keys:
             break
+        held = await asyncio.gather(*(holds(fresh[key]) for key in keys))
+        refuted.update(key for key, kept in zip(keys, held, strict=True) if not kept)
+        if any(held):
+            case = fresh[keys[held.index(True)]]
     return case
 
 
