@@ -33,7 +33,7 @@ def _as_given(options: dict[str, Any]) -> dict[str, Any]:
             value = json.dumps(value)
         elif defaults[name] == () and value is not None:
             value = [
-                fspath(one) for one in ([value] if isinstance(value, str | PathLike) else value)
+                fspath(item) for item in ([value] if isinstance(value, str | PathLike) else value)
             ]
         given[name] = fspath(value) if isinstance(value, PathLike) else value
     return given

@@ -78,7 +78,7 @@ class Rig:
             context.asked_profiles,
             not runner.job,
         )
-        case = next((one for one in cases if one.title != CONTROL), None)
+        case = next((case for case in cases if case.title != CONTROL), None)
         if case is None:
             raise UsageError(
                 f"{runner.driver.hello.name} has no such call that these faults apply to"

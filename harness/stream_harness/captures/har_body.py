@@ -109,9 +109,11 @@ def fingerprint(event: ParsedEvent) -> int:
 
 def has_own_ids(events: list[ParsedEvent]) -> bool:
     """Whether the id changes with every event that is not a copy of the one before it."""
-    pairs = [(one, other) for one, other in pairwise(events) if one.event_id == other.event_id]
+    pairs = [
+        (first, other) for first, other in pairwise(events) if first.event_id == other.event_id
+    ]
     return len(pairs) < len(events) - 1 and all(
-        one.event_id and fingerprint(one) == fingerprint(other) for one, other in pairs
+        first.event_id and fingerprint(first) == fingerprint(other) for first, other in pairs
     )
 
 

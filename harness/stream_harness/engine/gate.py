@@ -31,7 +31,7 @@ def _plans(context: RunContext, variations: list[Variation]) -> list[Plan]:
     if isinstance(context.runner, GatewayRunner):
         return [GatewayPlan(context.runner, variations)]
     incidents = IncidentPlan(context, variations)
-    live = [one for one in variations if not one.scenario.trace]
+    live = [variation for variation in variations if not variation.scenario.trace]
     if not live or (settings.traces and not (settings.scenario or settings.has_target)):
         return [incidents]
     if context.runner:
@@ -66,7 +66,9 @@ async def run_gate(
 ) -> None:
     variations = load_variations(settings.scenario)
     async with accounted_context(settings, tally, stand_ins) as context:
-        plans = [one for one in _plans(context, variations) if any(map(selected, one.case_names()))]
+        plans = [
+            plan for plan in _plans(context, variations) if any(map(selected, plan.case_names()))
+        ]
         if not plans:
             raise UsageError("no case matches; `stream-harness run --dry-run` lists them")
         for plan in plans:

@@ -26,7 +26,7 @@ _KEPT_HEADERS = (
 
 
 @dataclass
-class Recording:
+class RecordedJob:
     job: Job
     records: list[Record]
     # Whether the budget had room to run the job again, and how that run differed if it did.
@@ -34,7 +34,7 @@ class Recording:
     difference: Violation | None = None
 
 
-async def record_jobs(context: RunContext) -> AsyncIterator[Recording]:
+async def record_jobs(context: RunContext) -> AsyncIterator[RecordedJob]:
     [speaker] = context.survey.speakers
     shared = Shared(context.target, context.judge)
     plans = [speaker.support.plans_to_record(speaker.profiles, job) for job in speaker.jobs]
@@ -52,7 +52,7 @@ async def record_jobs(context: RunContext) -> AsyncIterator[Recording]:
         for number, plan in enumerate(its_plans):
             recorded = await _run(shared, speaker.support, plan, job)
             records += _essentials(recorded, number, records)
-        recording = Recording(job, records)
+        recording = RecordedJob(job, records)
         if (cost := _runs_for(its_plans[0], job)) <= spare:
             spare -= cost
             again = await _run(shared, speaker.support, its_plans[0], job)

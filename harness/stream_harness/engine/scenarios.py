@@ -65,15 +65,19 @@ def _files(name: str) -> list[Path]:
     path = shipped("scenarios") if name == "builtin" else Path(name)
     if not path.is_dir():
         return [path]
-    files = sorted(one for one in path.rglob("*") if one.suffix.lower() in (".yaml", ".yml"))
+    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in (".yaml", ".yml"))
     if not files:
         raise InputError(path, "the folder holds no .yaml file")
     return files
 
 
 def read_scenarios(file: Path) -> list[Scenario]:
-    scenarios = [convert(one, Scenario, file, SCENARIO_FORMAT) for one in read_documents(file)]
-    return [replace(one, name=as_word(one.name) or name_after(file)) for one in scenarios]
+    scenarios = [
+        convert(document, Scenario, file, SCENARIO_FORMAT) for document in read_documents(file)
+    ]
+    return [
+        replace(scenario, name=as_word(scenario.name) or name_after(file)) for scenario in scenarios
+    ]
 
 
 def name_after(file: Path) -> str:
@@ -121,7 +125,7 @@ def _filled(template: Any, chosen: dict[str, Any]) -> Any:
 
 
 def scenario_text(scenario: Scenario, redactor: Redactor) -> str:
-    faults = [one if isinstance(one, str) else format_fault(one) for one in scenario.faults]
+    faults = [fault if isinstance(fault, str) else format_fault(fault) for fault in scenario.faults]
     return f"format: {SCENARIO_FORMAT}\n" + to_yaml(
         redactor.value(replace(scenario, faults=[*faults]))
     )

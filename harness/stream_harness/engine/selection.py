@@ -22,7 +22,7 @@ def as_word(name: str) -> str:
 def unused(name: str, taken: Container[str]) -> str:
     """Cases are kept by name, so of two with one name, one would be lost."""
     numbered = (f"{name}-{number}" for number in count(2))
-    return next(one for one in chain([name], numbered) if one not in taken)
+    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)
 
 
 def selection(expression: str | None) -> Select:
@@ -39,7 +39,7 @@ def selection(expression: str | None) -> Select:
         parts = [part()]
         while take(word):
             parts.append(part())
-        return lambda name: combine(one(name) for one in parts)
+        return lambda name: combine(part(name) for part in parts)
 
     def either() -> Select:
         return joined("or", lambda: joined("and", single, all), any)

@@ -59,7 +59,7 @@ class Duplicate(Fault, frozen=True):
         return copies
 
 
-class Replay(Fault, frozen=True):
+class ReplayAll(Fault, frozen=True):
     """After the aimed event, sends again every event that the connection has delivered."""
 
     name = "replay"

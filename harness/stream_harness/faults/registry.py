@@ -13,7 +13,7 @@ _BUILT_IN: tuple[type[Fault], ...] = (
     breaks.Stall,
     breaks.ErrorEvent,
     content.Duplicate,
-    content.Replay,
+    content.ReplayAll,
     requests.Rewind,
     content.Drop,
     content.Reorder,

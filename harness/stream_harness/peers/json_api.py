@@ -28,7 +28,7 @@ class Refused(TargetError):
         self.status, self.detail = status, detail
 
 
-class Answer(Struct):
+class ApiAnswer(Struct):
     status: int
     headers: CIMultiDictProxy[str]
     body: bytes
@@ -46,7 +46,7 @@ class JsonApi:
         value = parse((await self.send(request)).body)
         return None if value is UNREADABLE else value
 
-    async def send(self, request: Request, reads_body: bool = True) -> Answer:
+    async def send(self, request: Request, reads_body: bool = True) -> ApiAnswer:
         """Raises `Refused` for any answer but a success."""
         call = f"{request.method} {request.url}"
         for attempt in range(_BUSY_TRIES):
@@ -66,7 +66,7 @@ class JsonApi:
             raise Refused(call, answer.status, answer.body, location.partition("?")[0])
         return answer
 
-    async def _send_once(self, request: Request, reads_body: bool) -> Answer:
+    async def _send_once(self, request: Request, reads_body: bool) -> ApiAnswer:
         async with self.endpoint.session.request(
             request.method,
             URL(self.endpoint.url + request.url, encoded=True),
@@ -76,4 +76,4 @@ class JsonApi:
             timeout=aiohttp.ClientTimeout(total=_CALL_SECONDS),
         ) as response:
             body = await response.read() if reads_body or response.status >= 300 else b""
-            return Answer(response.status, response.headers, body)
+            return ApiAnswer(response.status, response.headers, body)

@@ -55,7 +55,8 @@ def pytest_load_initial_conftests(
     yield
     if any(arg.partition("=")[0] in ("--target-url", "--help", "-h") for arg in args):
         groups = [*parser._groups, parser._anonymous]
-        if not any("--target-url" in one.names() for group in groups for one in group.options):
+        options = (option for group in groups for option in group.options)
+        if not any("--target-url" in option.names() for option in options):
             parser.getgroup("stream-harness").addoption(
                 "--target-url",
                 dest="stream_target_url",

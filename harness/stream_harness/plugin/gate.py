@@ -101,7 +101,7 @@ class GatePlugin:
     def _outcomes(self, name: str) -> Outcomes:
         share = self._share_of(name)
         if share not in self._shares:
-            names = {one for one in self.selected if self._share_of(one) == share}
+            names = {name for name in self.selected if self._share_of(name) == share}
             with self._errors():
                 conclusion = self._run(names)
             self._shares[share] = Outcomes(conclusion, names, bool(self.settings.write_known))

@@ -38,7 +38,8 @@ class Outcomes:
         ]
         failing = [finding for finding in findings if fails(finding, strict)]
         own = {case.name for case in cases}
-        if name == SEARCH and failing and not any(one.minimal.case in own for one in failing):
+        found_its_own = any(finding.minimal.case in own for finding in failing)
+        if name == SEARCH and failing and not found_its_own:
             # Were it to fail too, --lf would repeat the whole search for what other tests show.
             pytest.xfail("it found only what other cases fail on")
         if failing and not self.accepts_all:
@@ -52,8 +53,9 @@ class Outcomes:
                     else [visible(f"{finding.id}: {finding.message}")]
                 )
             pytest.fail(unstyle("\n".join(lines)), pytrace=False)
-        if known := [one for one in findings if strict or one.level == "error"]:
-            pytest.xfail(visible("; ".join(f"{one.id} {one.known or ''}".strip() for one in known)))
+        if known := [finding for finding in findings if strict or finding.level == "error"]:
+            reasons = (f"{finding.id} {finding.known or ''}".strip() for finding in known)
+            pytest.xfail(visible("; ".join(reasons)))
         if not any(case.outcome == "passed" for case in cases):
             reason = visible(cases[0].reason) if cases else "not covered: it was not run"
             doubtful = any(case.outcome == "inconclusive" for case in cases)

@@ -27,7 +27,7 @@ _CLOSES = {
 
 
 @dataclass
-class Span:
+class Bar:
     """`left` and `width` are percentages of the axis."""
 
     left: float
@@ -42,8 +42,8 @@ class Row:
     about: str = ""
     end: str = ""
     # A replica's or a store's time out of order.
-    outages: list[Span] = field(default_factory=list)
-    connections: list[Span] = field(default_factory=list)
+    outages: list[Bar] = field(default_factory=list)
+    connections: list[Bar] = field(default_factory=list)
     # Where events arrived.
     arrivals: list[float] = field(default_factory=list)
     is_accused: bool = False
@@ -90,9 +90,9 @@ class _Drawing:
     def _place(self, t: float) -> float:
         return round(100 * (t - self.start) / self.length, 1)
 
-    def _span(self, start: float, end: float, title: str, replica: int = 0) -> Span:
+    def _span(self, start: float, end: float, title: str, replica: int = 0) -> Bar:
         width = max(_THINNEST, round(self._place(end) - self._place(start), 1))
-        return Span(self._place(start), width, title, replica)
+        return Bar(self._place(start), width, title, replica)
 
     def _part(self, name: str) -> Row:
         own = [fault for fault in self.faults if fault.detail == name]

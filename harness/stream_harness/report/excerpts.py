@@ -182,6 +182,6 @@ def _at_column(scene: Scene, lane: Lane, column: Column) -> Excerpt | None:
         return Excerpt(f"{lane.name}: event {at + 1:,}", after=raw[at])
     if lane.cells.get(column) != "lost":
         return None
-    at = sum(one.rank < column.rank for one in lane.arrivals)
+    at = sum(arrival.rank < column.rank for arrival in lane.arrivals)
     before, after = b"".join(raw[:at][-1:]), b"".join(raw[at : at + 1])
     return Excerpt(f"{lane.name}: the same place", before, "missing here", after)

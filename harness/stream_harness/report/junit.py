@@ -68,12 +68,13 @@ def _case(case: CaseResult, findings: list[Finding], strict: bool) -> Element:
     if failing:
         _mark(test, "failure", failing[0].rule, failing[0].message).text = _told(failing, case)
     elif known:
-        reasons = "; ".join(f"{one.id} {one.known}".strip() for one in known)
+        reasons = "; ".join(f"{finding.id} {finding.known}".strip() for finding in known)
         _mark(test, "skipped", "xfail", f"known failure: {reasons}")
     elif case.outcome != "passed":
         # Whether such cases leave the whole run in doubt is the verdict's to say.
         _mark(test, "skipped", case.outcome, case.reason or case.outcome)
-    if warnings := [one for one in findings if one.known is None and not fails(one, strict)]:
+    new = (finding for finding in findings if finding.known is None)
+    if warnings := [finding for finding in new if not fails(finding, strict)]:
         SubElement(test, "system-out").text = _told(warnings, case)
     return test
 

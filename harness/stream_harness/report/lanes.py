@@ -207,11 +207,11 @@ def _applications(scene: Scene, columns: Columns, lanes: list[Lane]) -> Iterator
     call, chains = evidence.call, chains_in(evidence)
     if not (call and chains):
         return
-    last = next((one for one in evidence.seen if one.what in _OUTCOMES), None)
+    last = next((seen for seen in evidence.seen if seen.what in _OUTCOMES), None)
     end = _OUTCOMES[last.what] if last else ""
     if last and last.what == "error":
         end += " " + shorten(str(last.value).partition(":")[0], 60)
-    if warnings := sum(one.what == "warning" for one in evidence.seen):
+    if warnings := sum(seen.what == "warning" for seen in evidence.seen):
         end += f", after {plural(warnings, 'warning')}"
     for name in views_of(call):
         story = ViewStory(evidence, call, name, chains[0].surface, chains)

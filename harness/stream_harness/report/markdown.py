@@ -50,7 +50,7 @@ def _result_blocks(result: Result) -> Iterator[str]:
     yield from _list("Inconclusive", [_prose(line) for line in result.inconclusive])
     for first, *others in new_causes(result):
         yield _finding(first, others)
-    known = [one for one in result.findings if one.known is not None]
+    known = [finding for finding in result.findings if finding.known is not None]
     yield from _list("Known failures", [f"{_code(k.id)} {_prose(k.known or '')}" for k in known])
     unjudged = inconclusive_cases(result)
     yield from _list("Cases that could not be judged", [_prose(line) for line in unjudged])
@@ -74,8 +74,9 @@ def _comparison_blocks(comparison: Comparison) -> Iterator[str]:
             yield from _list(
                 title,
                 [
-                    f"{_code(one.finding.id)} {_prose(one.finding.message)} {_prose(one.note)}"
-                    for one in changes
+                    f"{_code(change.finding.id)} {_prose(change.finding.message)} "
+                    f"{_prose(change.note)}"
+                    for change in changes
                 ],
             )
 

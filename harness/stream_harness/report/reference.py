@@ -31,7 +31,7 @@ def _faults() -> Table:
 def _scenarios() -> Table:
     from stream_harness.engine.scenarios import load_variations
 
-    about = {one.scenario.name: one.scenario.about for one in load_variations(())}
+    about = {variation.scenario.name: variation.scenario.about for variation in load_variations(())}
     return [("Scenario", "About"), *about.items()]
 
 
@@ -79,8 +79,8 @@ def keys_of(fault: type) -> Iterator[tuple[str, str]]:
     [definition] = schema(fault)["$defs"].values()
     for key, rules in definition["properties"].items():
         options = [rules, *rules.get("anyOf", ())]
-        meaning = next((one["description"] for one in options if "description" in one), "")
-        words = [str(word) for one in options for word in one.get("enum", ())]
+        meaning = next((option["description"] for option in options if "description" in option), "")
+        words = [str(word) for option in options for word in option.get("enum", ())]
         meaning += f": {', '.join(words)}" if len(words) > 1 else ""
         default = rules.get("default")
         is_unset = default is None or default is False

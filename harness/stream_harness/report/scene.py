@@ -25,22 +25,32 @@ class Scene:
 def scene_of(cause: Cause, redactor: Redactor, profiles: Profiles) -> Scene | None:
     """None where the trace does not hold the stream that the finding is about."""
     violation, records = cause.violation, cause.trial.records
-    readers = {one.name for one in records if isinstance(one, Reader) and one.role == "witness"}
+    readers = {
+        record.name for record in records if isinstance(record, Reader) and record.role == "witness"
+    }
     readers.add(violation.reader)
-    others = {one.conn for one in records if isinstance(one, Request) and one.reader not in readers}
+    others = {
+        record.conn
+        for record in records
+        if isinstance(record, Request) and record.reader not in readers
+    }
     others.discard(violation.conn or -1)
-    kept = list(redactor.records(one for one in records if getattr(one, "conn", -1) not in others))
+    kept = list(
+        redactor.records(record for record in records if getattr(record, "conn", -1) not in others)
+    )
     evidence = Evidence(kept, profiles)
-    accused = next((one for one in evidence.streams if one.request.conn == violation.conn), None)
+    accused = next(
+        (stream for stream in evidence.streams if stream.request.conn == violation.conn), None
+    )
     if accused is None:
         return None
     if evidence.call and not evidence.role(accused):
         streams = [stream for chain in chains_in(evidence) for stream in chain.streams]
-        sources = [one for one in evidence.sources if one.surface is accused.surface]
+        sources = [source for source in evidence.sources if source.surface is accused.surface]
     else:
-        sources = [one for one in evidence.sources if accused in one.streams]
-        streams = [one for source in sources for one in source.streams]
+        sources = [source for source in evidence.sources if accused in source.streams]
+        streams = [stream for source in sources for stream in source.streams]
     witness = next((source.witness for source in sources if source.witness), None)
-    own = {accused, *(one for one in streams if one.reader == accused.reader)} - {witness}
+    own = {accused, *(stream for stream in streams if stream.reader == accused.reader)} - {witness}
     ordered = [stream for stream in evidence.streams if stream in own]
     return Scene(kept, evidence, accused, witness, ordered)

@@ -16,7 +16,7 @@ _HARMLESS = ("got", "withheld", "partial")
 
 
 @dataclass
-class Slot:
+class TimelineSlot:
     """One event, or several that are folded."""
 
     columns: list[Column]
@@ -34,7 +34,7 @@ class Slot:
 class Timeline:
     """A number among the `rows` stands for so many connections that are left out."""
 
-    slots: list[Slot]
+    slots: list[TimelineSlot]
     rows: list[Lane | int]
     lanes: list[Lane]
     focus: list[Column]
@@ -78,11 +78,13 @@ def timeline_of(scene: Scene, finding: Finding) -> Timeline:
         if is_shown or len(these) == 1:
             for column in these:
                 name, title = column.event.kind[:12], label(column.event)[:120]
-                slot = Slot([column], name, title, column in focus, timeline.number_of(column))
+                slot = TimelineSlot(
+                    [column], name, title, column in focus, timeline.number_of(column)
+                )
                 timeline.slots.append(slot)
         else:
             name, title = f"{len(these):,} more", plural(len(these), "event")
-            timeline.slots.append(Slot(these, name, title, False))
+            timeline.slots.append(TimelineSlot(these, name, title, False))
     timeline.notes = list(_notes(timeline, drawn, accused))
     return timeline
 

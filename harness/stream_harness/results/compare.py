@@ -62,7 +62,7 @@ def read_result(path: Path) -> Result:
     return convert(value, Result, path, RESULT_FORMAT)
 
 
-class _Run:
+class _ComparedRun:
     def __init__(self, result: Result) -> None:
         self.result = result
         self.findings = {finding.id: finding for finding in result.findings}
@@ -86,7 +86,7 @@ class _Run:
             # A capture's cases are named after its files.
             return is_covered(finding, "", result)
         ran = (self._cases[name] for name in names if name in self._cases)
-        return any(is_covered(finding, one.name, replace(result, cases=[one])) for one in ran)
+        return any(is_covered(finding, case.name, replace(result, cases=[case])) for case in ran)
 
     def folded(self, finding: Finding, names: list[str]) -> bool:
         """Whether these cases show the finding here under the id of one with other conditions."""
@@ -107,7 +107,9 @@ class _Run:
         return {finding.id for finding in findings if finding.level in (level, "error")}
 
 
-def _in_its_place(finding: Finding, names: list[str], own: _Run, other: _Run) -> set[str]:
+def _in_its_place(
+    finding: Finding, names: list[str], own: _ComparedRun, other: _ComparedRun
+) -> set[str]:
     """What these cases show in the other run instead. Empty unless each has such a finding."""
     instead = [
         other.ids_in(name, finding.level) - own.ids_in(name, "warning")
@@ -117,8 +119,8 @@ def _in_its_place(finding: Finding, names: list[str], own: _Run, other: _Run) ->
 
 
 def compare(old_result: Result, new_result: Result, strict: bool = False) -> Comparison:
-    old, new = _Run(old_result), _Run(new_result)
-    changes = [change for one in new_result.findings for change in _present(one, old, new)]
+    old, new = _ComparedRun(old_result), _ComparedRun(new_result)
+    changes = [change for finding in new_result.findings for change in _present(finding, old, new)]
     for finding in old_result.findings:
         names = old.cases_of(finding)
         if finding.id not in new.findings and not new.folded(finding, names):
@@ -137,12 +139,14 @@ def compare(old_result: Result, new_result: Result, strict: bool = False) -> Com
         verdict="fail" if regressed else "inconclusive" if doubts else "pass",
         old=old_result.subject,
         new=new_result.subject,
-        changes=sorted(changes, key=lambda one: (one.finding.level != "error", one.finding.id)),
+        changes=sorted(
+            changes, key=lambda change: (change.finding.level != "error", change.finding.id)
+        ),
         inconclusive=doubts,
     )
 
 
-def _present(finding: Finding, old: _Run, new: _Run) -> Iterator[Change]:
+def _present(finding: Finding, old: _ComparedRun, new: _ComparedRun) -> Iterator[Change]:
     before, names = old.findings.get(finding.id), new.cases_of(finding)
     if before is None:
         if old.folded(finding, names):
@@ -164,7 +168,9 @@ def _present(finding: Finding, old: _Run, new: _Run) -> Iterator[Change]:
         yield _gone(before, old, new, old.cases_of(before, dropped), f"only {_listed(dropped)}")
 
 
-def _new(finding: Finding, old: _Run, new: _Run, names: list[str], note: str) -> Change:
+def _new(
+    finding: Finding, old: _ComparedRun, new: _ComparedRun, names: list[str], note: str
+) -> Change:
     """A finding, or a variant of one, that only the new run shows, in the cases `names`."""
     if not old.covers(finding, names):
         return Change("found", finding, note)
@@ -176,7 +182,9 @@ def _new(finding: Finding, old: _Run, new: _Run, names: list[str], note: str) ->
     return Change("broken", finding, note)
 
 
-def _gone(finding: Finding, old: _Run, new: _Run, names: list[str], note: str = "") -> Change:
+def _gone(
+    finding: Finding, old: _ComparedRun, new: _ComparedRun, names: list[str], note: str = ""
+) -> Change:
     if not new.covers(finding, names):
         return Change("uncovered", finding, note)
     if later := _in_its_place(finding, names, old, new):

@@ -191,7 +191,7 @@ class Tally:
 
     def keep(self, cause: Cause) -> None:
         if known := self.causes.get(cause.violation.id):
-            cause, other = sorted((known, cause), key=lambda one: one.size)
+            cause, other = sorted((known, cause), key=lambda each: each.size)
             cause.absorb(other)
         self.causes[cause.violation.id] = cause
 
@@ -213,14 +213,14 @@ class Tally:
     def distinct_causes(self) -> list[Cause]:
         """A symptom that shows under some faults is the same cause when it shows under more."""
         kept: list[Cause] = []
-        for cause in sorted(self.causes.values(), key=lambda one: len(_conditions(one)[1])):
+        for cause in sorted(self.causes.values(), key=lambda each: len(_conditions(each)[1])):
             base, conditions = _conditions(cause)
             same = (k for k in kept if _conditions(k)[0] == base and _conditions(k)[1] < conditions)
             if simpler := next((k for k in same if k.variants >= cause.variants), None):
                 simpler.absorb(cause)
             else:
                 kept.append(cause)
-        return sorted(kept, key=lambda one: (one.violation.level != "error", one.violation.id))
+        return sorted(kept, key=lambda each: (each.violation.level != "error", each.violation.id))
 
     def result(self, causes: list[Cause], complete: bool = True) -> Result:
         """The verdict is settled later, once known failures have been set aside."""
@@ -266,8 +266,9 @@ _RANK: list[Outcome] = ["skipped", "passed", "inconclusive", "failed"]
 def _outcome(judgement: Judgement) -> tuple[Outcome, str]:
     if judgement.errors:
         return "failed", ""
-    if doubt := next((one for one in judgement.unsure if one.fatal or not one.rule), None):
-        return "inconclusive", doubt.reason
+    for unsure in judgement.unsure:
+        if unsure.fatal or not unsure.rule:
+            return "inconclusive", unsure.reason
     if judgement.held:
         return "passed", ""
     if judgement.unsure:

@@ -70,7 +70,7 @@ class Judgement:
 
     @property
     def errors(self) -> list[Violation]:
-        return [one for one in self.violations if one.level == "error"]
+        return [violation for violation in self.violations if violation.level == "error"]
 
 
 class Judge:

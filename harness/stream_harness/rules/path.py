@@ -59,7 +59,7 @@ class _Pair(Struct, frozen=True):
             seen=seen,
             conn=self.public.request.conn,
             reader=self.public.reader,
-            faults=[one.fault for one in self.origin.fired],
+            faults=[fired.fault for fired in self.origin.fired],
         )
 
     @property
@@ -69,7 +69,7 @@ class _Pair(Struct, frozen=True):
 
 
 def is_path_trace(evidence: Evidence) -> bool:
-    return any(one.reader == f"{PUBLIC}/{PLAIN}" for one in evidence.exchanges)
+    return any(exchange.reader == f"{PUBLIC}/{PLAIN}" for exchange in evidence.exchanges)
 
 
 def was_paused(evidence: Evidence) -> bool:
@@ -82,7 +82,7 @@ def check_path(evidence: Evidence) -> Iterator[Observation]:
     if was_paused(evidence):
         yield Unsure("The harness was paused, so the path's timing is not known.", fatal=True)
         return
-    first = {one.reader: one for one in reversed(evidence.exchanges)}
+    first = {exchange.reader: exchange for exchange in reversed(evidence.exchanges)}
     pairs = {}
     for probe in (PLAIN, GZIP, IDLE, CUT):
         origin = first.get(f"{ORIGIN}/{probe}") or first.get(ORIGIN)
@@ -114,7 +114,7 @@ def _holding(plain: _Pair, packed: _Pair) -> Iterator[Observation]:
             if pair is plain and packed.encoding:
                 yield Unsure("Holding back by compression: the buffering hides it.", "timely")
         return
-    moments = _moments([one.t for one in plain.origin.delivered.events])
+    moments = _moments([event.t for event in plain.origin.delivered.events])
     brief = min(_span(plain.origin), _span(packed.origin)) < _NOTICEABLE
     if brief or not (_are_alike(plain) or moments >= _RHYTHM):
         reason = "Buffering and compression: the origin's events came too close together."
@@ -130,7 +130,9 @@ def _span(stream: Exchange) -> float:
 
 def _hold(pair: _Pair) -> str:
     """How events were held back, if they were. A path does so throughout; a hiccup is brief."""
-    sent, got = ([one.t for one in side.delivered.events] for side in (pair.origin, pair.public))
+    sent, got = (
+        [event.t for event in side.delivered.events] for side in (pair.origin, pair.public)
+    )
     places = _places(pair)
     alike = _are_alike(pair)
     bursts: list[list[float]] = []
@@ -141,7 +143,7 @@ def _hold(pair: _Pair) -> str:
             began = got[at]
             bursts.append([])
         bursts[-1].append(sent[place])
-    spans = [one[-1] - one[0] for one in bursts]
+    spans = [burst[-1] - burst[0] for burst in bursts]
     beyond_chance = alike or _moments(sent[: len(got)]) >= max(_RHYTHM, 4 * len(bursts))
     if beyond_chance and sum(spans) >= max(_NOTICEABLE, _span(pair.origin) / 2):
         longest = bursts[spans.index(max(spans))]

@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(r"hidden-\d")
 _SECTIONS = ("name", "framing", "request", "resume", "events", "text", "serve")
 
 
-class Entry(Struct, frozen=True):
+class DraftEntry(Struct, frozen=True):
     key: str
     value: Any
     reason: str
@@ -28,14 +28,14 @@ class Draft:
 
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
-        self.entries: list[Entry] = []
+        self.entries: list[DraftEntry] = []
         self.guessed: list[str] = []
         self.unknown: list[str] = []
 
     def state(self, key: str, value: Any, reason: str = "") -> None:
         """Adds what the capture shows outright."""
         shown = self.redactor.value(value)
-        self.entries.append(Entry(key, shown, reason, False))
+        self.entries.append(DraftEntry(key, shown, reason, False))
         if key.startswith(("request", "resume")) and (
             shown != value or _PLACEHOLDER.search(_flow(value))
         ):
@@ -52,7 +52,9 @@ class Draft:
         self.unknown.append(f"{key}: {advice}. The draft needs a value, so it has {stand_in}")
 
     def suggest(self, key: str, value: Any, advice: str) -> None:
-        self.entries.append(Entry(key, self.redactor.value(value), f"Not seen: {advice}.", True))
+        self.entries.append(
+            DraftEntry(key, self.redactor.value(value), f"Not seen: {advice}.", True)
+        )
         self.unknown.append(f"{key}: {advice}")
 
     def value_of(self, key: str) -> Any:
@@ -70,7 +72,7 @@ class Draft:
         return "\n".join(lines) + "\n"
 
 
-def _lines_of(entry: Entry) -> list[str]:
+def _lines_of(entry: DraftEntry) -> list[str]:
     indent = "  " if "." in entry.key else ""
     comment = f"{indent}# "
     reason = "".join(letter if letter.isprintable() else "?" for letter in entry.reason)

@@ -15,7 +15,7 @@ from stream_harness.engine.gateway.driver import GATEWAY, GatewayDriver
 from stream_harness.engine.gateway.marks import marked, new_mark
 from stream_harness.engine.gateway.provider import OneStream, Provider
 from stream_harness.engine.gateway.reader import reading
-from stream_harness.engine.gateway.watch import Watch
+from stream_harness.engine.gateway.watch import GatewayWatch
 from stream_harness.engine.target import Target
 from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault, format_fault
@@ -40,8 +40,8 @@ class _Trace:
 
     records: list[Record] = field(default_factory=list)
     conditions: set[str] = field(default_factory=set)
-    watches: dict[str, Watch] = field(default_factory=dict)
-    _by_conn: dict[int, Watch] = field(default_factory=dict)
+    watches: dict[str, GatewayWatch] = field(default_factory=dict)
+    _by_conn: dict[int, GatewayWatch] = field(default_factory=dict)
 
     def add(self, record: Record) -> None:
         self.records.append(record)
@@ -96,7 +96,9 @@ class GatewayRunner(Runner):
         """Sends one request through. Returns the places of the faults that never fired."""
         driver, profiles, mark = self.driver, self.target.profiles, new_mark()
         reader, provider = f"{READER}/{number}", f"{PROVIDER}/{number}"
-        trace.watches[reader] = trace.watches[provider] = watch = Watch(clock, reader, case.slow)
+        trace.watches[reader] = trace.watches[provider] = watch = GatewayWatch(
+            clock, reader, case.slow
+        )
         trace.records += [Reader(reader, "observer"), Reader(provider, "observer")]
         async with AsyncExitStack() as tidy:
             upstream = await self._staged(case, number, trace, tidy)

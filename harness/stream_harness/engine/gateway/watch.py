@@ -23,7 +23,7 @@ _MOST_BYTES = 64 << 20
 _POLL = 0.25
 
 
-class Watch:
+class GatewayWatch:
     """All its times are on the gateway's clock, which stops while it or we are not running."""
 
     def __init__(self, clock: ClientClock, reader: str, slow: bool) -> None:

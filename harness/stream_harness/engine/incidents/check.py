@@ -61,7 +61,7 @@ def judge_incident(
         judgement.unsure.append(Unsure(reason, fatal=True))
     _name_the_breaks(judgement.violations, evidence)
     tally.details.setdefault("story", []).extend(tell(evidence))
-    tally.counts.resumes += sum(one.is_resume for one in evidence.streams)
+    tally.counts.resumes += sum(stream.is_resume for stream in evidence.streams)
     return Trial(name, judgement, excerpt.records)
 
 

@@ -17,14 +17,20 @@ _NO_CAPTURES = (".md", ".rst")
 
 def _captures(folder: Path) -> list[Path]:
     entries = sorted(folder.iterdir())
-    return [one for one in entries if one.name[0] != "." and one.suffix.lower() not in _NO_CAPTURES]
+    return [
+        entry
+        for entry in entries
+        if entry.name[0] != "." and entry.suffix.lower() not in _NO_CAPTURES
+    ]
 
 
 def _incidents(folder: Path) -> dict[str, list[Path]]:
     """A file is an incident, and so are the files of a subfolder, in the order of their names."""
     if not folder.is_dir():
         raise InputError(folder, "there is no such folder")
-    found = {one.name: _captures(one) if one.is_dir() else [one] for one in _captures(folder)}
+    found = {
+        entry.name: _captures(entry) if entry.is_dir() else [entry] for entry in _captures(folder)
+    }
     if not any(found.values()):
         raise InputError(folder, "the folder holds no incident")
     return {name: files for name, files in found.items() if files}
@@ -37,12 +43,14 @@ class IncidentPlan:
         for folder in map(Path, context.settings.traces):
             prefix = f"{folder.name}/" * (len(context.settings.traces) > 1)
             incidents += [(prefix + name, files) for name, files in _incidents(folder).items()]
-        for one in variations:
-            if one.scenario.trace and one.path:
-                trace = one.path.parent / one.scenario.trace
-                if not trace.resolve().is_relative_to(one.path.parent.resolve()):
-                    raise InputError(one.path, "it must be in the scenario's own folder", "trace")
-                incidents.append((one.name, [trace]))
+        for variation in variations:
+            if variation.scenario.trace and variation.path:
+                trace = variation.path.parent / variation.scenario.trace
+                if not trace.resolve().is_relative_to(variation.path.parent.resolve()):
+                    raise InputError(
+                        variation.path, "it must be in the scenario's own folder", "trace"
+                    )
+                incidents.append((variation.name, [trace]))
         self.incidents: dict[str, list[Path]] = {}
         for name, files in incidents:
             self.incidents[unused(f"incident/{as_word(name)}", self.incidents)] = files

@@ -37,7 +37,7 @@ class Recording:
             c for c in chains_in(self.evidence) if any("body" not in s.missing for s in c.streams)
         ]
         if not chains:
-            causes = (one.reason for one in check_gaps(self.evidence) if isinstance(one, Unsure))
+            causes = (gap.reason for gap in check_gaps(self.evidence) if isinstance(gap, Unsure))
             raise UsageError(f"{name} holds no client's stream to play. {next(causes, '')}".strip())
         self.chain = main_chain(chains)
         self._replay = replay_of(self.chain, judge.profiles)
@@ -83,19 +83,23 @@ async def play(
     recording: Recording, runner: Runner, api_call: ApiCall, name: str, speed: float
 ) -> Trial:
     surface, streams = recording.chain.surface, recording.chain.streams
-    silence = max(one.longest_silence for one in streams) / speed if speed else 0
+    silence = max(stream.longest_silence for stream in streams) / speed if speed else 0
     lasted = (streams[-1].end.t if streams[-1].end else 0) - streams[0].request.t
     async with listening(recording.replay_server(speed).routes()) as url:
         case = Case(api_call, name, [], "", {})
         trial = await runner.play(
             case, recording.arguments(api_call), url, silence, lasted / speed if speed else 0
         )
-    told_the_end = any(surface.is_terminal(e) for one in streams for e in one.delivered.events[-5:])
+    told_the_end = any(
+        surface.is_terminal(e) for stream in streams for e in stream.delivered.events[-5:]
+    )
     if surface.always_terminal and not told_the_end:
         # The recording stops short, so a client that waits for more is right to.
         violations = trial.judgement.violations
-        violations[:] = [one for one in violations if not one.symptom.startswith("hang")]
+        violations[:] = [
+            violation for violation in violations if not violation.symptom.startswith("hang")
+        ]
     trial.judgement.unsure += (
-        one for one in check_gaps(recording.evidence) if isinstance(one, Unsure)
+        gap for gap in check_gaps(recording.evidence) if isinstance(gap, Unsure)
     )
     return replace(trial, name=name)

@@ -37,8 +37,8 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
         parts = [*_asked(evidence, stream, latest.get(reader)), *_got(stream)]
         if (
             again := sum(
-                key != 0 and one in known
-                for one, key in zip(fingerprints, stream.delivered.keys, strict=True)
+                key != 0 and fingerprint in known
+                for fingerprint, key in zip(fingerprints, stream.delivered.keys, strict=True)
             )
             if known
             else 0

@@ -72,7 +72,7 @@ async def probe_path(route: Route, settings: Settings, tally: Tally) -> None:
             break
     _require_streams(evidence, route)
     judgement = judge.judge(evidence)
-    tally.not_covered += [one.reason for one in judgement.unsure if not one.fatal]
+    tally.not_covered += [doubt.reason for doubt in judgement.unsure if not doubt.fatal]
     tally.add(Trial("path", judgement, probing.records))
 
 
@@ -183,7 +183,7 @@ async def _ticks(request: web.Request) -> web.StreamResponse:
 
 def _require_streams(evidence: Evidence, route: Route) -> None:
     """A path that holds back even the head, or times out on it, is for the rules to judge."""
-    first = {one.reader: one for one in reversed(evidence.exchanges)}
+    first = {exchange.reader: exchange for exchange in reversed(evidence.exchanges)}
     origin = first.get(ORIGIN) or first.get(f"{ORIGIN}/{PLAIN}")
     public = first.get(f"{PUBLIC}/{PLAIN}")
     if origin and (trouble := _trouble(origin) if origin.response else "it gave no answer"):

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from stream_harness.engine.live.chaos import Chaos
-from stream_harness.engine.live.spool import Store
+from stream_harness.engine.live.spool import RecordStore
 from stream_harness.faults.schedule import build_fault, format_fault, parse_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import Data, FaultSpec, Record, Recorder, Seen
@@ -53,7 +53,7 @@ class ProxySession:
     def __init__(
         self,
         upstream: Upstream,
-        store: Store,
+        store: RecordStore,
         profiles: Profiles,
         chaos: Chaos | None = None,
         watch: Callable[[Record], object] | None = None,

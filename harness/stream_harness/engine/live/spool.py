@@ -17,7 +17,7 @@ from stream_harness.traces.redaction import Redactor
 HEADER = Header(FORMAT, "proxy")
 
 
-class Store(Protocol):
+class RecordStore(Protocol):
     def add(self, record: Record) -> None: ...
 
     def mark(self) -> int:

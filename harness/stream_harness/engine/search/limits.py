@@ -16,7 +16,7 @@ from stream_harness.engine.client.watchdog import has_ended, was_cut_short
 from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
 from stream_harness.engine.search.narrowing import next_amount
-from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Prober, Reading
+from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Measurement, Prober
 from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
 from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
@@ -52,7 +52,7 @@ _COSTS: dict[str, Harm] = {
 
 @dataclass
 class _Failure:
-    reading: Reading
+    reading: Measurement
     violation: Violation
 
     @property
@@ -70,13 +70,13 @@ class _Failure:
 class _Climb:
     """Tries amounts of one ramp, and compares each with the least."""
 
-    def __init__(self, prober: Prober, ramp: Ramp, least: Reading) -> None:
+    def __init__(self, prober: Prober, ramp: Ramp, least: Measurement) -> None:
         self.prober, self.ramp, self.least = prober, ramp, least
         self.held = least.amount
         self.failure: _Failure | None = None
         self._usual = set(map(cause_of, least.judgement.violations))
 
-    async def attempt(self, amount: int, hurried: bool = True) -> Reading:
+    async def attempt(self, amount: int, hurried: bool = True) -> Measurement:
         reading = await self.prober.read(self.ramp, amount, self.least.rounds, hurried)
         failures = [*_of_endless_retries(reading), *_of_delivery(reading)]
         new = (found for found in failures if cause_of(found) not in self._usual)
@@ -160,7 +160,7 @@ class LimitSearch:
             doubt = next(iter(last.judgement.unsure), Unsure("not every fault fired"))
             self._skip(ramp, doubt.reason)
 
-    async def _climb(self, climb: _Climb) -> Reading:
+    async def _climb(self, climb: _Climb) -> Measurement:
         """Goes to the bound, or as far as a failure or quadratic time."""
         ramp = climb.ramp
         # Calls often share a limit, and a failure at the bound is costly to judge.
@@ -181,7 +181,7 @@ class LimitSearch:
                 break
         return reading
 
-    def _report_quadratic(self, ramp: Ramp, *readings: Reading) -> None:
+    def _report_quadratic(self, ramp: Ramp, *readings: Measurement) -> None:
         dimension = ramp.dimension
         message = f"The client's CPU time grows with the square of {dimension.measure}."
         violation = self._violation(ramp, dimension.slow_symptom, message, "warning")
@@ -233,7 +233,9 @@ class LimitSearch:
             level=level,
         )
 
-    def _add(self, ramp: Ramp, violations: list[Violation], reading: Reading | None = None) -> None:
+    def _add(
+        self, ramp: Ramp, violations: list[Violation], reading: Measurement | None = None
+    ) -> None:
         held = Held(RULE, ramp.api_call.profile)
         judgement = self._runner.judge.weigh([held, *violations])
         trial = Trial(ramp.name, judgement, variant=ramp.api_call.offer.variant)
@@ -250,7 +252,7 @@ class LimitSearch:
             self._tally.skip(ramp.name, f"not covered: {reason}")
 
 
-def _of_delivery(reading: Reading) -> list[Violation]:
+def _of_delivery(reading: Measurement) -> list[Violation]:
     """The findings that say that the application did not get its stream."""
     return [
         violation
@@ -261,7 +263,7 @@ def _of_delivery(reading: Reading) -> list[Violation]:
     ]
 
 
-def _of_endless_retries(reading: Reading) -> list[Violation]:
+def _of_endless_retries(reading: Measurement) -> list[Violation]:
     """Whatever its budget of retries, a client that gets no further has not coped."""
     return [
         replace(violation, level="error")
@@ -270,12 +272,12 @@ def _of_endless_retries(reading: Reading) -> list[Violation]:
     ]
 
 
-def _is_conclusive(reading: Reading) -> bool:
+def _is_conclusive(reading: Measurement) -> bool:
     doubts = (doubt for doubt in reading.judgement.unsure if not doubt.rule)
     return has_ended(reading.records) and reading.all_fired and not any(doubts)
 
 
-def _why_unfit(ramp: Ramp, least: Reading) -> str:
+def _why_unfit(ramp: Ramp, least: Measurement) -> str:
     if _of_delivery(least):
         return f"it fails even with {ramp.dimension.tell(least.amount)}"
     return (
@@ -285,7 +287,7 @@ def _why_unfit(ramp: Ramp, least: Reading) -> str:
     )
 
 
-def _is_quadratic(least: Reading, smaller: Reading, larger: Reading) -> bool:
+def _is_quadratic(least: Measurement, smaller: Measurement, larger: Measurement) -> bool:
     if least.cpu_seconds is None or smaller.cpu_seconds is None or larger.cpu_seconds is None:
         return False
     # The least size may have paid for loading code, so it is trusted only so far.
@@ -294,7 +296,7 @@ def _is_quadratic(least: Reading, smaller: Reading, larger: Reading) -> bool:
     return long >= max(_SLOW_CPU_SECONDS, short * _QUADRATIC_GROWTH)
 
 
-def _bytes_in(reading: Reading) -> int:
+def _bytes_in(reading: Measurement) -> int:
     pieces = (record for record in reading.records if isinstance(record, Data | Message))
     return sum(len(piece.binary or piece.text) for piece in pieces)
 

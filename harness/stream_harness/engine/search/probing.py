@@ -31,7 +31,7 @@ _LONGEST_CASE_SECONDS = 600
 
 
 @dataclass
-class Reading:
+class Measurement:
     """One amount, tried. A case that showed every piece as expected is not judged."""
 
     amount: int
@@ -48,7 +48,9 @@ class Prober:
         self._runner, self._process = runner, process
         self._caller = Caller(runner.target, runner.exits)
 
-    async def read(self, ramp: Ramp, amount: int, rounds: int = 0, hurried: bool = True) -> Reading:
+    async def read(
+        self, ramp: Ramp, amount: int, rounds: int = 0, hurried: bool = True
+    ) -> Measurement:
         """`rounds` is what a short stream gave, which the rules have passed."""
         case, target = ramp.case(amount), self._runner.target
         abilities = case.api_call.offer.abilities
@@ -74,7 +76,7 @@ class Prober:
             )
             now, records = driver.cpu_seconds(), watchdog.records
             spent = None if began is None or now is None else now - began
-            reading = Reading(amount, Judgement(), records, spent, 0, _all_fired(case, unfired))
+            reading = Measurement(amount, Judgement(), records, spent, 0, _all_fired(case, unfired))
             if has_ended(records):
                 reading.rounds = _rounds_shown(records, ramp.dimension.growth(amount).pieces())
                 if rounds and reading.rounds == rounds:

@@ -49,18 +49,18 @@ def _place_in_lines(body: bytes, offset: int) -> str:
 def _body_of(trial: Trial, api_call: ApiCall) -> tuple[bytes, list[int]]:
     """What the client's busiest connection got."""
     own = {
-        one.conn
-        for one in trial.records
-        if type(one) is Request and not one.reader and api_call.surface.claims(one)
+        record.conn
+        for record in trial.records
+        if type(record) is Request and not record.reader and api_call.surface.claims(record)
     }
     pieces: dict[int, list[bytes]] = {}
-    for one in trial.records:
+    for record in trial.records:
         if (
-            isinstance(one, Data | Message)
-            and one.conn in own
-            and one.side in ("both", "delivered")
+            isinstance(record, Data | Message)
+            and record.conn in own
+            and record.side in ("both", "delivered")
         ):
-            pieces.setdefault(one.conn, []).append(one.binary or one.text.encode())
+            pieces.setdefault(record.conn, []).append(record.binary or record.text.encode())
     longest = max(pieces.values(), key=lambda some: sum(map(len, some)), default=[])
     ends = list(accumulate(map(len, longest))) if api_call.surface.transport == "websocket" else []
     return b"".join(longest), ends
@@ -94,7 +94,9 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
         else:
             trial.place = f"{ENDINGS[how]} {place_of(body, offset, frames)}"
         trial.scenario, trial.size = case.as_scenario(), offset
-        failing.extend((one.id, how, offset, trial.place) for one in trial.judgement.violations)
+        failing.extend(
+            (violation.id, how, offset, trial.place) for violation in trial.judgement.violations
+        )
         tally.add(trial)
         if tally.cases[trial.name].outcome not in ("passed", "failed"):
             unjudged.append((how, offset))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stream_harness.engine.server.history import History
+from stream_harness.engine.server.history import RunHistory
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.engine.server.scripts import SCRIPTS
 from stream_harness.engine.target import Target
@@ -20,7 +20,7 @@ _BEFORE_A_DISCONNECT = 3
 
 
 class Budget:
-    def __init__(self, target: Target, history: History, runs: Sequence[ServerRun]) -> None:
+    def __init__(self, target: Target, history: RunHistory, runs: Sequence[ServerRun]) -> None:
         self.target, self.history, self._runs = target, history, runs
         jobs = {run.job.name for run in runs}
         self._is_ample = len(jobs) <= _FEW_JOBS or sum(map(_wished_for, runs)) <= target.runs_left

@@ -66,7 +66,7 @@ class FirstRun:
                 recorder.add(replace(record, conn=conns[record.conn], t=time_of(record.t)))
 
 
-class History:
+class RunHistory:
     def __init__(self) -> None:
         self._runs: dict[tuple[str, str], list[FirstRun]] = {}
 

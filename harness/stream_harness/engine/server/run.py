@@ -17,7 +17,7 @@ from stream_harness.engine.server.cases import (
     Schedule,
     ServerCase,
 )
-from stream_harness.engine.server.history import History
+from stream_harness.engine.server.history import RunHistory
 from stream_harness.engine.server.late import LateReaders
 from stream_harness.engine.server.live import LiveReaders
 from stream_harness.engine.server.protocol import (
@@ -58,7 +58,7 @@ class Shared:
     selected: Select = everything
     deadline: float = inf
     late_slots: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)
-    history: History = field(default_factory=History)
+    history: RunHistory = field(default_factory=RunHistory)
     grants_second_run: Callable[["ServerRun"], bool] = lambda run: False
     # The deploy faults that are being carried out.
     outage: Outage | None = None
@@ -125,7 +125,9 @@ class ServerRun:
             self._scheduled[surface] = self.shared.schedules(self, surface)
         offered = self._scheduled[surface]
         aspects = {schedule.aspect for schedule in offered}
-        chosen = {one for one in aspects if self.shared.selected(self.case(surface, one).name)}
+        chosen = {
+            aspect for aspect in aspects if self.shared.selected(self.case(surface, aspect).name)
+        }
         return [schedule for schedule in offered if schedule.aspect in chosen]
 
     def _case_name(self, cases: dict[str, ServerCase], aspect: str) -> str | None:

@@ -263,11 +263,17 @@ class EventSocket(EventStream):
     def subscription(
         self, request: Request, response: Response | None = None, commands: Sequence[str] = ()
     ) -> Subscription:
-        sent = [one for one in map(parse_object, commands) if one.get("method") in _SUBSCRIBING]
+        sent = [
+            command
+            for command in map(parse_object, commands)
+            if command.get("method") in _SUBSCRIBING
+        ]
         asked = [as_object(command.get("params")) for command in sent]
         if not sent:
             return Subscription(_source(request))
-        together = {"channels": [name for one in asked for name in as_list(one.get("channels"))]}
+        together = {
+            "channels": [name for params in asked for name in as_list(params.get("channels"))]
+        }
         alike = len(set(map(filter_from, asked))) == 1
         # Only `reconnect` takes a cursor; `subscribe` replays whatever it is sent.
         cursor = _cursor_in(asked[-1]) if sent[-1]["method"] == _SUBSCRIBING[1] else None
@@ -286,27 +292,28 @@ class EventSocket(EventStream):
         return dump({"id": 1, "method": method, "params": _params_for(subscription)})
 
 
-EVENTS = Profile(
+def _profile(name: str, about: str, surface: Surface) -> Profile:
+    return Profile(
+        name,
+        about,
+        [surface],
+        {"dedup": "error"},
+        state.SIDE_PATHS,
+        path_root="/threads",
+        client="stream_harness.protocols.langgraph.client:EventsClient",
+        server="stream_harness.protocols.langgraph.server:LangGraphServer",
+        routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
+        scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
+    )
+
+
+EVENTS = _profile(
     "langgraph-events",
     "LangGraph event streaming over SSE, resumed with `since` and deduplicated by `event_id`.",
-    [EventStream()],
-    {"dedup": "error"},
-    state.SIDE_PATHS,
-    path_root="/threads",
-    client="stream_harness.protocols.langgraph.client:EventsClient",
-    server="stream_harness.protocols.langgraph.server:LangGraphServer",
-    routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
-    scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
+    EventStream(),
 )
-WEBSOCKET = Profile(
+WEBSOCKET = _profile(
     "langgraph-ws",
     "LangGraph event streaming over WebSocket, resumed with `subscription.reconnect`.",
-    [EventSocket()],
-    {"dedup": "error"},
-    state.SIDE_PATHS,
-    path_root="/threads",
-    client="stream_harness.protocols.langgraph.client:EventsClient",
-    server="stream_harness.protocols.langgraph.server:LangGraphServer",
-    routes="stream_harness.protocols.langgraph.embedded.routes:LangGraphRoutes",
-    scripts="stream_harness.protocols.langgraph.script:LangGraphScripts",
+    EventSocket(),
 )

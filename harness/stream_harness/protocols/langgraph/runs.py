@@ -45,7 +45,7 @@ def _query(url: str, name: str) -> list[str]:
 
 
 def _modes(asked: list[str]) -> tuple[str, ...]:
-    modes = (mode for one in asked for mode in as_list(parse(one)) or one.split(","))
+    modes = (mode for value in asked for mode in as_list(parse(value)) or value.split(","))
     return tuple(sorted({str(mode).removesuffix("-tuple") for mode in modes}))
 
 
@@ -231,7 +231,7 @@ class RunResult(RunStream):
         if arguments.get("call") == "runs.cancel":
             # It waits for the run to stop, and need return nothing.
             return View(project=lambda events: [], essence=lambda items: [], final=True)
-        return View(project=lambda events: [parse(one.data) for one in events[-1:]], final=True)
+        return View(project=lambda events: [parse(event.data) for event in events[-1:]], final=True)
 
 
 def _inspect_parts(passage: Passage) -> Iterator[Flaw | str]:

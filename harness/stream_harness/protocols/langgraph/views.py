@@ -52,16 +52,17 @@ def _by_id(items: list[Any]) -> list[Any]:
 
 def _children(items: list[Any]) -> list[Any]:
     """Clients differ in how deep they look and in what they call a graph."""
-    children = [one for one in map(as_object, items) if len(as_list(one.get("path"))) == 1]
+    children = [item for item in map(as_object, items) if len(as_list(item.get("path"))) == 1]
     told = [
-        {key: one[key] for key in ("path", "status", "texts") if key in one} for one in children
+        {key: child[key] for key in ("path", "status", "texts") if key in child}
+        for child in children
     ]
     return sorted(told, key=lambda child: str(child["path"]))
 
 
 def _spoken(items: list[Any]) -> list[Any]:
     """Clients place a subagent differently, some with its parent's messages beside its own."""
-    return [{"subagents": sum(bool(as_object(one).get("texts")) for one in items)}]
+    return [{"subagents": sum(bool(as_object(item).get("texts")) for item in items)}]
 
 
 def _unwrapped(items: list[Any]) -> list[Any]:
@@ -71,11 +72,13 @@ def _unwrapped(items: list[Any]) -> list[Any]:
 
 def _interrupts(events: Sequence[Event]) -> list[Any]:
     asked = _of_kind(events, "input.requested")
-    return [{"id": one.get("interrupt_id"), "value": one.get("payload")} for one in asked]
+    return [
+        {"id": request.get("interrupt_id"), "value": request.get("payload")} for request in asked
+    ]
 
 
 def _payloads(events: Sequence[Event]) -> list[Any]:
-    return [one.get("payload") for one in _of_kind(events, "custom")]
+    return [event.get("payload") for event in _of_kind(events, "custom")]
 
 
 def _of_kind(events: Sequence[Event], kind: str) -> list[dict[str, Any]]:

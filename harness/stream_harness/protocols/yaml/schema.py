@@ -16,15 +16,15 @@ class RequestSpec(Struct, forbid_unknown_fields=True):
     body: dict[str, Any] | None = None
 
 
-class Route(Struct, forbid_unknown_fields=True):
+class RouteSpec(Struct, forbid_unknown_fields=True):
     path: str
     when: When = None
 
 
-class Opening(RequestSpec):
+class OpeningSpec(RequestSpec):
     when: When = None
     ambiguous: bool = False
-    also: list[Route] = []
+    also: list[RouteSpec] = []
 
 
 class Carrier(Struct, forbid_unknown_fields=True):
@@ -156,7 +156,7 @@ class Description(Struct, kw_only=True, forbid_unknown_fields=True):
     summary: str = ""
     framing: Literal["sse", "ndjson"] = "sse"
     on_disconnect: Literal["continue", "stop"] | None = None
-    request: Opening = field(default_factory=Opening)
+    request: OpeningSpec = field(default_factory=OpeningSpec)
     resume: Resume | None = None
     events: Events = field(default_factory=Events)
     text: list[Text] = []

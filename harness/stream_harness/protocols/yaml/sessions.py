@@ -10,7 +10,7 @@ from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import Request
-from stream_harness.peers.json_api import Answer, Refused
+from stream_harness.peers.json_api import ApiAnswer, Refused
 from stream_harness.protocols.yaml.fields import value_at
 from stream_harness.protocols.yaml.schema import RequestSpec
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -74,7 +74,7 @@ class Sessions:
         return True
 
 
-def _data_in(surface: YamlSurface, answer: Answer) -> list[Any]:
+def _data_in(surface: YamlSurface, answer: ApiAnswer) -> list[Any]:
     """A set-up request is answered with one JSON value, or with a stream of them."""
     if (value := parse(answer.body)) is not UNREADABLE:
         return [value]

@@ -10,7 +10,7 @@ from stream_harness.rules.client.application import last_word
 from stream_harness.rules.client.chains import FAIR_RETRIES, Chain, ending, is_prompt
 from stream_harness.rules.client.waits import (
     BLURRED,
-    Wait,
+    RetryWait,
     lengths_of,
     may_be_overhead,
     reports_waits,
@@ -35,7 +35,7 @@ _LASTING = 2
 # A client sleeps through a pause too, so only part of its wait need lie outside one.
 _SHARE_THAT_SHOWS_A_WAIT = 0.5
 
-Streak = list[tuple[Exchange, Wait]]
+Streak = list[tuple[Exchange, RetryWait]]
 
 
 def check_retries(evidence: Evidence, readers: list[Chain]) -> Iterator[Observation]:

@@ -13,7 +13,7 @@ _LONGEST_OVERHEAD = 0.2
 _STARVED_SHARE = 0.1
 
 
-class Wait(NamedTuple):
+class RetryWait(NamedTuple):
     """`asked` is what the client slept, at its full length. `rest` is what else the gap took.
 
     Of `rest`, `running` is the part in which the harness and the client were both running.
@@ -32,7 +32,7 @@ def speed_of(evidence: Evidence) -> float:
     return float(evidence.call.arguments.get("speed", 1)) if evidence.call else 1
 
 
-def wait_between(evidence: Evidence, lost: Exchange, lost_at: float, again: Exchange) -> Wait:
+def wait_between(evidence: Evidence, lost: Exchange, lost_at: float, again: Exchange) -> RetryWait:
     """A client may hold several streams, so a sleep counts only if it ended within this gap."""
     speed, retried_at = speed_of(evidence), again.request.t
     asked = sum(
@@ -42,16 +42,16 @@ def wait_between(evidence: Evidence, lost: Exchange, lost_at: float, again: Exch
         and lost_at - _EARLY <= wait.t + wait.seconds / speed <= retried_at + _EARLY
     )
     rest = max(0.0, retried_at - lost_at - asked / speed)
-    return Wait(asked, rest, max(0.0, rest - evidence.paused_between(lost_at, retried_at)))
+    return RetryWait(asked, rest, max(0.0, rest - evidence.paused_between(lost_at, retried_at)))
 
 
-def waits_unseen(waits: list[Wait]) -> bool:
+def waits_unseen(waits: list[RetryWait]) -> bool:
     """Whether the client also waits in some way that its driver does not see."""
     later = [wait.running for wait in waits[len(waits) // 2 :]]
     return min(later, default=0) >= _LONGEST_OVERHEAD
 
 
-def may_be_overhead(evidence: Evidence, waits: list[Wait]) -> bool:
+def may_be_overhead(evidence: Evidence, waits: list[RetryWait]) -> bool:
     """Whether waits that the driver did not report may be only a starved machine's doing."""
     if reports_waits(evidence) and not waits_unseen(waits):
         return False
@@ -61,7 +61,7 @@ def may_be_overhead(evidence: Evidence, waits: list[Wait]) -> bool:
     return paused > _STARVED_SHARE * sum(wait.rest for wait in waits)
 
 
-def lengths_of(evidence: Evidence, waits: list[Wait]) -> tuple[list[float], list[float]]:
+def lengths_of(evidence: Evidence, waits: list[RetryWait]) -> tuple[list[float], list[float]]:
     """The seconds of each wait: with any pauses, and without them."""
     if reports_waits(evidence) and not waits_unseen(waits):
         asked = [wait.asked for wait in waits]

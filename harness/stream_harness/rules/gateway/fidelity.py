@@ -155,7 +155,7 @@ def _prose(answer: ModelAnswer) -> tuple[str, str]:
 def _starts_again(got: Sequence[Any], given: Sequence[Any]) -> bool:
     """Whether `got` leaves `given` only to go back to its start."""
     pairs = enumerate(zip(got, given, strict=False))
-    fork = next((at for at, (one, other) in pairs if one != other), min(len(got), len(given)))
+    fork = next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(got), len(given)))
     # The repeat may happen to begin like what should have come.
     return fork < len(got) and any(
         got[at : fork + 1] == given[: fork + 1 - at] for at in range(1, fork + 1)

@@ -20,7 +20,7 @@ _SHORTEST_STREAM = 1.5
 _MOST_EVENTS = 200
 
 
-class _Piece(NamedTuple):
+class _TimedPiece(NamedTuple):
     """When a piece of the answer went in, and when it had all come out."""
 
     given: float
@@ -61,7 +61,7 @@ def _held_back(crossing: Crossing, seconds: float) -> Observation:
     return crossing.accuse("timely", symptom, message, expected="each event at once", seen=seen)
 
 
-def _delay(crossing: Crossing, pieces: list[_Piece]) -> Remark:
+def _delay(crossing: Crossing, pieces: list[_TimedPiece]) -> Remark:
     running_time = crossing.evidence.running_time
     first, *rest = (1000 * running_time(*piece) for piece in pieces)
     first += 1000 * running_time(crossing.public.request.t, crossing.last.request.t)
@@ -71,7 +71,7 @@ def _delay(crossing: Crossing, pieces: list[_Piece]) -> Remark:
     )
 
 
-def _pieces(crossing: Crossing, events: Sequence[Event]) -> list[_Piece]:
+def _pieces(crossing: Crossing, events: Sequence[Event]) -> list[_TimedPiece]:
     """Chunk edges may move, so a piece is known by how much of the answer it completes."""
     by_text = "text" in crossing.parts
     shown = _progress(crossing.front, crossing.received[: 10 * _MOST_EVENTS], by_text)
@@ -79,7 +79,7 @@ def _pieces(crossing: Crossing, events: Sequence[Event]) -> list[_Piece]:
     for length, given in _progress(crossing.back, events, by_text).items():
         times = [t for reached, t in shown.items() if reached >= length]
         if times:
-            pieces.append(_Piece(given, max(given, times[0])))
+            pieces.append(_TimedPiece(given, max(given, times[0])))
     return pieces
 
 

@@ -14,7 +14,7 @@ _ENOUGH_TO_JUDGE = 3
 _KEPT_SECONDS = 55
 
 
-class _Resume(NamedTuple):
+class _CoveredResume(NamedTuple):
     stream: Exchange
     # How many of the baseline's events its cursor covers.
     covered: int
@@ -50,7 +50,7 @@ def check_refusals(source: Source, baseline: Baseline) -> Iterator[Observation]:
         yield from (_accuse(resume, "refused", text) for resume in refused)
 
 
-def _resumes_with_events_to_come(source: Source, baseline: Baseline) -> Iterator[_Resume]:
+def _resumes_with_events_to_come(source: Source, baseline: Baseline) -> Iterator[_CoveredResume]:
     witness, surface = source.witness, source.surface
     given = {block.id: count for count, block in witness.sent.bare} if witness else {}
     for stream in source.streams:
@@ -66,10 +66,10 @@ def _resumes_with_events_to_come(source: Source, baseline: Baseline) -> Iterator
         if covered is not None and covered < len(baseline.fingerprints):
             # Such a protocol has nothing to resume once the run is over, or nearly so.
             if surface.resumes_after_end or stream.response.t < baseline.events[-1].t - 1:
-                yield _Resume(stream, covered)
+                yield _CoveredResume(stream, covered)
 
 
-def _was_told_it_is_over(resume: _Resume, baseline: Baseline) -> bool:
+def _was_told_it_is_over(resume: _CoveredResume, baseline: Baseline) -> bool:
     response = resume.stream.response
     if response is None or response.status != 204 or response.injected:
         return False
@@ -77,7 +77,7 @@ def _was_told_it_is_over(resume: _Resume, baseline: Baseline) -> bool:
 
 
 def _refused_at_times(
-    source: Source, baseline: Baseline, served: list[_Resume], refused: list[_Resume]
+    source: Source, baseline: Baseline, served: list[_CoveredResume], refused: list[_CoveredResume]
 ) -> Iterator[Violation]:
     """A bounded buffer refuses old cursors only, and never takes one back that it has refused."""
     run_ended = baseline.events[-1].t
@@ -94,7 +94,7 @@ def _refused_at_times(
         yield from (_accuse(resume, "refused-after-run", text) for resume in late)
 
 
-def _is_servers_own_choice(source: Source, resume: _Resume) -> bool:
+def _is_servers_own_choice(source: Source, resume: _CoveredResume) -> bool:
     response = resume.stream.response
     # A socket is bound to whichever runs it finds, and a stream may admit one reader at a time.
     return source.surface.transport != "websocket" and not (response and response.status == 409)
@@ -104,7 +104,7 @@ def _asks_to_wait(stream: Exchange) -> bool:
     return stream.response is not None and "retry-after" in stream.response.headers
 
 
-def _accuse(resume: _Resume, symptom: str, message: str, **more: object) -> Violation:
+def _accuse(resume: _CoveredResume, symptom: str, message: str, **more: object) -> Violation:
     stream, cursor = resume.stream, resume.stream.upstream_cursor
     return accuse(
         stream,

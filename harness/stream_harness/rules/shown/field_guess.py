@@ -41,7 +41,9 @@ class FieldGuess(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        kinds = ", ".join(list(dict.fromkeys(one.arrival.event.kind for one in self.pieces))[:8])
+        kinds = ", ".join(
+            list(dict.fromkeys(piece.arrival.event.kind for piece in self.pieces))[:8]
+        )
         return f"`{'.'.join(map(str, ('data', *self.path)))}` of the {kinds} events"
 
 
@@ -73,14 +75,21 @@ def text_guesses(arrivals: Sequence[Arrival], text: str) -> Iterator[FieldGuess]
         return bool(part := code(value)) and part in shown
 
     for path in dict.fromkeys([*_paths(arrivals, is_shown), ()]):
-        values = ((one, _at(one.value, path) if path else _whole_text(one)) for one in arrivals)
-        pieces = [Piece(one, value, code(value)) for one, value in values if isinstance(value, str)]
+        values = (
+            (arrival, _at(arrival.value, path) if path else _whole_text(arrival))
+            for arrival in arrivals
+        )
+        pieces = [
+            Piece(arrival, value, code(value))
+            for arrival, value in values
+            if isinstance(value, str)
+        ]
         for chosen in _selections(pieces, lambda piece: is_shown(piece.value)):
             yield FieldGuess(path, chosen, shown)
-            fresh = [one for one in chosen if one.arrival.standing == "new" and one.code]
+            fresh = [piece for piece in chosen if piece.arrival.standing == "new" and piece.code]
             # Some streams send the whole text so far, each time.
             if len(fresh) > 1 and all(b.code.startswith(a.code) for a, b in pairwise(fresh)):
-                latest = next((one for one in fresh if one.code == shown), fresh[-1])
+                latest = next((piece for piece in fresh if piece.code == shown), fresh[-1])
                 rest = Piece(fresh[-1].arrival, "", fresh[-1].code[len(latest.code) :])
                 yield FieldGuess(path, [latest, rest], shown)
 
@@ -110,8 +119,10 @@ def _item_guesses(arrivals: Sequence[Arrival], items: list[Any]) -> Iterator[Fie
     shown = "".join(map(code, items))
     present, samples = set(shown), items[:_SAMPLES] + items[-_SAMPLES:]
     for path in dict.fromkeys([(), *_paths(arrivals, lambda value: _parsed(value) in samples)]):
-        values = ((one, _at(one.value, path)) for one in arrivals)
-        pieces = [Piece(one, value, code(value)) for one, value in values if value is not _ABSENT]
+        values = ((arrival, _at(arrival.value, path)) for arrival in arrivals)
+        pieces = [
+            Piece(arrival, value, code(value)) for arrival, value in values if value is not _ABSENT
+        ]
         for chosen in _selections(pieces, lambda piece: piece.code in present):
             yield FieldGuess(path, chosen, shown)
 
@@ -122,11 +133,15 @@ def _parsed(value: Any) -> Any:
 
 def _selections(pieces: list[Piece], is_shown: Callable[[Piece], bool]) -> Iterator[list[Piece]]:
     """All the pieces, those of the kinds that show at all, and those of each such kind."""
-    groups = list(dict.fromkeys(one.arrival.group for one in pieces if is_shown(one)))
-    choices = [{one.arrival.group for one in pieces}, set(groups), *({one} for one in groups[:20])]
+    groups = list(dict.fromkeys(piece.arrival.group for piece in pieces if is_shown(piece)))
+    choices = [
+        {piece.arrival.group for piece in pieces},
+        set(groups),
+        *({group} for group in groups[:20]),
+    ]
     for chosen in dict.fromkeys(map(frozenset, choices)):
         if chosen:
-            yield [one for one in pieces if one.arrival.group in chosen]
+            yield [piece for piece in pieces if piece.arrival.group in chosen]
 
 
 def _paths(arrivals: Sequence[Arrival], wanted: Callable[[Any], bool]) -> list[Path]:

@@ -34,14 +34,14 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Step:
+class GraphStep:
     at: float
     kind: str
     scope: Template
     content: Template
 
     @classmethod
-    def of(cls, at: float, kind: str, scope: Sequence[str], content: bytes) -> "Step":
+    def of(cls, at: float, kind: str, scope: Sequence[str], content: bytes) -> "GraphStep":
         return cls(at, kind, Template("|".join(scope).encode()), Template(content))
 
 
@@ -49,12 +49,12 @@ class Step:
 class Turn:
     """One run. A script's later turns are played as answers to its interrupts."""
 
-    steps: list[Step]
+    steps: list[GraphStep]
     state: Template
 
 
 @dataclass
-class Script:
+class GraphScript:
     events: list[Turn] = field(default_factory=list)
     # Run streams, with subgraphs and without.
     parts: dict[bool, list[Turn]] = field(default_factory=dict)
@@ -66,9 +66,9 @@ def golden_names() -> list[str]:
 
 
 @cache
-def golden_script(name: str) -> Script:
+def golden_script(name: str) -> GraphScript:
     evidence = Evidence(read_trace(golden_folder() / f"{name}.jsonl"), Profiles([EVENTS, RUNS]))
-    script = Script()
+    script = GraphScript()
     for source in evidence.sources:
         if witness := source.witness:
             if source.surface.name == "events":
@@ -94,17 +94,18 @@ def _runs(witness: Exchange) -> Iterator[list[Event]]:
 def _turn(evidence: Evidence, witness: Exchange, events: list[Event]) -> Turn:
     stored = stored_state(evidence, witness, events[-1].t)
     steps = [
-        Step.of(event.t - events[0].t, event.kind, event.scope, event.content) for event in events
+        GraphStep.of(event.t - events[0].t, event.kind, event.scope, event.content)
+        for event in events
     ]
     return Turn(steps, Template(dump({} if stored is UNREADABLE else stored).encode()))
 
 
-def written_script(stream: Sequence[StreamEvent]) -> Script:
+def written_script(stream: Sequence[StreamEvent]) -> GraphScript:
     """The same events in every profile, between the ones that open and close a run."""
 
-    def step(event: StreamEvent) -> Step:
+    def step(event: StreamEvent) -> GraphStep:
         content = dump(event.data) if event.text is None else event.text
-        return Step.of(0, event.event, event.namespace, content.encode())
+        return GraphStep.of(0, event.event, event.namespace, content.encode())
 
     snapshots = [event.data for event in stream if event.event == "values" and not event.namespace]
     stored = {"values": snapshots[-1] if snapshots else {}, "next": [], "tasks": []}
@@ -116,7 +117,7 @@ def written_script(stream: Sequence[StreamEvent]) -> Script:
     steps = [step(event) for event in stream]
     flat = [played for played, event in zip(steps, stream, strict=True) if not event.namespace]
     metadata = step(StreamEvent("metadata", {}))
-    return Script(
+    return GraphScript(
         [Turn([running, *steps, completed], state)],
         {True: [Turn([metadata, *steps], state)], False: [Turn([metadata, *flat], state)]},
     )

@@ -19,7 +19,7 @@ from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.protocols.base import Event, Filter
 from stream_harness.protocols.langgraph.embedded.scripts import (
-    Script,
+    GraphScript,
     Turn,
     golden_names,
     golden_script,
@@ -94,7 +94,7 @@ class Thread:
         values = parse_object(self.state).get("values")
         return dump({"__error__": run.error} if run.error else values).encode()
 
-    def start_events(self, script: Script, input: Any, answering: bool) -> Run:
+    def start_events(self, script: GraphScript, input: Any, answering: bool) -> Run:
         def emit(run: Run, event: Event) -> None:
             if event.kind == "lifecycle" and not event.scope:
                 run.error = run.error or parse_object(event.content).get("error")
@@ -107,7 +107,7 @@ class Thread:
 
         return self._start(script.events, input, answering, emit, finish)
 
-    def start_parts(self, script: Script, request: dict[str, Any]) -> Run:
+    def start_parts(self, script: GraphScript, request: dict[str, Any]) -> Run:
         modes = request.get("stream_mode") or "values"
         names = [modes] if isinstance(modes, str) else modes
         wanted = Filter(tuple(str(name).removesuffix("-tuple") for name in names))
@@ -194,12 +194,12 @@ class EmbeddedThreads:
         self.assistants = golden_names()
         service.exits.callback(self._delete_all)
 
-    def script(self, assistant: Any) -> Script:
+    def script(self, assistant: Any) -> GraphScript:
         if str(assistant) in self.service.written:
             return written_script(self.service.written[assistant])
         if assistant not in self.assistants:
             raise refuse(web.HTTPNotFound, unknown("assistant", str(assistant), self.assistants))
-        script: Script = self.service.revised(golden_script(assistant))
+        script: GraphScript = self.service.revised(golden_script(assistant))
         return script
 
     def thread(self, id: str) -> Thread:

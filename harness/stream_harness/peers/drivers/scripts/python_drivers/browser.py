@@ -118,7 +118,7 @@ class Browser:
 
     def page_with_room(self) -> str:
         busy = Counter(list(self._cases.values()))
-        if page := next((one for one in self._pages if busy[one] < CASES_IN_A_CONTEXT), None):
+        if page := next((page for page in self._pages if busy[page] < CASES_IN_A_CONTEXT), None):
             return page
         context = self.ask("Target.createBrowserContext")
         target = self.ask("Target.createTarget", url="about:blank", **context)

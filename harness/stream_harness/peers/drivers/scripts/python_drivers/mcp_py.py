@@ -73,7 +73,7 @@ async def call_tool(case: Case, transport: Any, mode: str) -> None:
         result = await client.call_tool(
             asked["name"], asked.get("arguments"), progress_callback=on_progress
         )
-    await case.item("text", "".join(one.text for one in result.content if one.type == "text"))
+    await case.item("text", "".join(block.text for block in result.content if block.type == "text"))
 
 
 def main() -> None:
