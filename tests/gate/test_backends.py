@@ -11,6 +11,7 @@ from aiohttp import web
 import stream_harness
 from flawed.backends import EXAMPLE, MISTAKES, OPTIONS, backend
 from gates import gate, ids, together
+from stream_harness.engine.server import waiting
 from stream_harness.engine.target import Target
 from stream_harness.peers.embedded.server import listening
 
@@ -50,6 +51,8 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("backends")
     (folder / "jobs.yaml").write_text("runs: [{input: {prompt: One}}, {input: {prompt: Two}}]")
     (folder / "cut.yaml").write_text("subject: server\nfaults: ['cut:event=3,at=data']")
+    (folder / "many.yaml").write_text(f"runs: {[{'input': {'prompt': word}} for word in 'ABCD']}")
+    crowded = {"cases": "uncut or isolation", "workload": str(folder / "many.yaml"), "max_runs": 5}
     closes_early = "levels: {grammar/left-to-resume: 'off'}"
     (folder / "polling.yaml").write_text((EXAMPLE / "profile.yaml").read_text() + closes_early)
     polling = (str(folder / "polling.yaml"),)
@@ -72,6 +75,8 @@ def results(tmp_path_factory):
             "unknown second user": gate_on("other-user", other_header=("Authorization: nobody",)),
             "failing": gate_on(edits=FAILING),
             "workload": gate_on("uncut", workload=str(folder / "jobs.yaml")),
+            "crowded": gate_on(**crowded),
+            "crowded, mixed": gate_on(edits=MISTAKES["its chats share one log"].edits, **crowded),
             "scenario": gate_on(scenario=(str(folder / "cut.yaml"),)),
             "explore": gate_on(seconds=60, max_runs=1),
         }
@@ -143,10 +148,30 @@ def test_a_workload_needs_no_assistant(results):
     assert passed == ["my-chat/stream-2/uncut", "my-chat/stream/uncut"]
 
 
+def test_with_no_runs_left_for_it_isolation_is_judged_on_the_first_runs(results):
+    sound = results["crowded"]
+    assert (sound.verdict, sound.counts.runs) == ("pass", 4)
+    assert any(line.startswith("Two runs side by side") for line in sound.held)
+    assert "isolation/my-chat/stream/mixed" in ids(results["crowded, mixed"])
+
+
 @pytest.mark.parametrize("kind", ["scenario", "explore"])
 def test_schedules_run_in_a_profile_that_is_data(results, kind):
     assert (results[kind].verdict, results[kind].counts.runs) == ("pass", 1)
     assert results[kind].counts.resumes > 0
+
+
+def test_only_a_dead_silence_in_mid_text_is_a_hang_before_the_run_timeout(monkeypatch):
+    monkeypatch.setattr(waiting, "_MID_TEXT_SHARE", 0)
+    monkeypatch.setattr(waiting, "_MID_TEXT_SECONDS", 2)
+    done = 'await chat.add("done")'
+    endings = {
+        "never": "pass",
+        "after a tool": f'await chat.add("tool"); await asyncio.sleep(3); {done}',
+    }
+    results = together({name: gate_on("uncut", {done: code}) for name, code in endings.items()})
+    assert ids(results["never"]) == ["stream-ends/my-chat/stream/hang"]
+    assert (results["after a tool"].verdict, ids(results["after a tool"])) == ("pass", [])
 
 
 def test_a_reader_that_stalls_gets_everything_or_an_error():

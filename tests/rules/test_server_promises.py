@@ -1,6 +1,7 @@
 """Each symptom of a broken promise on a small trace, beside a sound trace that is much like it."""
 
 import pytest
+from msgspec.structs import replace
 
 from rules.server_kit import (
     AFTER,
@@ -152,3 +153,36 @@ def test_a_kept_promise_has_evidence_and_no_finding(name):
 def test_a_run_that_was_over_before_it_could_be_stopped_proves_nothing():
     judgement = cancelled("running", "succeeded").judged()
     assert "disconnect" not in {each.rule for each in [*judgement.held, *judgement.violations]}
+
+
+END, ERROR = Sent("end", {}), Sent("error", {})
+
+
+@pytest.mark.parametrize(
+    ("endings", "found"),
+    [
+        ([END], []),
+        ([ERROR, END], []),
+        ([END, END], ["warning grammar/ended-twice"]),
+        ([END, ERROR], ["warning grammar/ended-twice"]),
+    ],
+)
+def test_a_stream_ends_once(endings, found):
+    assert witnessed([*PARTS, *endings], RUN_STREAM).findings() == found
+
+
+@pytest.mark.parametrize(
+    ("third", "found"), [("gpt-4o-mini", []), ("run-0000-2", ["error isolation/mixed"])]
+)
+def test_among_several_jobs_only_the_name_of_another_stream_is_foreign(third, found):
+    def answer(number, word):
+        start, *rest = chat(f"{number} ", word)
+        return [start.but(data={"n": 1, "chat": f"run-0000-{number}"}), *rest]
+
+    trace = Trace(CHAT).reader(WHOLE, role="control", opens=True, at=0)
+    for number, word in enumerate(("one", "two", third), 1):
+        trace.witness(answer(number, word))
+    for at, record in enumerate(trace.records):
+        if isinstance(record, Request) and record.reader == "witness-2":
+            trace.records[at] = replace(record, body='{"model": "gpt-4o-mini"}')
+    assert trace.findings() == found

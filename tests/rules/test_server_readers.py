@@ -243,3 +243,25 @@ def test_a_snapshot_stands_for_all_before_it(so_far, rest, found):
     snapshot = Sent("snapshot", {"text": so_far})
     trace = Trace(SNAPSHOT_CHAT).witness(UNNUMBERED).reader([snapshot, *rest], at=DURING)
     assert trace.findings() == found
+
+
+def test_a_witness_that_lacks_the_runs_first_event_lost_it():
+    first = Sent("metadata", {"run_id": "r"}, "1-0")
+    rest = [event.but(id=f"{number}-0") for number, event in enumerate(steps(4), 2)]
+
+    def trace(greeting):
+        replayed = Trace(RUN_STREAM).witness(rest).reader([first, *rest])
+        return replayed.reader([*greeting, *rest[2:]], cursor="3-0")
+
+    assert trace([]).findings() == ["error resume-complete/lost-during-run"]
+    greeting = first.but(id="3-1")
+    assert trace([greeting]).findings() == ["error replay-stable/extra-event:metadata"]
+
+
+def test_a_reader_that_leaves_at_the_terminal_event_is_owed_nothing_after_it():
+    whole = [event.but(id=f"{number}-0") for number, event in enumerate(steps(4), 1)]
+    whole += [Sent("end", {}, "5-0"), Sent("feedback", {}, "6-0")]
+    assert Trace(RUN_STREAM).witness(whole).reader(whole[:-1]).findings() == []
+    assert Trace(RUN_STREAM).witness(whole).reader(whole[:-2]).findings() == [
+        "error resume-complete/not-replayed:end"
+    ]

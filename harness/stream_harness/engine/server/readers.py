@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, cycle
 from math import inf
+from time import monotonic
 
 import msgspec
 
@@ -32,6 +34,10 @@ from stream_harness.rules.wording import shorten
 _QUOTED_LENGTH = 2000
 # A server gets so many times as long to answer as to send the next event.
 _SLOW_TO_ANSWER = 4
+# A witness stays so long after its last event, to see whether the server sends more.
+_LINGER_SECONDS = 1
+# A byte that comes so long after an event is no part of that event.
+_HEARTBEAT_AFTER = 1
 _NO_RESPONSE = Response(0, 0, 0)
 _READER_RETRIES = Retries(first_wait=0.02)
 _NO_RETRIES = Retries(reconnects=False)
@@ -62,6 +68,8 @@ class Probe:
     failure: str = field(default="", init=False)
     # Its silence does not count until it has its turn to connect.
     heard: float = field(default=inf, init=False)
+    # When its latest event came, on the wall clock.
+    last_event_at: float = field(default=inf, init=False)
     task: "asyncio.Task[None]" = field(init=False)
 
     @property
@@ -75,6 +83,12 @@ class Probe:
     @property
     def silence(self) -> float:
         return max(0, clock.now() - self.heard)
+
+    @property
+    def is_kept_alive(self) -> bool:
+        """Whether a heartbeat has come since its latest event."""
+        last_byte = self.follower.last_byte if self.follower else 0
+        return last_byte > self.last_event_at + _HEARTBEAT_AFTER
 
     @property
     def ended(self) -> bool:
@@ -161,6 +175,8 @@ class ReaderPool:
             )
             # Some servers follow an error event with a last one.
             probe.follower.reads_past_failure = True
+            if probe.role == "witness":
+                probe.follower.linger = partial(clock.timeout, _LINGER_SECONDS)
             try:
                 async with aclosing(probe.follower.events()) as events:
                     async for event in events:
@@ -173,7 +189,7 @@ class ReaderPool:
 
     def _note(self, probe: Probe, event: Event) -> None:
         probe.events.append(event)
-        probe.heard = clock.now()
+        probe.heard, probe.last_event_at = clock.now(), monotonic()
         probe.size += len(event.data)
         self.size += len(event.data)
 

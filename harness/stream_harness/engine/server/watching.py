@@ -30,6 +30,7 @@ _FEED_EVENTS = 300
 _SLOW_FEED_SECONDS = 22
 _SLOW_FEED_EVENTS = 3
 _CALL_SECONDS = 30
+_NOT_UNDERSTOOD = (400, 403, 405, 422, 501)
 
 
 class Turns:
@@ -73,14 +74,15 @@ class Turns:
         seconds = clock.now() - self._began
         for witness in witnesses if self.conversation.has_status else ():
             run.pool.note_status(witness, end.outcome)
-        await asyncio.gather(*map(self._catch_up, streams))
+        has_hung = end.outcome == "unknown" and not self.conversation.has_status
+        await asyncio.gather(*(self._catch_up(stream, has_hung) for stream in streams))
         if not any(witness.events for witness in witnesses) and not self.conversation.has_status:
             raise TargetError("the answer holds no event of this profile")
         end = await self.conversation.read_state(end)
         self._remember(end, seconds)
         return end
 
-    async def _catch_up(self, stream: Stream) -> None:
+    async def _catch_up(self, stream: Stream, has_hung: bool) -> None:
         """The run is over on the server; its last events may still be on their way."""
         watch = stream.watch
         waiting_since = clock.now()
@@ -89,7 +91,8 @@ class Turns:
             silence = min(watch.witness.silence, clock.now() - waiting_since + PATIENCE)
             return watch.has_told_of_end(self.count) or silence >= 4 * PATIENCE
 
-        await clock.wait_until(has_all, self.run.target.settings.run_timeout)
+        if not has_hung:
+            await clock.wait_until(has_all, self.run.target.settings.run_timeout)
         await stream.live.end_run()
 
     def _remember(self, end: RunEnd, seconds: float) -> None:
@@ -274,9 +277,10 @@ async def cancel_run(run: ServerRun) -> None:
         stream = await run.attach(address)
         watch, witness = stream.watch, stream.watch.witness
         await clock.wait_until(lambda: len(witness.events) > 2 or witness.done, _CALL_SECONDS)
-        await run.pool.listen(
-            _caller(conversation.cancel(watch.source), watch.fallback), _CALL_SECONDS
-        )
+        canceller = _caller(conversation.cancel(watch.source), watch.fallback)
+        await run.pool.listen(canceller, _CALL_SECONDS)
+        if (status := run.pool.answer_to(canceller)[0].status) in _NOT_UNDERSTOOD:
+            run.not_covered[""] = f"the server answered the call to cancel with HTTP {status}"
         await until_over(conversation, run.pool, [witness], run.target.settings.run_timeout)
         await clock.wait_until(lambda: watch.has_told_of_end(1), 4 * PATIENCE)
         await stream.live.end_run()

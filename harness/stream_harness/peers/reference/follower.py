@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
 from time import monotonic, time
 from typing import Any
@@ -96,6 +96,8 @@ class Follower:
         self.ended = False
         # Some servers follow a failure with a last event, which a gate's readers wait for.
         self.reads_past_failure = False
+        # With a timeout here, it stays until the server closes, so that a proxy records the rest.
+        self.linger: Callable[[], AbstractAsyncContextManager[None]] | None = None
         # Whether the present connection has brought any part of an event.
         self._fruitful = False
 
@@ -110,6 +112,7 @@ class Follower:
                             is_last = self._is_last(event)
                             yield event
                             if is_last:
+                                await self._stay_for(blocks)
                                 return
                 if self.ended or self._told_to_stop or self.is_over():
                     return
@@ -120,6 +123,12 @@ class Follower:
                 await self.recover(Dropped(error))
             except Dropped as dropped:
                 await self.recover(dropped)
+
+    async def _stay_for(self, rest: AsyncGenerator[Block, None]) -> None:
+        if self.linger:
+            async with self.linger():
+                async for _ in rest:
+                    pass
 
     def _is_last(self, event: Event) -> bool:
         if self.surface.stays_open or not self.surface.is_terminal(event):

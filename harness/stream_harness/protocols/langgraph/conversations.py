@@ -110,7 +110,7 @@ class RunsConversation(ThreadConversation):
         return StreamAddress(_RUN_STREAM, request=run_request(self.thread, "/stream", **body))
 
     def cancel(self, source: str) -> StreamAddress:
-        return StreamAddress(_WAIT, source, Request(0, 0, "POST", f"{source}/cancel?wait=true"))
+        return StreamAddress(_WAIT, source, Request(0, 0, "POST", f"{source}/cancel?wait=1"))
 
 
 class RecordedRunsConversation(RunsConversation):

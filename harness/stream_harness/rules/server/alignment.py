@@ -236,7 +236,7 @@ class _Aligner:
         got = {at for at, _ in alignment.matched + alignment.renamed + alignment.altered}
         first_got, last_got = min(got, default=len(baseline)), max(got, default=0)
         start = first_got if first_owed is None else first_owed
-        stop = len(baseline) if to_end or self._went_further() else last_got
+        stop = max(baseline.owed, last_got) if to_end or self._went_further() else last_got
         absent = [
             position
             for position in range(start, stop)

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable, Sequence
 
-from stream_harness.protocols.base import Event, Surface
+from stream_harness.protocols.base import CLOSING_EVENTS, Event, Surface
 from stream_harness.rules.exchange import Reading
 from stream_harness.rules.hashes import NOTHING, Index
 
@@ -26,6 +26,17 @@ class Baseline:
 
     def __len__(self) -> int:
         return len(self.fingerprints)
+
+    @property
+    def owed(self) -> int:
+        """How many events a reader must get. It may leave at the one that ends a successful run."""
+        if self.surface.stays_open:
+            return len(self)
+        start = max(0, len(self) - CLOSING_EVENTS)
+        for count, event in enumerate(self.events.since(start), start + 1):
+            if self.surface.is_terminal(event):
+                return len(self) if self.surface.is_failure(event) else count
+        return len(self)
 
     def with_cursor(self, cursor: str) -> list[int]:
         if len(self._cursors) < len(self):

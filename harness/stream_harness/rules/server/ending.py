@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from stream_harness.model.verdict import Held, Observation, Violation
-from stream_harness.protocols.base import Filter, Profile
+from stream_harness.protocols.base import CLOSING_EVENTS, Event, Filter, Profile, Surface
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, describe, plural
 
 STREAM_ENDS = "stream-ends"
+_UNNAMED = "message"
 
 
 def may_close_early(profile: Profile) -> bool:
@@ -44,6 +45,29 @@ def check_endings(evidence: Evidence) -> Iterator[Observation]:
     for source in evidence.sources:
         if source.witness and source.surface.transport != "json" and not evidence.call:
             yield from _Ending(evidence, source, source.witness).check()
+        if not (source.surface.stays_open or evidence.call):
+            for stream in source.accepted():
+                yield from _check_second_ending(source.surface, stream)
+
+
+def _check_second_ending(surface: Surface, stream: Exchange) -> Iterator[Violation]:
+    events = stream.sent.events
+    if len(events) < 2 or not surface.is_terminal(last := events[-1]):
+        return
+    first = next(filter(surface.is_terminal, events[-CLOSING_EVENTS:-1]), None)
+    # The usual last event often follows a failure, and `no-repeat` tells of an id said twice.
+    if first is None or surface.is_failure(first) or (last.key and last.key == first.key):
+        return
+    if surface.is_failure(last) or _repeats(first, last):
+        text = "The stream ends twice, and clients stop reading at the first ending."
+        both = describe([first, last])
+        yield accuse(stream, "grammar", "ended-twice", text, level="warning", events=both)
+
+
+def _repeats(ending: Event, later: Event) -> bool:
+    """Unnamed events that differ may each end a part of the answer, such as one of two choices."""
+    is_named = ending.kind != _UNNAMED
+    return later.kind == ending.kind and (is_named or later.content == ending.content)
 
 
 class _Ending:
@@ -84,7 +108,10 @@ class _Ending:
             elif not self.surface.always_terminal and self._server_says_over():
                 yield held
         elif last.settled and starts:
-            text = "The stream hangs: it stayed silent, and its last event never came."
+            text = (
+                "The stream hangs: it stayed silent, and its last event never came. "
+                "If a run may be silent for so long, send heartbeats and raise --run-timeout."
+            )
             yield self._accuse(last, "hang", text)
 
     def _server_says_over(self) -> bool:

@@ -106,7 +106,8 @@ class ReaderComparison:
                 "0" if surface.cursor_kind == "order" else surface.start_cursor
             )
             return [START] if asks_for_all and not positions else positions
-        if joined == "before" or surface.replays_from_start:
+        began_the_run = joined == "during" and stream.subscription.starts_run
+        if joined == "before" or began_the_run or surface.replays_from_start:
             return [START]
         # A late join may begin wherever the server's buffer does, but not with nothing at all.
         is_late_join = surface.shared and surface.start_cursor is None

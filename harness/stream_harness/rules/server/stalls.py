@@ -66,7 +66,8 @@ def _next_owed(alignment: Alignment, history: History) -> Event | None:
     if not reached or alignment.beyond:
         return None
     start = max(reached) + 1
-    for position, event in enumerate(baseline.events.since(start), start):
+    owed = zip(range(start, baseline.owed), baseline.events.since(start), strict=False)
+    for position, event in owed:
         is_content = surface.shared or baseline.keys[position]
         if is_content and position not in history.never_replayed:
             if surface.matches(alignment.wanted, event):

@@ -48,7 +48,8 @@ def with_witness_losses(baseline: Baseline, alignments: list[Alignment]) -> Base
     if all(baseline.with_fingerprint(fingerprints[index]) for index in fullest.extra):
         # The reader's repeat is the simpler explanation.
         return None
-    if is_selective((got[index] for index in fullest.extra), baseline.events):
+    extra = [got[index] for index in fullest.extra]
+    if is_selective(extra, baseline.events) and not _is_start_of_the_run(fullest, alignments):
         return None
     gaps = _gaps(fullest)
     # A reader is handed from history to live events once a run. More gaps are no race.
@@ -59,6 +60,14 @@ def with_witness_losses(baseline: Baseline, alignments: list[Alignment]) -> Base
     if baseline.surface.cursor_kind == "order":
         events = _renumbered(events)
     return baseline.replaced_by(events)
+
+
+def _is_start_of_the_run(fullest: Alignment, alignments: list[Alignment]) -> bool:
+    """Whether its extra events come first, have ids, and are no greeting that each resume gets."""
+    reading, extra = fullest.stream.sent, fullest.extra
+    resumes = [each for each in alignments if each.resumed_after is not None and each.matched]
+    come_first = extra == list(range(len(extra))) and all(reading.keys[index] for index in extra)
+    return come_first and bool(resumes) and not any(resume.extra for resume in resumes)
 
 
 def _gaps(fullest: Alignment) -> dict[int, list[Event]]:
