@@ -6,14 +6,16 @@ stretches between them, and only a new layout is looked at closely.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 _STRING = r'"[^"\\]*+(?:\\.?[^"\\]*+)*+'
 _PUNCTUATION = r"\s{}\[\],:"
+_WORD = rf'[^"{_PUNCTUATION}]++'
 # Punctuation and keys, then a string, a number or a bare word.
 _STRETCH_AND_VALUE = re.compile(
-    rf'((?:[{_PUNCTUATION}]++|{_STRING}"(?=\s*:))*+)({_STRING}"?|[^"{_PUNCTUATION}]++|\Z)', re.S
+    rf'((?:[{_PUNCTUATION}]++|{_STRING}"(?=\s*:))*+)({_STRING}"?|{_WORD}|\Z)', re.S
 )
 KEY = re.compile(rf'{_STRING}"', re.S)
 _KEY_OR_BRACKET = re.compile(rf'{_STRING}"|[{{}}\[\]]', re.S)
@@ -21,6 +23,8 @@ _QUOTED = re.compile(rf'({_STRING})("?)', re.S)
 _ESCAPE = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
 _CHARACTER = re.compile(_ESCAPE + r'|\\["\\/bfnrt]|.', re.S)
 _CUT_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+(\\u[0-9a-fA-F]{0,3})\Z")
+# To compile the pattern of a layout costs about as much as to split so many texts without it.
+_WORTH_A_PATTERN = 500
 
 
 @dataclass(slots=True)
@@ -43,6 +47,32 @@ def split(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The stretches, and the value after each. The last value is empty."""
     stretches, values = zip(*_STRETCH_AND_VALUE.findall(text), strict=True)
     return stretches, values
+
+
+class Splitter:
+    """Gives what `split` does, and is quicker for a layout that keeps coming."""
+
+    def __init__(self) -> None:
+        self._times: Counter[tuple[str, ...]] = Counter()
+        self._usual: tuple[str, ...] = ()
+        self._pattern: re.Pattern[str] | None = None
+
+    def split(self, text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        if self._pattern and (found := self._pattern.fullmatch(text)):
+            return self._usual, found.groups()
+        stretches, values = split(text)
+        self._times[stretches] += 1
+        if self._times[stretches] % _WORTH_A_PATTERN == 0:
+            parts = map("{}({})".format, map(re.escape, stretches), map(_form_of, values))
+            self._usual, self._pattern = stretches, re.compile("".join(parts), re.S)
+        return stretches, values
+
+
+def _form_of(value: str) -> str:
+    """The pattern for values of its kind: a string, a word, or the nothing at a text's end."""
+    if not value:
+        return ""
+    return f'{_STRING}"' if value.startswith('"') else _WORD
 
 
 def places(stretches: Sequence[str]) -> list[tuple[str, Container]]:

@@ -29,8 +29,8 @@ _SSE_LINE = re.compile(r"([^:\r\n]*)(: ?)?([^\r\n]*)(\r\n?|\n|\Z)")
 _FIELDS = ("data", "event", "id", "retry")
 _HEARTBEAT = re.compile(r"heartbeat|ping.*|keep-?alive|ok|connected", re.IGNORECASE)
 # The commonest event: fields of the standard, of which one is `data`.
-_OTHER_FIELDS = r"(?:(?:event|id|retry):[^\r\n]*\r?\n)*"
-_PLAIN_BLOCK = re.compile(rf"({_OTHER_FIELDS}data: ?)([^\r\n]*)(\r?\n{_OTHER_FIELDS}\r?\n)")
+_OTHER_FIELDS = r"(?:(?:event|id|retry):[^\r\n]*+\r?\n)*+"
+_PLAIN_BLOCK = re.compile(rf"({_OTHER_FIELDS}data: ?)([^\r\n]*+)(\r?\n{_OTHER_FIELDS}\r?\n)")
 _JSON_LINES = re.compile(r"\{[^\n]*\}\r?\n")
 _START_BYTES = 64 << 10
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from operator import call
 
-from stream_harness.captures.json_text import KEY, respelled, split, unescaped, unquoted
+from stream_harness.captures.json_text import KEY, Splitter, respelled, split, unescaped, unquoted
 from stream_harness.captures.scrub_characters import ScrubCharacters
 from stream_harness.captures.scrub_layout import COMMON_KEYS, Layout, Role
 from stream_harness.captures.scrub_names import StandIns
@@ -60,6 +60,7 @@ class TextScrubber:
     def __init__(self, needs: Needs) -> None:
         self.stand_ins = StandIns(COMMON_KEYS | needs.words | needs.values | needs.texts)
         self._characters = ScrubCharacters()
+        self._split = Splitter().split
         self._layout = cache(lambda stretches, in_pieces: Layout(stretches, needs, in_pieces))
         self._in_pieces = [(key, kind and f'"{kind}"') for key, kind in sorted(needs.fragments)]
         self._text = cache(lambda value: unescaped(unquoted(value)[1]))
@@ -74,7 +75,9 @@ class TextScrubber:
         }
         self._documents: deque[tuple[Layout, tuple[str, ...], Hashable]] = deque()
         self._needed_values: set[str] = set()
-        self._by_id: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+        # The first texts under each id, and all of them where they differ.
+        self._first_by_id: dict[Hashable, str] = {}
+        self._by_id: dict[Hashable, dict[str, None]] = {}
         self._finished_texts: dict[str, None] = {}
         self._deltas: defaultdict[Hashable, list[str]] = defaultdict(list)
         self._open_chains: dict[Hashable, _Chain] = {}
@@ -82,7 +85,7 @@ class TextScrubber:
         self._fragments: dict[Hashable, str] = {}
 
     def study(self, document: str, reader: Hashable, id: str | None) -> str:
-        stretches, values = split(document)
+        stretches, values = self._split(document)
         # The last value is empty, so it matches where any kind of event will do.
         in_pieces = tuple([key for key, kind in self._in_pieces if kind in values])
         layout = self._layout(stretches, in_pieces)
@@ -106,13 +109,15 @@ class TextScrubber:
         if not layout.deltas and (deltas := self._deltas.pop(reader, None)):
             self._finished_texts["".join(deltas)] = None
         if id:
-            self._by_id[id]["\0".join(texts.values())] = None
+            joined = "\0".join(texts.values())
+            if (first := self._first_by_id.setdefault(id, joined)) != joined:
+                self._by_id.setdefault(id, {first: None})[joined] = None
         return document
 
     def settle(self) -> None:
         strings = (value for value in self._needed_values if value.startswith('"'))
         self.stand_ins.keep(*(unescaped(s.strip('"')) for s in strings if not _PERSONAL.search(s)))
-        groups = [texts for texts in self._by_id.values() if len(texts) > 1]
+        groups = [self._by_id[id] for id in self._first_by_id if id in self._by_id]
         groups.append(self._finished_texts)
         counts = Counter("".join(text for texts in groups for text in texts))
         self._characters.tell_apart(groups, counts)
