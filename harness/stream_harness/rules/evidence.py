@@ -166,6 +166,8 @@ class Evidence:
             self.readers[record.name] = record
         elif isinstance(record, Call):
             self.call = record
+            # The rules for a call hold all its events at once, so paging would save nothing.
+            self.pager.keeps_all = True
         elif isinstance(record, Paused):
             self.pauses.append(record)
         elif isinstance(record, Waited):

@@ -36,6 +36,7 @@ class Pager:
 
     def __init__(self) -> None:
         self.added_bytes = 0
+        self.keeps_all = False
         # Where each page starts in the file, and then where the file ends.
         self._offsets = array("q", [0])
         self._recent: dict[int, list[Event]] = {}
@@ -47,7 +48,7 @@ class Pager:
         return file
 
     def store(self, events: list[Event]) -> Page:
-        if self.added_bytes > _MEMORY_BYTES:
+        if self.added_bytes > _MEMORY_BYTES and not self.keeps_all:
             # MessagePack has no integer beyond 64 bits.
             with suppress(OverflowError):
                 page, start = len(self._offsets) - 1, self._file.seek(0, SEEK_END)

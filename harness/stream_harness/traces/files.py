@@ -120,8 +120,7 @@ def write_trace(path: Path, records: Iterable[Record], redactor: Redactor | None
     draft = path if in_place else path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(_create(draft), "wb") as file:
-            for record in redactor.records(chain(opening, rest)):
-                file.write(_encode_lines((record,)))
+            file.writelines(map(_encode_lines, redactor.batches(chain(opening, rest))))
         if not in_place:
             draft.replace(path)
     except OSError as error:

@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
@@ -137,6 +138,10 @@ class Redactor:
         data = name.encode(errors="replace")
         return self.filled(data, self._certain_spans(data)).decode(errors="replace")
 
+    def request_url(self, url: str) -> str:
+        """As the record of a request has it."""
+        return self.name(self._placeholders.url(url))
+
     def url(self, url: str) -> str:
         return self._hide_text(self._placeholders.url(url))
 
@@ -147,6 +152,9 @@ class Redactor:
         return msgspec.json.decode(self._hide(_to_json(value)))
 
     def records(self, records: Iterable[Record]) -> Iterator[Record]:
+        return chain.from_iterable(self.batches(records))
+
+    def batches(self, records: Iterable[Record]) -> Iterator[list[Record]]:
         batches = BatchRedactor(self)
         batch: list[Record] = []
         size = 0
@@ -154,10 +162,10 @@ class Redactor:
             batch.append(record)
             size += weight(record)
             if size > _BATCH_BYTES:
-                yield from batches.swap(batch)
+                yield batches.swap(batch)
                 batch, size = [], 0
-        yield from batches.swap(batch)
-        yield from batches.swap([])
+        yield batches.swap(batch)
+        yield batches.swap([])
 
     def whole(self, record: Record) -> Record:
         """Redacts any record but Data, which needs its neighbours."""

@@ -132,7 +132,7 @@ def _last_edge(data: bytes, start: int) -> int:
     """Where the last chunk seems to begin, or else `start`."""
     end = len(data)
     for _ in range(_LINES_SEARCHED):
-        end = data.rfind(b"\r\n", start, end)
+        end = data.rfind(b"\r", start, end)
         if end < 0:
             break
         if _PLAIN_EDGE(data, end):

@@ -35,10 +35,8 @@ class TrafficLog:
 
     def _asked(self, request: Request) -> str:
         cursor = request.headers.get("last-event-id")
-        hidden = self._redactor.whole(Request(0, 0, "", request.url))
-        assert isinstance(hidden, Request)
         resume = self._redactor.text(f"  Last-Event-ID: {cursor}") if cursor else ""
-        return f"{request.method} {hidden.url}{resume}"
+        return f"{request.method} {self._redactor.request_url(request.url)}{resume}"
 
     def _ended(self, end: End) -> str:
         seconds = end.t - self._began.pop(end.conn, end.t)

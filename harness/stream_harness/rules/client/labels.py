@@ -69,6 +69,8 @@ def _check_ids(story: ViewStory) -> Iterator[Violation]:
 
 def _check_names(story: ViewStory) -> Iterator[Violation]:
     """For the protocols whose items are known by their data alone."""
+    if not any("event" in as_object(item) for item in story.items):
+        return
     # For each signature, the first event of each kind.
     by_signature: dict[bytes, dict[str, Event]] = defaultdict(dict)
     for event, signature in zip(story.delivered, story.delivered_signatures, strict=True):
