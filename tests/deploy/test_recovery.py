@@ -28,12 +28,14 @@ class Trace:
     def __init__(self):
         self.records, self._conns = [], count(1)
 
-    def connection(self, t, text, how="eof", status=200, follows="", role="resumer", url=RUN):
+    def connection(
+        self, t, text, how="eof", status=200, follows="", role="resumer", url=RUN, replica=1
+    ):
         conn = next(self._conns)
         name, method = f"{role}-{conn}", "POST" if url == CHAT else "GET"
         body = '{"stream": true}' if url == CHAT else ""
         self.records += [
-            Reader(name, role, follows=follows),
+            Reader(name, role, replica=replica, follows=follows),
             Request(conn, t, method, url, body=body, reader=name),
             Response(conn, t, status, {"content-type": "text/event-stream"}),
             Data(conn, t, text),
@@ -43,6 +45,19 @@ class Trace:
             effects = ("breaking", "disrupts-server")
             self.records.append(Fired(1, FAULT_TIME, 0, {"fault": "kill"}, "replica 1", effects, 1))
         return name
+
+    def controls(self, text):
+        for _ in range(2):
+            self.connection(0, text, role="control")
+
+    def stores(self, state):
+        conn = next(self._conns)
+        self.records += [
+            Request(conn, 40, "GET", "/threads/t/state"),
+            Response(conn, 40, 200, {"content-type": "application/json"}),
+            Data(conn, 40, json.dumps(state)),
+            End(conn, 40, "server", "eof"),
+        ]
 
     def judgement(self):
         judge = Judge()
@@ -117,9 +132,44 @@ def test_the_replay_shows_what_a_reader_lost(rest, symptoms):
 def test_a_loss_before_the_fault_is_not_the_faults_doing():
     trace = Trace()
     first = trace.connection(0, tokens(1, 3), "rst")
-    trace.connection(7, tokens(4), follows=first)
-    trace.connection(30, tokens(1, 2, 3, 4), role="replay")
+    trace.connection(7, tokens(*range(4, 13)), follows=first)
+    trace.connection(30, tokens(*range(1, 13)), role="replay")
+    trace.controls(tokens(*range(1, 13)))
     assert trace.symptoms() == []
+
+
+def test_a_loss_that_all_readers_share_shows_beside_undisturbed_runs():
+    trace = resumed(tokens(*range(4, 13)), "succeeded")
+    trace.connection(30, tokens(1, 2, *range(4, 13)), role="replay")
+    trace.controls(tokens(*range(1, 13)))
+    assert trace.symptoms() == ["gap@kill"]
+
+
+@pytest.mark.parametrize(("stored", "symptoms"), [(2, []), (3, ["state-differs@kill"])])
+def test_the_stream_must_end_on_the_stored_state(stored, symptoms):
+    trace = resumed('id: e3\nevent: values\ndata: {"count": 2}\n\n', "succeeded")
+    trace.stores({"values": {"count": stored}})
+    assert trace.symptoms() == symptoms
+
+
+@pytest.mark.parametrize(
+    ("at_home", "elsewhere", "replicas"),
+    [
+        (tokens(3, 4), "", {"hang@kill": 2}),
+        ("", tokens(3, 4), {"hang@kill": 1}),
+        (tokens(3, 4), tokens(4), {"gap@kill": 0}),
+    ],
+)
+def test_several_replicas_are_blamed_only_where_luck_cannot_have_spared_the_first(
+    at_home, elsewhere, replicas
+):
+    trace = Trace()
+    for replica, rest in enumerate((at_home, elsewhere), 1):
+        first = trace.connection(0, tokens(1, 2), "rst")
+        last = trace.connection(7, rest, "eof" if rest else "open", follows=first, replica=replica)
+        trace.records.append(Settled(last, 100))
+    found = trace.judgement().violations
+    assert {each.symptom: each.replicas for each in found} == replicas
 
 
 @pytest.mark.parametrize(("how", "symptoms"), [("rst", []), ("eof", ["ended-early@kill"])])

@@ -52,6 +52,34 @@ async def test_a_reset_ends_each_link_and_takes_new_ones(relay):
     (await link_through(relay))[1].close()
 
 
+async def test_a_reset_of_listeners_spares_a_link_that_asks_and_is_answered():
+    stores_ends = asyncio.Queue()
+    server = asyncio.start_server(lambda _, end: stores_ends.put_nowait(end), "127.0.0.1", 0)
+    async with (
+        await server as store,
+        StoreRelay(Store("news", *store.sockets[0].getsockname())) as relay,
+    ):
+        # The relay has tried the store once.
+        (await stores_ends.get()).close()
+
+        async def link_that_got(messages):
+            reader, writer = await asyncio.open_connection(*relay.address.split(":"))
+            end = await stores_ends.get()
+            for _ in range(messages):
+                end.write(b"news")
+                await reader.readexactly(4)
+            return reader, writer, end
+
+        asker, listener = await link_that_got(1), await link_that_got(2)
+        relay.reset(only_listeners=True)
+        with pytest.raises(ConnectionResetError):
+            await listener[0].read()
+        asker[2].write(b"more")
+        assert await asker[0].readexactly(4) == b"more"
+        for writer in (*asker[1:], *listener[1:]):
+            writer.close()
+
+
 async def test_a_stall_holds_bytes_back_and_loses_none(relay):
     reader, writer = await link_through(relay)
     stall = asyncio.create_task(relay.stall(0.1))

@@ -185,11 +185,10 @@ class _Recovery:
 
     def _shared_gap(self, journey: Journey) -> gaps.Gap | None:
         """All readers can lack the same events. What one lost as it joined is not counted."""
-        pairs = zip(journey.before_fault, self.first.before_fault, strict=False)
-        began_whole = journey is self.first or (
-            journey.before_fault and all(own.content == first.content for own, first in pairs)
-        )
-        if not (began_whole and self.controls):
+        if not (self.controls and (journey.before_fault or journey is self.first)):
+            return None
+        others = [*self.journeys, *self.replays]
+        if any(gaps.lost_some_before_fault(journey, other) for other in others):
             return None
         if control := gaps.fixed_answer(self.controls):
             return gaps.gap_in_fixed_answer(journey, control)

@@ -51,6 +51,20 @@ def gap_beside(journey: Journey, other: Journey, started_over: bool) -> Gap | No
     return Gap(len(lost), "another reader, or the replay, has them", lost) if lost else None
 
 
+def lost_some_before_fault(journey: Journey, other: Journey) -> bool:
+    """Whether `other` has an event that this reader had passed over when the fault came."""
+    if not any(event.key for event in other.events):
+        bodies = list(map(_body, other.events))
+        for at, event in enumerate(journey.before_fault[: len(other.before_fault)]):
+            if _body(event) != bodies[at]:
+                # The one that skipped ahead has what the other gets later.
+                return _body(event) in bodies[at:]
+        return False
+    own_ids = {event.key for event in journey.events}
+    earlier = other.events[: _place_after_fault(journey, other) or 0]
+    return any(event.key and event.key not in own_ids for event in earlier)
+
+
 def is_seam_of_a_resume(journey: Journey, other: Journey, gap: Gap) -> bool:
     """Whether it is one hole, between two events of a connection that began after the fault."""
     keys = [event.key for event in other.events]
