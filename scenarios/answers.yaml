@@ -4,6 +4,11 @@ needs: [reconnect]
 calls: [stream, stream.*]
 faults: ["cut:event=2,times=7"]
 ---
+name: final-message
+about: The message that a client adds up has the stream's tool calls and counts of tokens.
+calls: [stream.text.usage, stream.text.tool_calls]
+faults: ["coalesce:count=5"]
+---
 name: failed-answer
 about: A failure in the stream is not passed off as an answer.
 calls: [stream, stream.*]

@@ -428,7 +428,7 @@
   missed_at_first: true
   blind: true
 
-- bug: A helper's loop hangs when the stream fails
+- bug: A helper's loop ends normally when the stream fails, and the error ends the process
   package: "@anthropic-ai/sdk"
   registry: npm
   buggy: 0.14.1
@@ -437,6 +437,7 @@
   calls: anthropic/stream.text/
   source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
   expects: [no-silent-end/*/hang-after-drop, no-silent-end/*/hang@*, no-silent-end/*/crash]
+  missed_at_first: true
   blind: true
 
 - bug: A helper's final message has the wrong count of output tokens
@@ -445,9 +446,10 @@
   buggy: 0.19.0
   fixed: 0.19.1
   client: anthropic-js
-  calls: anthropic/stream.text/
+  calls: anthropic/stream.text.usage/
   source: https://github.com/anthropics/anthropic-sdk-typescript/blob/main/CHANGELOG.md
   expects: [delivery/*/view-differs, final-state/*]
+  missed_at_first: true
   blind: true
 
 - bug: The response is not closed when the stream raises
@@ -458,6 +460,8 @@
   calls: openai-chat/stream/sync/
   source: https://github.com/openai/openai-python/blob/main/CHANGELOG.md
   expects: [no-silent-end/*/connection-left-open]
+  note: It shows if the application keeps the error and uses no `with` block, and our driver uses one
+  missed_at_first: true
   blind: true
 
 - bug: A `thinking_delta` is sent in a block that was opened as text

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flawed.parsers import PARSERS
+from flawed.parsers import PARSERS, CountsTokens
 from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 
@@ -23,6 +23,7 @@ def results():
     flawed = {kind: gate(kind.cases, follower=kind) for kind in PARSERS}
     sound = {
         Follower: gate(" or ".join(kind.cases for kind in PARSERS), follower=Follower),
+        CountsTokens: gate(CountsTokens.cases, follower=CountsTokens),
         ShowsAWholeLineAtOnce: gate(
             "ollama/stream/resume-after-cut[blank", follower=ShowsAWholeLineAtOnce
         ),
@@ -36,6 +37,8 @@ def test_a_flawed_parser_gets_its_own_finding(results, kind):
     assert found.startswith(kind.finding)
 
 
-@pytest.mark.parametrize("kind", [Follower, ShowsAWholeLineAtOnce], ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind", [Follower, CountsTokens, ShowsAWholeLineAtOnce], ids=lambda kind: kind.__name__
+)
 def test_a_sound_client_passes(results, kind):
     assert (results[kind].verdict, ids(results[kind])) == ("pass", [])

@@ -18,7 +18,7 @@ from rules.client_kit import (
     run_stream,
     thread,
 )
-from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response
+from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response, Seen
 from stream_harness.rules.client.chains import is_stalled
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.judge import Judge
@@ -388,6 +388,12 @@ def hanging_after_a_break(flawed, refusals):
 def hanging_at_a_stall(flawed):
     trace = event_source(False, timeout=1).opens(event(1)).shows(1).fault("stall")
     return trace.hangs() if flawed else trace.wait(1).ends("client", "fin").raises()
+
+
+@twin("no-silent-end/crash")
+def raising_out_of_reach(flawed):
+    trace = chat().opens(as_stream(CHUNKS[0])).items(*parsed(CHUNKS[0])).cut()
+    return trace.add(Seen(trace.now, "error", "uncaught" if flawed else "", "Error: it broke"))
 
 
 @twin("no-silent-end/hang-after-last-event?")

@@ -70,3 +70,22 @@ def test_parts_and_endings(events, found):
 def test_stops_early_where_no_request_was_captured():
     assert message_findings(MESSAGE, method="") == set()
     assert message_findings(MESSAGE[:3], method="") == {"warning grammar/stops-early"}
+
+
+@pytest.mark.parametrize(
+    ("asks_for_usage", "has_usage", "found"),
+    [
+        (True, False, "error grammar/no-terminal"),
+        (True, True, "warning grammar/terminal-left-out"),
+        (False, False, "warning grammar/terminal-left-out"),
+    ],
+)
+def test_a_finished_chat_is_not_whole_without_the_usage_it_asked_for(
+    asks_for_usage, has_usage, found
+):
+    chunks = [{"choices": [{"index": 0, "delta": {"content": "ha"}, "finish_reason": "stop"}]}]
+    if has_usage:
+        chunks.append({"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 1}})
+    sent = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+    body = {"stream": True, "stream_options": {"include_usage": asks_for_usage}}
+    assert findings(connection(1, "POST", "/v1/chat/completions", body, sent=sent)) == {found}

@@ -113,7 +113,7 @@ def _is_one_stream(story: ViewStory) -> bool:
     if story.surface.transport == "websocket" or len(story.chains) > 1:
         return False
     if not story.surface.has_channels:
-        return len(story.all_chains) == 1
+        return len(story.all_chains) == 1 and "views" not in story.call.arguments
     is_plain = story.call.arguments.keys().isdisjoint({"respond", "delay"})
     return is_plain and not story.view.project and len(views_of(story.call)) == 1
 

@@ -26,7 +26,9 @@ class WarningLine(Struct, tag="warning"):
 
 
 class ErrorLine(WarningLine, tag="error"):
-    pass
+    """An error is `uncaught` if it was thrown where the application could not catch it."""
+
+    uncaught: bool = False
 
 
 class BrokenLine(WarningLine, tag="broken"):
@@ -85,4 +87,6 @@ def report_of(message: CaseLine) -> tuple[str, str, Any]:
         return what, "", message
     if isinstance(message, WaitLine):
         return what, "", (message.seconds, message.at)
+    if isinstance(message, ErrorLine) and message.uncaught:
+        return what, "uncaught", message.message
     return what, "", None if isinstance(message, EndLine) else message.message

@@ -14,7 +14,7 @@ from stream_harness.model.trace import FaultSpec, Request
 from stream_harness.peers.embedded.service import Service, encoded
 from stream_harness.peers.embedded.styles import CRLF, LF
 from stream_harness.peers.reference.follower import Endpoint
-from stream_harness.protocols.base import Surface
+from stream_harness.protocols.base import Event, Surface
 from stream_harness.protocols.clients import (
     DEFAULT_SAMPLE,
     Arguments,
@@ -36,6 +36,7 @@ from stream_harness.wire.sse import Block
 
 # The ability of a call that opens no session of its own, and is handed the headers of one.
 _GIVEN_SESSION = "given-session"
+_PARTS_OF_AN_ANSWER = {"stream.text.usage": "usage", "stream.text.tool_calls": "tool_calls"}
 
 
 def _described(surface: Surface) -> YamlSurface:
@@ -79,6 +80,21 @@ class YamlClient(ClientSide):
         if resumable is not plain:
             calls.append(ClientCall("stream.resumable", resumable, suits_any_job=ends))
         return calls
+
+    def call_named(self, api: str) -> ClientCall | None:
+        """The other parts of a finished answer are read only in the scenarios that name them."""
+        if not (view := _PARTS_OF_AN_ANSWER.get(api)):
+            return super().call_named(api)
+        plain = _described(self.profile.surfaces[0])
+        project = plain.view(view, {}).project
+        assert project
+        for name in sorted(self.samples(), key=lambda name: name != DEFAULT_SAMPLE):
+            events = list(filter(None, map(plain.decode, playable_samples(plain)[name])))
+            if project(events) and _ends_well(plain, events):
+                return ClientCall(
+                    "stream.text", plain, views=(view,), default_stream=name, suits_any_job=False
+                )
+        return None
 
     def samples(self) -> list[str]:
         try:
@@ -175,6 +191,12 @@ def _sample_for(name: str, faults: Sequence[FaultSpec], arguments: Arguments | N
     splits_a_character = any(fault.get("at") == "utf8" for fault in faults)
     needs_them = splits_a_character or (arguments or {}).get("non_ascii")
     return "multibyte" if name == DEFAULT_SAMPLE and needs_them else name
+
+
+def _ends_well(surface: YamlSurface, events: Sequence[Event]) -> bool:
+    """A client may raise on a run that failed, and on an answer that was stopped short."""
+    was_stopped = surface.model_answer(events).finish in ("length", "filtered")
+    return not (was_stopped or any(map(surface.is_failure, events)))
 
 
 def _own_line_end(surface: YamlSurface) -> bytes:

@@ -6,9 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 from stream_harness.model.answer import ModelAnswer
+from stream_harness.model.jsonvalue import parse_object
 from stream_harness.protocols.base import Event, Flaw, Passage
 from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices
-from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition
+from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition, merged
 from stream_harness.protocols.yaml.outline import Outline, names_in
 from stream_harness.protocols.yaml.schema import Description
 from stream_harness.protocols.yaml.spans import OpenSpans
@@ -67,6 +68,15 @@ class Grammar:
         if any(self.fails(EventFacts(event)) for event in events):
             return []
         return [self.model_answer(events).text]
+
+    def usage(self, events: Sequence[Event]) -> list[Any]:
+        answer = self.model_answer(events)
+        counts = {"input": answer.input_tokens, "output": answer.output_tokens}
+        return [] if set(counts.values()) == {None} else [counts]
+
+    def tool_calls(self, events: Sequence[Event]) -> list[Any]:
+        calls = self.model_answer(events).tool_calls
+        return [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in calls]
 
     def inspect(self, passage: Passage, starts_run: bool) -> Iterator[Flaw | str]:
         """`starts_run` says that the request shows the passage to begin with the run."""
@@ -139,12 +149,20 @@ class Grammar:
         elif resumable:
             message = "The stream ended cleanly before its terminal event, and was not resumed."
             yield Flaw("grammar", "left-to-resume", message, last, "warning")
+        elif self.is_whole(events) and self._lacks_its_usage(passage):
+            message = "The stream ended cleanly before the usage that its request asked for."
+            yield Flaw("grammar", "no-terminal", message, last)
         elif self.is_whole(events):
             message = "The answer is whole, but the stream ended without its terminal event."
             yield Flaw("grammar", "terminal-left-out", message, last, "warning")
         else:
             message = "The stream ended cleanly with no terminal event, so the answer is truncated."
             yield Flaw("grammar", "no-terminal", message, last, "error" if asked_for else "warning")
+
+    def _lacks_its_usage(self, passage: Passage) -> bool:
+        asking, body = self.description.usage.only_with, parse_object(passage.request.body)
+        was_asked_for = bool(asking) and merged(body, asking) == body
+        return was_asked_for and not self._built(passage.events).tokens
 
     def is_whole(self, events: Sequence[Event]) -> bool:
         """Whether the answer is all there, with or without its terminal event."""

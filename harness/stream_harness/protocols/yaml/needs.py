@@ -23,7 +23,8 @@ _STRUCTURE = ("kind", "order", "key", "cursor", "stream", "by", "reason")
 def needs_of(description: Description) -> Needs:
     document = msgspec.to_builtins(description)
     read: defaultdict[str, set[str]] = defaultdict(set)
-    for field in {*_fields_in(document), *_resume_fields(description)}:
+    asks_for_usage = (f"body.{key}" for key in description.usage.only_with)
+    for field in {*_fields_in(document), *_resume_fields(description), *asks_for_usage}:
         root, _, path = field.partition(".")
         read[root].add(path)
     return Needs(

@@ -150,8 +150,10 @@ class YamlSurface(DescribedRequests):
         return self.grammar.is_whole(events)
 
     def view(self, name: str, arguments: Mapping[str, Any]) -> View:
-        if name == "text":
-            return View(project=self.grammar.answer)
+        grammar = self.grammar
+        sums = {"text": grammar.answer, "usage": grammar.usage, "tool_calls": grammar.tool_calls}
+        if name in sums:
+            return View(project=sums[name])
         return View(hides=lambda event: self._is_hidden(EventFacts(event)))
 
     def gist(self, item: dict[str, Any], field: str) -> Any:

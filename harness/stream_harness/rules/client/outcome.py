@@ -41,6 +41,9 @@ def check_recovery(chain: Chain) -> Iterator[Observation]:
 def check_error(story: ViewStory, error: Seen) -> Iterator[Observation]:
     """Raising is right once the run has failed or the stream cannot be had."""
     yield Held("no-silent-end", story.surface.profile)
+    if error.view == "uncaught":
+        message = "The client threw where no application can catch it, which ends the process."
+        yield story.accuse("no-silent-end", "crash", message, seen=shorten(str(error.value)))
     # A client that waits for the server to close may run into its own timeout.
     if _had_cause_to_raise(story) or is_held_open(story.streams[-1]):
         return

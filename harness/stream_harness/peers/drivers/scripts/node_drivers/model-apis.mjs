@@ -3,7 +3,16 @@
 import { offer } from "./runtime.mjs";
 
 /** These SDKs ask again when a request fails, but never pick a stream up. */
-export const offers = (profiles) => [offer("stream", profiles), offer("stream.text", profiles)];
+export const offers = (profiles) => [
+  offer("stream", profiles),
+  { ...offer("stream.text", profiles), views: ["usage", "tool_calls"] },
+];
+
+/** `views` has, for each view of the finished answer, a function that gives its items. */
+export async function reportAnswer(running, views) {
+  const [view] = running.args.views ?? ["text"];
+  for (const item of views[view]()) await running.item(view, item);
+}
 
 /** Ollama's protocol stands in for the JSON Lines that a backend relays to a page. */
 export const RELAYED = offer("stream", "ollama");

@@ -1,6 +1,14 @@
 // The driver for OpenAI's JavaScript SDK.
 
-import { RELAYED, clientFor, drained, offers, reportEvents, reportRelayed } from "./model-apis.mjs";
+import {
+  RELAYED,
+  clientFor,
+  drained,
+  offers,
+  reportAnswer,
+  reportEvents,
+  reportRelayed,
+} from "./model-apis.mjs";
 import { load, serve } from "./runtime.mjs";
 
 const { OpenAI } = await load("openai", { since: "4.15.0" });
@@ -15,15 +23,27 @@ async function application(running) {
   if (chats) {
     // Before 5.0 the helper was in beta.
     const helper = await drained(running, resource.stream ? resource : client.beta.chat.completions);
-    const { choices } = await helper.finalChatCompletion();
-    return running.item("text", choices[0]?.message.content ?? "");
+    const { choices, usage } = await helper.finalChatCompletion();
+    const { content, tool_calls: calls = [] } = choices[0]?.message ?? {};
+    return reportAnswer(running, {
+      text: () => [content ?? ""],
+      usage: () => [{ input: usage?.prompt_tokens, output: usage?.completion_tokens }],
+      tool_calls: () => calls.map((call) => toolCall(call.id, call.function)),
+    });
   }
-  const { output, error } = await (await drained(running, resource)).finalResponse();
+  const { output, usage, error } = await (await drained(running, resource)).finalResponse();
   if (error) return running.error(`${error.code}: ${error.message}`);
   const messages = output.filter((item) => item.type === "message");
   const parts = messages.flatMap((message) => message.content);
-  await running.item("text", parts.map((part) => part.text ?? "").join(""));
+  const calls = output.filter((item) => item.type === "function_call");
+  await reportAnswer(running, {
+    text: () => [parts.map((part) => part.text ?? "").join("")],
+    usage: () => [{ input: usage?.input_tokens, output: usage?.output_tokens }],
+    tool_calls: () => calls.map((call) => toolCall(call.call_id, call)),
+  });
 }
+
+const toolCall = (id, { name, arguments: text }) => ({ id, name, arguments: JSON.parse(text) });
 
 const profiles = OpenAI.Responses ? ["openai-responses", "openai-chat"] : ["openai-chat"];
 const missing = OpenAI.Responses ? {} : { "openai-responses": "this release has no responses" };

@@ -40,7 +40,7 @@ for (const level of ["warn", "error"]) {
 // This would have ended an application, so it ends the case. Unhandled rejections come here too.
 process.on("uncaughtException", (error) => {
   const running = currentCase.getStore();
-  if (running) return running.fail(error);
+  if (running) return running.fail(error, { uncaught: true });
   console.error(error);
   process.exit(1);
 });
@@ -138,16 +138,16 @@ class Case {
     if (this.trail) this.report("where", this.trail.report(error));
   }
 
-  finish(type, message, error) {
+  finish(type, message, error, more = {}) {
     this.sayWhere(error);
-    this.report(type, { message });
+    this.report(type, { message, ...more });
     this.close();
   }
 
-  fail(error) {
+  fail(error, more) {
     const thrownAt = String(error?.stack).match(/^ +at .*/m)?.[0];
     const isOurs = OWN_CODE.some((place) => thrownAt?.includes(place));
-    this.finish(isOurs ? "broken" : "error", describe(error), error);
+    this.finish(isOurs ? "broken" : "error", describe(error), error, more);
   }
 
   close() {

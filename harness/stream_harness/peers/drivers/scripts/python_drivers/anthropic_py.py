@@ -1,5 +1,7 @@
 """The driver for Anthropic's Python SDK."""
 
+from typing import Any
+
 from stream_harness_driver import Case, load, serve, settled
 
 from . import model_apis
@@ -14,7 +16,18 @@ async def application(case: Case) -> None:
         return
     helper = await model_apis.drained(case, client.messages)
     message = await settled(helper.get_final_message())
-    await case.item("text", "".join(one.text for one in message.content if one.type == "text"))
+    view = model_apis.view_of(case)
+    for item in _items(view, message):
+        await case.item(view, item)
+
+
+def _items(view: str, message: Any) -> list[Any]:
+    if view == "usage":
+        return [{"input": message.usage.input_tokens, "output": message.usage.output_tokens}]
+    if view == "tool_calls":
+        calls = (block for block in message.content if block.type == "tool_use")
+        return [{"id": call.id, "name": call.name, "arguments": call.input} for call in calls]
+    return ["".join(block.text for block in message.content if block.type == "text")]
 
 
 def main() -> None:

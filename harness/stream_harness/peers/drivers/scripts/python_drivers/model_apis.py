@@ -8,11 +8,19 @@ from stream_harness_driver import Case, Json, each, settled
 def offers(*profiles: str) -> list[Json]:
     """These SDKs ask again when a request fails, but never pick a stream up."""
     abilities = ["timeout", "speed", "waits"]
+    calls: list[Json] = [
+        {"call": "stream"},
+        {"call": "stream.text", "views": ["usage", "tool_calls"]},
+    ]
     return [
-        {"call": call, "variant": variant, "profiles": profiles, "abilities": abilities}
-        for call in ("stream", "stream.text")
+        call | {"variant": variant, "profiles": profiles, "abilities": abilities}
+        for call in calls
         for variant in ("async", "sync")
     ]
+
+
+def view_of(case: Case) -> str:
+    return str(case.arguments.get("views", ["text"])[0])
 
 
 async def client_for(case: Case, sync: Any, asynchronous: Any) -> Any:

@@ -1,6 +1,9 @@
 """The driver for OpenAI's Python SDK."""
 
-from stream_harness_driver import Case, load, serve, settled
+import json
+from typing import Any
+
+from stream_harness_driver import Case, Json, load, serve, settled
 
 from . import model_apis
 
@@ -15,13 +18,38 @@ async def application(case: Case) -> None:
         await model_apis.report_events(case, resource)
         return
     helper = await model_apis.drained(case, resource)
+    view = model_apis.view_of(case)
     if chats:
-        completion = await settled(helper.get_final_completion())
-        await case.item(
-            "text", "".join(one.message.content or "" for one in completion.choices[:1])
-        )
+        items = _items_of_chat(view, await settled(helper.get_final_completion()))
     else:
-        await case.item("text", (await settled(helper.get_final_response())).output_text)
+        items = _items_of_response(view, await settled(helper.get_final_response()))
+    for item in items:
+        await case.item(view, item)
+
+
+def _items_of_chat(view: str, completion: Any) -> list[Any]:
+    messages = [choice.message for choice in completion.choices[:1]]
+    if view == "usage":
+        usage = completion.usage
+        return [usage and {"input": usage.prompt_tokens, "output": usage.completion_tokens}]
+    if view == "tool_calls":
+        calls = (call for message in messages for call in message.tool_calls or ())
+        return [_tool_call(call.id, call.function) for call in calls]
+    return ["".join(message.content or "" for message in messages)]
+
+
+def _items_of_response(view: str, response: Any) -> list[Any]:
+    if view == "usage":
+        usage = response.usage
+        return [usage and {"input": usage.input_tokens, "output": usage.output_tokens}]
+    if view == "tool_calls":
+        calls = (item for item in response.output if item.type == "function_call")
+        return [_tool_call(call.call_id, call) for call in calls]
+    return [response.output_text]
+
+
+def _tool_call(id: str, function: Any) -> Json:
+    return {"id": id, "name": function.name, "arguments": json.loads(function.arguments)}
 
 
 def main() -> None:
