@@ -328,6 +328,20 @@ def test_a_path_keeps_its_words_and_the_ids_that_a_profile_reads(path, kept):
     assert redactor.text(f"GET {path}, twice") == f"GET {kept or path}, twice"
 
 
+@pytest.mark.parametrize(
+    ("field", "resume"), [("chat", "/chats/k3j2Hs9dQz"), ("password", "/chats/hidden-1")]
+)
+def test_a_path_keeps_a_name_that_its_stream_shows(field, resume):
+    opening = f': hello\n\ndata: {{"{field}":"k3j2Hs9dQz"}}\n\n'
+    records = [
+        Request(1, 0, "POST", "/chats"),
+        Response(1, 0, 200, {"content-type": "text/event-stream"}),
+        *(Data(1, 0, part) for part in (opening[:9], opening[9:30], opening[30:])),
+        Request(2, 0, "GET", "/chats/k3j2Hs9dQz"),
+    ]
+    assert list(Redactor().records(records))[-1].url == resume
+
+
 @pytest.mark.parametrize("word", ["GATE=k3j2Hs9dQz", "http://h/k3j2Hs9dQz", "'k3j2Hs9dQz'"])
 def test_a_command_holds_a_secret_under_any_name(word):
     plain = "LOG=debug bin/serve --port=8000 my_app.main:app --store redis://127.0.0.1:6379/0"

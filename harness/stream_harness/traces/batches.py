@@ -10,6 +10,7 @@ from stream_harness.protocols.registry import Profiles
 from stream_harness.traces.refusals import Refusals
 from stream_harness.traces.relevance import Bystanders, without_path
 from stream_harness.traces.secrets import LONGEST, Span
+from stream_harness.traces.stream_names import StreamNames
 
 _RECORD_BYTES = 256
 _BLOCK_ENDS = ("\r\n\r\n", "\n\n")
@@ -21,6 +22,7 @@ class SecretHider(Protocol):
     """What batches need of a Redactor."""
 
     profiles: Profiles
+    stream_names: StreamNames
 
     def learn(self, record: Record) -> None: ...
 
@@ -47,8 +49,10 @@ class BatchRedactor:
     def swap(self, batch: list[Record]) -> list[Record]:
         """Takes the next batch, and gives back the one before it, redacted."""
         others = [record for record in batch if type(record) is not Data]
-        for record in others:
-            self._redactor.learn(record)
+        awaited = self._redactor.stream_names.awaited
+        for record in batch if others or awaited else ():
+            if type(record) is not Data or record.conn in awaited:
+                self._redactor.learn(record)
         batch = self._refusals.without_echoes(batch, others)
         records, self._held = self._held, self._bystanders.without_bodies(batch, others)
         earlier, self.unrelated = self.unrelated, self._bystanders.take_unrelated()

@@ -4,7 +4,7 @@ Each becomes `hidden-N`. N counts the distinct values of a file, so equal ones s
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -63,7 +63,10 @@ def is_large_number(value: Any) -> bool:
 
 
 class Placeholders:
-    def __init__(self, profiles: Profiles, on_hidden: OnHidden) -> None:
+    def __init__(
+        self, profiles: Profiles, on_hidden: OnHidden, stream_names: Container[str]
+    ) -> None:
+        self._stream_names = stream_names
         self._profiles, self._on_hidden = profiles, on_hidden
         self._numbers: dict[int, int] = {}
         self._in_paths: set[int] = set()
@@ -102,6 +105,8 @@ class Placeholders:
 
     def _segment(self, segment: str) -> str:
         """It is not looked for in streams, where it is more often an id that rules compare."""
+        if hash(segment) not in self._in_paths and unquote(segment) in self._stream_names:
+            return segment
         self._in_paths.add(hash(segment))
         return f"hidden-{self._number(unquote(segment))}"
 

@@ -46,6 +46,7 @@ from stream_harness.traces.secrets import (
     names_credential,
     names_cursor,
 )
+from stream_harness.traces.stream_names import StreamNames
 from stream_harness.traces.vendor_keys import vendor_keys_in
 
 _BATCH_BYTES = 2 << 20
@@ -80,7 +81,8 @@ class Redactor:
         self, secrets: Iterable[str] = (), profiles: Profiles | None = None, guesses: bool = True
     ) -> None:
         self.profiles = profiles or Profiles()
-        self._placeholders = Placeholders(self.profiles, self._learn_value)
+        self.stream_names = StreamNames(self._hide)
+        self._placeholders = Placeholders(self.profiles, self._learn_value, self.stream_names)
         self._known = KnownSecrets()
         self._words = KnownWords()
         self._fields = KnownFields()
@@ -119,6 +121,7 @@ class Redactor:
 
     def learn(self, record: Record) -> None:
         """Notes the secrets that a client sent or was handed."""
+        self.stream_names.note(record)
         self._with_placeholders(record)
 
     def text(self, text: str) -> str:

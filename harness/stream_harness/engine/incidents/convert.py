@@ -30,7 +30,8 @@ def convert(settings: Settings, files: Sequence[str], output: Path, scrubs: bool
     """
     redactor, incident = redactor_for(settings), read_incident(files)
     with fewer_collections(), SpooledTemporaryFile(_MEMORY_BYTES) as waiting:
-        selection = Selection(_set_aside(incident.records, waiting, redactor), redactor.profiles)
+        outline = _set_aside(incident.records, waiting, redactor, scrubs)
+        selection = Selection(outline, redactor.profiles)
         waiting.seek(0)
         records = selection.keeps(map(msgspec.json.Decoder(Record).decode, waiting))
         write_trace(output, scrub(records, redactor.profiles) if scrubs else records, redactor)
@@ -39,7 +40,10 @@ def convert(settings: Settings, files: Sequence[str], output: Path, scrubs: bool
     return [*incident.notes, f"Left out {plural(selection.left_out, 'request')} that no rule uses."]
 
 
-def _set_aside(records: Iterable[Record], file: IO[bytes], redactor: Redactor) -> Iterator[Record]:
+def _set_aside(
+    records: Iterable[Record], file: IO[bytes], redactor: Redactor, scrubs: bool
+) -> Iterator[Record]:
+    """Yields all but the Data."""
     encode = msgspec.json.Encoder().encode
     for record in records:
         try:
@@ -49,3 +53,5 @@ def _set_aside(records: Iterable[Record], file: IO[bytes], redactor: Redactor) -
         if type(record) is not Data:
             redactor.learn(record)
             yield record
+        elif record.conn in redactor.stream_names.awaited and not scrubs:
+            redactor.learn(record)
