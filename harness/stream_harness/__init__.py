@@ -17,6 +17,7 @@ _EXPORTS = {
     "HarnessError": "model.errors",
     "Held": "model.verdict",
     "IdSurface": "protocols.sse.surface",
+    "Needs": "model.needs",
     "Opening": "protocols.clients",
     "Outcome": "api.outcome",
     "Profile": "protocols.base",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from stream_harness.faults.base import Fault as Fault
     from stream_harness.faults.registry import register_fault as register_fault
     from stream_harness.model.errors import HarnessError as HarnessError
+    from stream_harness.model.needs import Needs as Needs
     from stream_harness.model.scenario import StreamEvent as StreamEvent
     from stream_harness.model.trace import Request as Request
     from stream_harness.model.verdict import Held as Held

@@ -10,7 +10,7 @@ from stream_harness.protocols.base import Profile, Subscription, Surface, load_p
 
 @dataclass(frozen=True)
 class ServerCode:
-    """A Jinja template of the functions that docs/protocols.md lists, and its values."""
+    """A Jinja template of the functions that docs/scripts.md lists, and its values."""
 
     template: Path
     values: dict[str, Any]

@@ -126,7 +126,7 @@ def _stretches(data: bytes, ranges: tuple[_Range, ...]) -> list[ByteRange]:
     stretches, start = [], 0
     for findings, run in groupby(at_cut):
         end = start + len(list(run)) - 1
-        shown = [("start", "skip")] * (start == 0 and bool(findings))
+        shown = [("start", "skip")] if start == 0 and findings else []
         shown += pieces(data[max(0, start - 1) : end])
         # A stretch can end between CR and LF, which are still one line end.
         if end and data[end - 1 : end + 1] == b"\r\n":

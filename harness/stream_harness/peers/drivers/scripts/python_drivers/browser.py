@@ -64,8 +64,10 @@ class Browser:
         self._janitor = subprocess.Popen(
             [*JANITOR, home], stdin=pipe, stdout=nowhere, stderr=nowhere, start_new_session=True
         )
-        # Chromium does not start as root with its sandbox on.
-        flags = [*FLAGS, f"--user-data-dir={home}/data", *["--no-sandbox"] * (os.geteuid() == 0)]
+        flags = [*FLAGS, f"--user-data-dir={home}/data"]
+        if os.geteuid() == 0:
+            # Chromium does not start as root with its sandbox on.
+            flags.append("--no-sandbox")
         self._process = subprocess.Popen(
             [*ON_PIPES, program, *flags, "about:blank"],
             stdin=pipe,
