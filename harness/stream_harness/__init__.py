@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 _EXPORTS = {
     "ChaosProxy": "api.chaos",
-    "ClientCall": "protocols.clients",
+    "ClientCall": "protocols.calls",
+    "ClientCase": "protocols.calls",
     "ClientSide": "protocols.clients",
     "Conversation": "engine.server.protocol",
     "Event": "protocols.base",
@@ -28,7 +29,7 @@ _EXPORTS = {
     "Rule": "rules.catalogue",
     "RunPlan": "engine.server.protocol",
     "ServerSupport": "engine.server.protocol",
-    "Staging": "protocols.clients",
+    "Staging": "protocols.staging",
     "StreamAddress": "engine.server.protocol",
     "StreamEvent": "model.scenario",
     "StreamWarning": "api.chaos",
@@ -68,14 +69,15 @@ if TYPE_CHECKING:
     from stream_harness.protocols.base import Profile as Profile
     from stream_harness.protocols.base import Subscription as Subscription
     from stream_harness.protocols.base import Surface as Surface
-    from stream_harness.protocols.clients import ClientCall as ClientCall
+    from stream_harness.protocols.calls import ClientCall as ClientCall
+    from stream_harness.protocols.calls import ClientCase as ClientCase
     from stream_harness.protocols.clients import ClientSide as ClientSide
     from stream_harness.protocols.clients import Opening as Opening
-    from stream_harness.protocols.clients import Staging as Staging
     from stream_harness.protocols.clients import StreamWriter as StreamWriter
     from stream_harness.protocols.registry import register_profile as register_profile
     from stream_harness.protocols.replays import Replay as Replay
     from stream_harness.protocols.sse.surface import IdSurface as IdSurface
+    from stream_harness.protocols.staging import Staging as Staging
     from stream_harness.rules.catalogue import Rule as Rule
     from stream_harness.rules.evidence import Evidence as Evidence
     from stream_harness.rules.judge import register_rule as register_rule

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from gates import gate, ids
 from stream_harness import Rig
-from stream_harness.engine.server.scripts import SCRIPTS, Script
+from stream_harness.engine.server.scripts import SCRIPTS, RunScript
 from stream_harness.engine.target import MAX_CONNECTIONS, Target
 from stream_harness.model.errors import InputError, TargetError, UsageError
 from stream_harness.peers.embedded.server import listening
@@ -208,7 +208,7 @@ async def test_our_crash_on_one_thread_is_inconclusive_and_spares_the_others(mon
     async def crash(run):
         raise KeyError("run_id")
 
-    monkeypatch.setitem(SCRIPTS, "wait", Script(crash, ["wait"]))
+    monkeypatch.setitem(SCRIPTS, "wait", RunScript(crash, ["wait"]))
     result = await gate("langgraph-runs/agent/wait or langgraph-runs/agent/uncut")
     assert (result.verdict, result.findings, result.counts.passed) == ("inconclusive", [], 1)
     assert result.inconclusive == ["agent: the harness failed: KeyError('run_id')"]

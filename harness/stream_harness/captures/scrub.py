@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_harness.captures.scrub_names import StandIns
+from stream_harness.captures.scrub_names import NameStandIns
 from stream_harness.captures.scrub_requests import RequestScrubber
 from stream_harness.captures.scrub_text import TextScrubber
 from stream_harness.model.jsonvalue import UNREADABLE, parse
@@ -99,7 +99,7 @@ class _Body:
     content: list[_Event] | bytes
 
 
-def _bodies(incident: list[Record], stand_ins: StandIns) -> Iterator[_Body]:
+def _bodies(incident: list[Record], stand_ins: NameStandIns) -> Iterator[_Body]:
     chunks_of: defaultdict[int, dict[int, Data]] = defaultdict(dict)
     streams = set()
     for place, record in enumerate(incident):
@@ -118,7 +118,7 @@ def _bodies(incident: list[Record], stand_ins: StandIns) -> Iterator[_Body]:
             yield _Body((conn, other), list(pieces), list(map(len, pieces.values())), content)
 
 
-def _events(body: bytes, stand_ins: StandIns) -> list[_Event]:
+def _events(body: bytes, stand_ins: NameStandIns) -> list[_Event]:
     parser = SseParser()
     blocks = [*parser.feed(body), Block(parser.pending, None)]
     # Events repeat their names and ids in their data.

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"(-?)(\d*)(?:(\.)(\d*?)(0*))?((?:[eE][+-]?\d*)?)")
 _MOST_TRIES = 100
 
 
-class StandIns:
+class NameStandIns:
     """Stand-ins are handed out in order, so they tell nothing of what they replace."""
 
     def __init__(self, words: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec.structs import replace
 
-from stream_harness.captures.scrub_names import StandIns
+from stream_harness.captures.scrub_names import NameStandIns
 from stream_harness.model.jsonvalue import dump, parse
 from stream_harness.model.needs import Needs
 from stream_harness.model.trace import Call, Message, Record, Request, Response
@@ -14,7 +14,7 @@ from stream_harness.traces.placeholders import SENT_ARGUMENTS, is_kind
 
 
 class RequestScrubber:
-    def __init__(self, needs: Needs, stand_ins: StandIns) -> None:
+    def __init__(self, needs: Needs, stand_ins: NameStandIns) -> None:
         self._needs, self._stand_ins = needs, stand_ins
         for path in needs.body:
             for key in path.split("."):

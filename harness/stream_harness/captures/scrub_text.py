@@ -10,7 +10,7 @@ from operator import call
 from stream_harness.captures.json_text import KEY, Splitter, respelled, split, unescaped, unquoted
 from stream_harness.captures.scrub_characters import ScrubCharacters
 from stream_harness.captures.scrub_layout import COMMON_KEYS, Layout, Role
-from stream_harness.captures.scrub_names import StandIns
+from stream_harness.captures.scrub_names import NameStandIns
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.needs import Needs
 
@@ -58,7 +58,7 @@ class TextScrubber:
     """
 
     def __init__(self, needs: Needs) -> None:
-        self.stand_ins = StandIns(COMMON_KEYS | needs.words | needs.values | needs.texts)
+        self.stand_ins = NameStandIns(COMMON_KEYS | needs.words | needs.values | needs.texts)
         self._characters = ScrubCharacters()
         self._split = Splitter().split
         self._layout = cache(lambda stretches, in_pieces: Layout(stretches, needs, in_pieces))

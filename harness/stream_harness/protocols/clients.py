@@ -4,119 +4,22 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
-from uuid import uuid4
+from typing import TYPE_CHECKING, Any
 
 from stream_harness.model.growth import Growth
 from stream_harness.model.scenario import Job, Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec, Request
-from stream_harness.peers.embedded.styles import CRLF, Style
-from stream_harness.protocols.base import Event, Profile, Subscription, Surface, load_part
+from stream_harness.protocols.base import Event, Profile, Subscription, load_part
+from stream_harness.protocols.calls import DEFAULT_SAMPLE, Arguments, ClientCall, ClientCase
 from stream_harness.protocols.replays import Replay
+from stream_harness.protocols.staging import Staging
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-    from stream_harness.engine.client.cases import Case
-    from stream_harness.engine.target import Target
     from stream_harness.peers.embedded.service import Service
     from stream_harness.peers.reference.follower import Endpoint
-
-DEFAULT_SAMPLE = "answer"
-# The case from which a sweep learns the bytes that it then cuts at.
-_UNCUT_SWEEP = "sweep"
-
-# What a driver is told about a case. docs/drivers.md lists the usual keys.
-Arguments = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ClientCall:
-    """One call that a client of the protocol may offer."""
-
-    name: str
-    surface: Surface = field(compare=False)
-    # What the call shows its application.
-    view: str = "events"
-    # Where the caller chooses among views, those that it reads.
-    views: tuple[str, ...] = ()
-    # Scenarios choose calls by group. A projection is computed from events, and a result is JSON.
-    group: Literal["streams", "projections", "results"] = "streams"
-    # The sample that the embedded server plays, unless a scenario names another.
-    default_stream: str = DEFAULT_SAMPLE
-    # Where a client holds a connection for each channel, the one that faults are aimed at.
-    channel: str | None = None
-    # Whether it can be judged on whatever a real server happens to send.
-    suits_any_job: bool = True
-    # Whether the search may play it generated streams in place of its sample.
-    takes_generated_streams: bool = False
-
-    @property
-    def api(self) -> str:
-        """How scenarios and case names spell it."""
-        return f"{self.name}.{'+'.join(self.views)}" if self.views else self.name
-
-
-@dataclass(frozen=True)
-class Staging:
-    """Where one case is set up. With a real target, `job` is what runs there."""
-
-    target: Target
-    job: Job | None
-    # Closed when the case is over.
-    tidy: AsyncExitStack
-
-    def new_playback(self) -> str:
-        """An id that keeps this case's stream on the embedded server apart from all others."""
-        playback = str(uuid4())
-        if self.target.embedded:
-            self.tidy.callback(self.target.embedded.forget, playback)
-        return playback
-
-    def write(self, playback: str, stream: Sequence[StreamEvent]) -> None:
-        """Hands the embedded server a stream that is written out, to play under this id."""
-        assert self.target.embedded
-        self.target.embedded.written[playback] = stream
-        self.tidy.callback(self.target.embedded.written.pop, playback)
-
-    def keep_plain(self, playback: str, case: Case, own_line_end: bytes) -> Arguments:
-        """Has the stream played with its sample's own line ends, and in ASCII.
-
-        So a client that cannot read CRLF, or other characters, fails only the cases about those.
-        The result says which of the two this case has, for its findings to be named by.
-        """
-        service = self.target.embedded
-        if service is None or case.api_call.surface.transport not in ("sse", "ndjson"):
-            return {}
-        line_end = CRLF if _needs_crlf(case) else own_line_end
-        conditions = ["line-ends-crlf"] if line_end != own_line_end else []
-        # A stream that a scenario writes out is played as written.
-        is_ascii = isinstance(case.stream, str)
-        if is_ascii and (text := _awkward_text(case)):
-            conditions.append(text)
-            is_ascii = False
-        service.styles[playback] = Style(line_end, is_ascii)
-        self.tidy.callback(service.styles.pop, playback)
-        return {"conditions": conditions} if conditions else {}
-
-
-def _needs_crlf(case: Case) -> bool:
-    """A fault's `byte` counts CRLF as two, on every profile that sends events as SSE."""
-    is_sse = case.api_call.surface.transport == "sse"
-    counts_bytes = case.title == _UNCUT_SWEEP or any("byte" in f for f in case.faults)
-    return bool(is_sse and counts_bytes) or any(f.get("at") == "crlf" for f in case.faults)
-
-
-def _awkward_text(case: Case) -> str:
-    if case.stream == "line-separators":
-        return "line-separator"
-    asked = case.arguments.get("non_ascii") or case.title == _UNCUT_SWEEP
-    for fault in case.faults:
-        is_offset_in_body = "byte" in fault and not fault.keys() & {"event", "kind"}
-        asked = asked or is_offset_in_body or fault.get("at") == "utf8"
-    return "non-ascii" if asked or case.stream == "multibyte" else ""
 
 
 @dataclass(frozen=True)
@@ -183,7 +86,7 @@ class ClientSide(ABC):
         return [writer.event({"text": piece}) for piece in growth.pieces()] if writer else None
 
     @abstractmethod
-    async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
+    async def prepare(self, case: ClientCase, arguments: Arguments, staging: Staging) -> Arguments:
         """Sets the server up, and returns what the driver needs in order to make the call.
 
         `path` is added to the URL that the driver is given, and `headers` to its headers.
@@ -196,7 +99,7 @@ class ClientSide(ABC):
         """
         return None
 
-    def needs_a_run(self, case: Case) -> bool:
+    def needs_a_run(self, case: ClientCase) -> bool:
         """Whether the case starts a run of its own, which counts against `--max-runs`."""
         return True
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from stream_harness.model.trace import Request
 from stream_harness.protocols.base import Event, Filter, Surface
+from stream_harness.protocols.calls import ClientCall
 
 if TYPE_CHECKING:
-    from stream_harness.protocols.clients import ClientCall
     from stream_harness.rules.client.chains import Chain
 
 # A status, and a JSON body or None.

@@ -7,7 +7,8 @@ from typing import Any
 
 from stream_harness.peers.drivers.protocol import CallOffer, Hello
 from stream_harness.protocols.base import Surface
-from stream_harness.protocols.clients import ClientCall, ClientSide, client_side
+from stream_harness.protocols.calls import ClientCall
+from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
 GROUPS = ("streams", "projections", "results")

@@ -12,6 +12,7 @@ from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
 from stream_harness.peers.drivers.protocol import Hello
+from stream_harness.protocols.calls import ClientCall
 from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
@@ -44,6 +45,14 @@ class Case:
     @property
     def name(self) -> str:
         return f"{self.api_call.name}/{self.title}"
+
+    @property
+    def call(self) -> ClientCall:
+        return self.api_call.call
+
+    @property
+    def abilities(self) -> tuple[str, ...]:
+        return self.api_call.offer.abilities
 
     @classmethod
     def control(cls, api_call: ApiCall) -> "Case":

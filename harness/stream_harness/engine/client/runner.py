@@ -20,7 +20,7 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import FaultSpec, Record, Response, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
-from stream_harness.protocols.clients import Staging
+from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Trial
 from stream_harness.rules.judge import Judge, Judgement

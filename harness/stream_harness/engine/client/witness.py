@@ -22,7 +22,7 @@ from stream_harness.model.trace import (
 )
 from stream_harness.peers.reference.follower import Endpoint, Follower, Retries, StreamError
 from stream_harness.protocols.base import Subscription
-from stream_harness.protocols.clients import Arguments
+from stream_harness.protocols.calls import Arguments
 
 _WITNESS = "witness"
 _READING_SECONDS = 10

@@ -21,7 +21,7 @@ from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault, format_fault
 from stream_harness.model.trace import Call, FaultSpec, Reader, Record, Recorder, Request, Seen
 from stream_harness.model.verdict import Unsure
-from stream_harness.protocols.clients import Staging
+from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.tally import Trial

@@ -17,7 +17,7 @@ from stream_harness.model.growth import PIECE
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trace import Record, Seen
 from stream_harness.model.verdict import Unsure
-from stream_harness.protocols.clients import Staging
+from stream_harness.protocols.staging import Staging
 from stream_harness.rules.judge import Judgement
 
 # The client is at work if it uses so much CPU time in so many ticks of its clock.

@@ -11,7 +11,7 @@ from stream_harness.engine.context import RunContext
 from stream_harness.engine.deploy.schedules import usual_schedules, written_schedules
 from stream_harness.engine.scenarios import Variation
 from stream_harness.engine.search.sweep import ENDINGS
-from stream_harness.engine.server.cases import SEARCH, Schedule
+from stream_harness.engine.server.cases import SEARCH, ReaderFaults
 from stream_harness.engine.server.gate import ServerGate
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.faults.schedule import build_fault
@@ -34,13 +34,13 @@ class Generated:
         self.seed, self.each = seed, each
         self._pools: dict[str, list[list[FaultSpec]]] = {}
 
-    def __call__(self, run: ServerRun, surface: Surface) -> list[Schedule]:
+    def __call__(self, run: ServerRun, surface: Surface) -> list[ReaderFaults]:
         if not _takes_schedules(run):
             return []
         # Seeded by name, so that a case has the same schedules whatever else is selected.
         random = Random(f"{self.seed}/{run.case(surface, SEARCH).prefix}/{surface.name}")
         drawn = random.sample(self._pool(surface.transport), self.each)
-        return [Schedule(SEARCH, faults) for faults in drawn]
+        return [ReaderFaults(SEARCH, faults) for faults in drawn]
 
     def _pool(self, transport: str) -> list[list[FaultSpec]]:
         from stream_harness.engine.search import strategies
@@ -66,14 +66,14 @@ def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
     generated = Generated(settings.seed, _IN_THE_GATE)
     swept: dict[Surface, ServerRun] = {}
 
-    def schedules(run: ServerRun, surface: Surface) -> list[Schedule]:
+    def schedules(run: ServerRun, surface: Surface) -> list[ReaderFaults]:
         if not _takes_schedules(run):
             return []
         if settings.sweep:
             # Each kind of stream is swept once, in its first run.
             is_first = surface is run.plan.surfaces[0] and swept.setdefault(surface, run) is run
             return _sweep() if is_first else []
-        chosen = [Schedule(each.name, each.faults) for each in own if _applies(each, surface)]
+        chosen = [ReaderFaults(each.name, each.faults) for each in own if _applies(each, surface)]
         # Where each reader costs a run, the usual gate spends none on a search.
         has_free_readers = surface.resumable and not run.plan.resumes_cost_runs
         return chosen + (generated(run, surface) if builtin and has_free_readers else [])
@@ -85,9 +85,9 @@ def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
     )
 
 
-def _sweep() -> list[Schedule]:
+def _sweep() -> list[ReaderFaults]:
     return [
-        Schedule("sweep", [{"fault": "cut", "byte": byte, "how": how}])
+        ReaderFaults("sweep", [{"fault": "cut", "byte": byte, "how": how}])
         for byte in range(_SWEPT_BYTES)
         for how in ENDINGS
     ]

@@ -29,7 +29,7 @@ def cause_of(violation: Violation) -> str:
 
 
 def shows(trial: Trial, cause: str) -> bool:
-    return any(cause_of(one) == cause for one in trial.judgement.violations)
+    return any(cause_of(violation) == cause for violation in trial.judgement.violations)
 
 
 def _size(case: Case) -> tuple[int, ...]:
@@ -77,13 +77,15 @@ def _candidates(case: Case, streams_too: bool) -> Iterator[Case]:
         rest = [*faults[:at], *faults[at + 1 :]]
         yield replace(case, faults=rest)
         # What happened on a later connection may happen on the first, with no cut to get there.
-        yield replace(case, faults=[_without(one, "connection") for one in rest])
+        yield replace(case, faults=[_without(fault, "connection") for fault in rest])
         yield replace(case, faults=[_without(fault, "connection")])
         for simpler in _simpler(fault):
             yield replace(case, faults=[*faults[:at], simpler, *faults[at + 1 :]])
     for name in case.arguments:
         yield replace(case, arguments=_without(case.arguments, name))
-    earliest = min((one["event"] for one in faults if type(one.get("event")) is int), default=1)
+    earliest = min(
+        (fault["event"] for fault in faults if type(fault.get("event")) is int), default=1
+    )
     for by in {earliest - 1, 1} - {0}:
         yield replace(case, faults=_earlier(faults, 0, by))
     if streams_too and (writer := case.api_call.side.writer):
@@ -111,10 +113,10 @@ def _simpler(fault: FaultSpec) -> Iterator[FaultSpec]:
 
 def _earlier(faults: list[FaultSpec], after: int, by: int) -> list[FaultSpec]:
     return [
-        one | {"event": one["event"] - by}
-        if type(one.get("event")) is int and one["event"] > after
-        else one
-        for one in faults
+        fault | {"event": fault["event"] - by}
+        if type(fault.get("event")) is int and fault["event"] > after
+        else fault
+        for fault in faults
     ]
 
 

@@ -50,7 +50,7 @@ class ServerCase:
         return f"{self.prefix}/{self.aspect}"
 
 
-class Schedule(NamedTuple):
+class ReaderFaults(NamedTuple):
     """The faults of one reader, under the aspect of its case."""
 
     aspect: str

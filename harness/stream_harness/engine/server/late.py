@@ -7,7 +7,7 @@ from math import ceil, inf
 from time import monotonic
 
 from stream_harness.engine import clock
-from stream_harness.engine.server.cases import AFTER_RUN, BAD_CURSOR, FILTER, Schedule
+from stream_harness.engine.server.cases import AFTER_RUN, BAD_CURSOR, FILTER, ReaderFaults
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.watch import MOST_BYTES_READ, PAST_THE_SEAM, PATIENCE, Watch
 from stream_harness.protocols.base import Filter
@@ -39,7 +39,7 @@ class LateReaders:
         self._silent = 0
         self._put_off: list[_Waiting] = []
 
-    async def run(self, schedules: Sequence[Schedule], deadline: float) -> None:
+    async def run(self, schedules: Sequence[ReaderFaults], deadline: float) -> None:
         """Schedules that have not started by `deadline` are left out."""
         if self.watch.witness.events and self.surface.resumable and self.surface.resumes_after_end:
             await asyncio.gather(
@@ -99,7 +99,7 @@ class LateReaders:
             for wanted in self.surface.filters_for(events):
                 yield self._reader(case, start, wanted), PATIENCE
 
-    def _scheduled(self, schedules: Sequence[Schedule]) -> Iterator[_Waiting]:
+    def _scheduled(self, schedules: Sequence[ReaderFaults]) -> Iterator[_Waiting]:
         watch, start = self.watch, self.surface.start_cursor
         for aspect, faults in schedules[: MOST_BYTES_READ // max(1, watch.witness.size) + 1]:
             probe = self._reader(watch.case_for(aspect) or watch.fallback, start)

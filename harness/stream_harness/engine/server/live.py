@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from time import monotonic
 
 from stream_harness.engine import clock
-from stream_harness.engine.server.cases import FILTER, IDLE, STALLED, UNCUT, Schedule
+from stream_harness.engine.server.cases import FILTER, IDLE, STALLED, UNCUT, ReaderFaults
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.watch import MOST_BYTES_READ, PAST_THE_SEAM, PATIENCE, Watch
 from stream_harness.model.trace import FaultSpec
@@ -60,7 +60,7 @@ class LiveReaders:
         reading = sum(not probe.done for probe in self._probes)
         return reading < _MOST_AT_ONCE and self.pool.size < MOST_BYTES_READ
 
-    def begin_run(self, aspect: str, schedules: Sequence[Schedule] = ()) -> None:
+    def begin_run(self, aspect: str, schedules: Sequence[ReaderFaults] = ()) -> None:
         """Starts readers that are cut on a schedule, and others that rejoin again and again."""
         watch, surface = self.watch, self.surface
         self._running = True

@@ -14,7 +14,7 @@ from stream_harness.engine.server.cases import (
     DURING_RUN,
     SECOND_RUN,
     NotCovered,
-    Schedule,
+    ReaderFaults,
     ServerCase,
 )
 from stream_harness.engine.server.history import RunHistory
@@ -41,7 +41,7 @@ _DOCUMENTS = ("text/html", "application/json")
 # How a server says that it takes no more runs for now.
 _BUSY = (409, 423, 429)
 
-Schedules = Callable[["ServerRun", Surface], Sequence[Schedule]]
+Schedules = Callable[["ServerRun", Surface], Sequence[ReaderFaults]]
 
 
 @dataclass
@@ -101,7 +101,7 @@ class ServerRun:
         self.is_done = asyncio.Event()
         # The one rule that judges it, if its trace holds only copies of streams of other runs.
         self.only_rule = ""
-        self._scheduled: dict[Surface, Sequence[Schedule]] = {}
+        self._scheduled: dict[Surface, Sequence[ReaderFaults]] = {}
 
     def case(self, surface: Surface, aspect: str) -> ServerCase:
         job = as_word(self.plan.job.name) if self.plan.job else ""
@@ -120,7 +120,7 @@ class ServerRun:
         every = (case for surface in self.plan.surfaces for case in self.cases_of(surface))
         return list(dict.fromkeys(every))
 
-    def schedules(self, surface: Surface) -> list[Schedule]:
+    def schedules(self, surface: Surface) -> list[ReaderFaults]:
         if surface not in self._scheduled:
             self._scheduled[surface] = self.shared.schedules(self, surface)
         offered = self._scheduled[surface]

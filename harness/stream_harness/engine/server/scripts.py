@@ -27,7 +27,7 @@ Steps = Callable[[ServerRun], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Script:
+class RunScript:
     steps: Steps
     # Empty where the aspects depend on the stream.
     aspects: Sequence[str] = ()
@@ -54,22 +54,22 @@ def _with_control(steps: Callable[[ServerRun, FirstRun], Awaitable[None]]) -> St
     return controlled
 
 
-def _leaving(aspect: str) -> Script:
-    return Script(_with_control(leave_and_return), [aspect], most_runs=MOST_RUNS)
+def _leaving(aspect: str) -> RunScript:
+    return RunScript(_with_control(leave_and_return), [aspect], most_runs=MOST_RUNS)
 
 
-SCRIPTS: dict[Purpose, Script] = {
-    "watch": Script(watch_runs),
-    "feed": Script(watch_feed, runs=0, most_runs=0),
-    "listen": Script(listen_beside_run, [cases.AFTER_RUN]),
-    "wait": Script(rejoin_wait, [cases.WAIT]),
-    "cancel": Script(cancel_run, [cases.UNCUT, cases.AFTER_RUN]),
+SCRIPTS: dict[Purpose, RunScript] = {
+    "watch": RunScript(watch_runs),
+    "feed": RunScript(watch_feed, runs=0, most_runs=0),
+    "listen": RunScript(listen_beside_run, [cases.AFTER_RUN]),
+    "wait": RunScript(rejoin_wait, [cases.WAIT]),
+    "cancel": RunScript(cancel_run, [cases.UNCUT, cases.AFTER_RUN]),
     "resume-at-once": _leaving(cases.AT_ONCE),
     "resume-after-end": _leaving(cases.AFTER_END),
     "stop": _leaving(cases.STOP),
-    "side-by-side": Script(_with_control(run_side_by_side), [cases.ISOLATION], 2, 2),
-    "deploy": Script(follow_through_faults, most_runs=2),
-    "deploy-feed": Script(follow_feed_through_faults, runs=0, most_runs=0),
+    "side-by-side": RunScript(_with_control(run_side_by_side), [cases.ISOLATION], 2, 2),
+    "deploy": RunScript(follow_through_faults, most_runs=2),
+    "deploy-feed": RunScript(follow_feed_through_faults, runs=0, most_runs=0),
 }
 
 

@@ -9,7 +9,7 @@ from stream_harness.engine.server.cases import (
     SECOND_RUN,
     UNCUT,
     NotCovered,
-    Schedule,
+    ReaderFaults,
 )
 from stream_harness.engine.server.history import FirstRun
 from stream_harness.engine.server.protocol import Conversation, RunEnd, StreamAddress
@@ -182,7 +182,7 @@ def _why_no_second_run(turns: Turns, end: RunEnd) -> str:
     return "" if turns.run.shared.grants_second_run(turns.run) else OVER_BUDGET
 
 
-async def _break_first_requests(run: ServerRun, schedules: Sequence[Schedule]) -> None:
+async def _break_first_requests(run: ServerRun, schedules: Sequence[ReaderFaults]) -> None:
     """With no resume, each schedule is a run of its own, and the next run must still be whole."""
     tried: dict[str, None] = {}
     for aspect, faults in schedules:

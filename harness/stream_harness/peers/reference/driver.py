@@ -17,7 +17,8 @@ from stream_harness.peers.reference.follower import (
     new_session,
 )
 from stream_harness.protocols.base import Event, Surface, View
-from stream_harness.protocols.clients import Arguments, ClientSide, client_side
+from stream_harness.protocols.calls import Arguments
+from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
 

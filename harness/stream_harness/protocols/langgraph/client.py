@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from stream_harness.engine.client.cases import Case
 from stream_harness.model.growth import Growth
 from stream_harness.model.jsonvalue import dump, parse_object
 from stream_harness.model.scenario import Job, StreamEvent
@@ -14,7 +13,8 @@ from stream_harness.peers.embedded.service import Service, encoded
 from stream_harness.peers.embedded.styles import CRLF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Event, Subscription
-from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
+from stream_harness.protocols.calls import Arguments, ClientCall, ClientCase
+from stream_harness.protocols.clients import ClientSide, Opening
 from stream_harness.protocols.langgraph.api import LangGraphApi, run_request
 from stream_harness.protocols.langgraph.embedded.scripts import DEFAULT_ASSISTANT, golden_names
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, Thread
@@ -22,6 +22,7 @@ from stream_harness.protocols.langgraph.growing import stream_for
 from stream_harness.protocols.langgraph.replay import LangGraphReplay
 from stream_harness.protocols.langgraph.staging import THREAD_STREAM, needs_a_run, prepare
 from stream_harness.protocols.langgraph.writer import WRITER
+from stream_harness.protocols.staging import Staging
 
 # Each view's golden trace, and the channel whose connection its faults are aimed at.
 _VIEWS = {
@@ -52,11 +53,11 @@ class _LangGraphClient(ClientSide):
             return None
         return stream_for(call.views[0] if call.views else call.view, growth.pieces())
 
-    async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
+    async def prepare(self, case: ClientCase, arguments: Arguments, staging: Staging) -> Arguments:
         prepared = await prepare(case, arguments, staging)
         return prepared | staging.keep_plain(prepared["thread"], case, CRLF)
 
-    def needs_a_run(self, case: Case) -> bool:
+    def needs_a_run(self, case: ClientCase) -> bool:
         return needs_a_run(case)
 
     def describe_run(self, call: ClientCall, job: Job) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from stream_harness.protocols.base import Event, Filter, Surface
-from stream_harness.protocols.clients import ClientCall
+from stream_harness.protocols.calls import ClientCall
 from stream_harness.protocols.langgraph.staging import RUN_STREAM_OPTIONS, THREAD_STREAM
 from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT
 from stream_harness.protocols.replays import Replay

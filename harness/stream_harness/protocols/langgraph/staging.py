@@ -3,14 +3,14 @@
 import asyncio
 from typing import Any
 
-from stream_harness.engine.client.cases import Case
 from stream_harness.engine.target import Target
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.scenario import Job
-from stream_harness.protocols.clients import Arguments, Staging
+from stream_harness.protocols.calls import Arguments, ClientCase
 from stream_harness.protocols.langgraph.api import STREAM_MODES
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads
 from stream_harness.protocols.langgraph.target_threads import DEFAULT_INPUT, TargetThreads
+from stream_harness.protocols.staging import Staging
 
 THREAD_STREAM = "threads.stream"
 RUN_STREAM_OPTIONS = {"stream_mode": STREAM_MODES, "subgraphs": True, "resumable": True}
@@ -20,14 +20,14 @@ _LIVE_PACE = 0.005
 _PACE_OF_A_RUN_TO_CANCEL = 1
 
 
-def needs_a_run(case: Case) -> bool:
-    call = case.api_call.call.name
+def needs_a_run(case: ClientCase) -> bool:
+    call = case.call.name
     joins = call == THREAD_STREAM and case.arguments.get("join")
     return call == "runs.cancel" or (call in _STARTS_ITS_OWN and not joins)
 
 
-async def prepare(case: Case, arguments: Arguments, staging: Staging) -> Arguments:
-    target, job, call = staging.target, staging.job, case.api_call.call
+async def prepare(case: ClientCase, arguments: Arguments, staging: Staging) -> Arguments:
+    target, job, call = staging.target, staging.job, case.call
     on_events = call.name == THREAD_STREAM
     from_the_start = {"last_event_id": call.surface.start_cursor}
     if job and not needs_a_run(case):
@@ -59,7 +59,7 @@ async def prepare(case: Case, arguments: Arguments, staging: Staging) -> Argumen
     return known | from_the_start
 
 
-def _assistant_for(case: Case, thread: str, staging: Staging) -> str:
+def _assistant_for(case: ClientCase, thread: str, staging: Staging) -> str:
     """A stream that is written out plays as an assistant with its thread's name."""
     if isinstance(case.stream, str):
         return case.stream
@@ -67,8 +67,8 @@ def _assistant_for(case: Case, thread: str, staging: Staging) -> str:
     return thread
 
 
-def _paced_input(case: Case, arguments: Arguments) -> dict[str, Any]:
-    channel = case.api_call.call.channel
+def _paced_input(case: ClientCase, arguments: Arguments) -> dict[str, Any]:
+    channel = case.call.channel
     if channel and not arguments.keys() & {"delay", "join"}:
         # Otherwise the machine's load would decide whether the client reads live or a replay.
         return DEFAULT_INPUT | {"pace": arguments.get("pace", _LIVE_PACE), "await_channel": channel}

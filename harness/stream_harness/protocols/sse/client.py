@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stream_harness.engine.client.cases import Case
 from stream_harness.model.trace import Request
 from stream_harness.peers.embedded.service import Service, encoded
 from stream_harness.peers.embedded.styles import LF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Event, Subscription
-from stream_harness.protocols.clients import Arguments, ClientCall, ClientSide, Opening, Staging
+from stream_harness.protocols.calls import Arguments, ClientCall, ClientCase
+from stream_harness.protocols.clients import ClientSide, Opening
 from stream_harness.protocols.langgraph.embedded.scripts import DEFAULT_ASSISTANT, golden_names
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads
 from stream_harness.protocols.langgraph.replay import LangGraphReplay
 from stream_harness.protocols.langgraph.writer import WRITER
 from stream_harness.protocols.replays import Replay
 from stream_harness.protocols.sse.routes import LAST_EVENT, feed_path
+from stream_harness.protocols.staging import Staging
 from stream_harness.rules.client.chains import Chain
 from stream_harness.wire.formats import SSE_FORMAT
 
@@ -49,7 +50,7 @@ class PlainClient(ClientSide):
     def samples(self) -> list[str]:
         return golden_names()
 
-    async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
+    async def prepare(self, case: ClientCase, arguments: Arguments, staging: Staging) -> Arguments:
         assert staging.target.embedded
         playback = staging.new_playback()
         if isinstance(case.stream, str):
@@ -70,7 +71,7 @@ class PlainClient(ClientSide):
     def gateway_request(self, input: Any) -> Request:
         return Request(0, 0, "GET", "/", {"accept": SSE_FORMAT.media_type})
 
-    def needs_a_run(self, case: Case) -> bool:
+    def needs_a_run(self, case: ClientCase) -> bool:
         return False
 
     def reference_abilities(self, call: ClientCall) -> tuple[str, ...]:

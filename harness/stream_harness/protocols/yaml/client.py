@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
-from stream_harness.engine.client.cases import Case
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.growth import Growth
@@ -15,15 +14,10 @@ from stream_harness.peers.embedded.service import Service, encoded
 from stream_harness.peers.embedded.styles import CRLF, LF
 from stream_harness.peers.reference.follower import Endpoint
 from stream_harness.protocols.base import Event, Surface
-from stream_harness.protocols.clients import (
-    DEFAULT_SAMPLE,
-    Arguments,
-    ClientCall,
-    ClientSide,
-    Opening,
-    Staging,
-)
+from stream_harness.protocols.calls import DEFAULT_SAMPLE, Arguments, ClientCall, ClientCase
+from stream_harness.protocols.clients import ClientSide, Opening
 from stream_harness.protocols.replays import Replay, SideReply
+from stream_harness.protocols.staging import Staging
 from stream_harness.protocols.yaml.fields import merged
 from stream_harness.protocols.yaml.growing import can_grow
 from stream_harness.protocols.yaml.routes import base_path, tagged
@@ -129,11 +123,11 @@ class YamlClient(ClientSide):
         is_possible = self.samples() and can_grow(surface, samples_of(surface)[DEFAULT_SAMPLE])
         return growth.name if is_possible else None
 
-    async def prepare(self, case: Case, arguments: Arguments, staging: Staging) -> Arguments:
-        surface = _described(case.api_call.surface)
+    async def prepare(self, case: ClientCase, arguments: Arguments, staging: Staging) -> Arguments:
+        surface = _described(case.call.surface)
         if staging.job:
             prepared = {"input": _new_body(surface, staging.job.input)}
-            if _GIVEN_SESSION in case.api_call.offer.abilities:
+            if _GIVEN_SESSION in case.abilities:
                 prepared["headers"] = await staging.target.shared(Sessions).open(surface)
             return prepared
         playback = staging.new_playback()
@@ -154,8 +148,8 @@ class YamlClient(ClientSide):
         usual = merged(description.serve.input, description.usage.only_with)
         return surface.opening("", usual if input is None else merged(usual, input))
 
-    def needs_a_run(self, case: Case) -> bool:
-        return not _described(case.api_call.surface).is_feed
+    def needs_a_run(self, case: ClientCase) -> bool:
+        return not _described(case.call.surface).is_feed
 
     def could_start_run(self, request: Request) -> bool:
         """A resume that repeats the request counts, since a server may ignore its cursor."""

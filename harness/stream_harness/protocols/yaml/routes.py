@@ -21,7 +21,7 @@ from stream_harness.peers.embedded.playback import Playback
 from stream_harness.peers.embedded.routes import Routes, json_reply, request_of
 from stream_harness.peers.embedded.service import refuse
 from stream_harness.protocols.base import Event, Profile, Subscription
-from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.calls import DEFAULT_SAMPLE
 from stream_harness.protocols.yaml.awkward import with_awkward_text
 from stream_harness.protocols.yaml.growing import grown
 from stream_harness.protocols.yaml.samples import blocks_of, playable_samples

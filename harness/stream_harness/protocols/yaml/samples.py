@@ -8,7 +8,7 @@ from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import Data
 from stream_harness.peers.embedded.golden import golden_folder
-from stream_harness.protocols.clients import DEFAULT_SAMPLE
+from stream_harness.protocols.calls import DEFAULT_SAMPLE
 from stream_harness.protocols.yaml.awkward import AWKWARD_SAMPLES, with_awkward_text
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.traces.files import read_trace

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse, parse_object
 from stream_harness.model.trace import Request, Response
-from stream_harness.protocols.base import Event, Flaw, Passage, Profile, Surface, View, load_part
+from stream_harness.protocols.base import Event, Flaw, Passage, Surface, View, load_part
 from stream_harness.protocols.yaml.answer import answer_parts
 from stream_harness.protocols.yaml.fields import (
     EventFacts,
@@ -189,12 +189,3 @@ class YamlSurface(DescribedRequests):
             if value is not None and value_at({"data": data}, name) is not None:
                 data = with_value(data, name.split(".")[1:], value)
         return data
-
-
-def declared_calls(profile: Profile) -> dict[str, YamlSurface]:
-    """The calls that a client can offer in a profile that is data, and the surface of each."""
-    first, last = profile.surfaces[0], profile.surfaces[-1]
-    if not (isinstance(first, YamlSurface) and isinstance(last, YamlSurface)):
-        return {}
-    calls = {"stream": first} | ({"stream.text": first} if first.description.text else {})
-    return calls | ({} if last is first else {"stream.resumable": last})
