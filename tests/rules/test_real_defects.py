@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from stream_harness.rules.judge import Judge
 from stream_harness.traces.files import read_trace
@@ -81,6 +82,18 @@ def test_a_recorded_defect_gets_exactly_its_findings(path):
     assert sorted(found) == FINDINGS[path.parent.name][path.stem]
     assert {violation.blame for violation in judgement.violations} == {"server"}
     assert judgement.unsure == []
+
+
+@pytest.mark.parametrize(("is_taken_later", "symptoms"), [(True, ["silent"]), (False, [])])
+def test_a_refusal_that_is_taken_back_is_no_answer_to_a_bad_cursor(is_taken_later, symptoms):
+    records = list(read_trace(DEFECTS / "langgraph-api-0.16.7/websocket-silent.jsonl"))
+    at = next(at for at, each in enumerate(records) if '"since"' in getattr(each, "text", ""))
+    command, success = records[at : at + 2]
+    too_early = replace(success, text='{"type":"error","id":1,"error":"no_such_run"}')
+    records[at : at + 2] = [command, too_early, *([command, success] if is_taken_later else [])]
+    judge = Judge()
+    found = judge.judge(judge.read(records), client=False).violations
+    assert [violation.symptom for violation in found] == symptoms
 
 
 def test_every_listed_defect_has_its_recording():

@@ -186,3 +186,10 @@ def test_among_several_jobs_only_the_name_of_another_stream_is_foreign(third, fo
         if isinstance(record, Request) and record.reader == "witness-2":
             trace.records[at] = replace(record, body='{"model": "gpt-4o-mini"}')
     assert trace.findings() == found
+
+
+def test_a_stall_is_not_blamed_for_what_every_replay_lacks():
+    trace = witnessed([*PARTS, ERROR], RUN_STREAM).reader(PARTS)
+    trace.records.append(Fired(2, AFTER, 0, {"fault": "stall", "event": 1}, effects=("stalls",)))
+    assert "error stream-ends/stalled-ended-early" in trace.findings()
+    assert trace.reader(PARTS).findings() == ["error resume-complete/not-replayed:error"]

@@ -18,6 +18,7 @@ _FEWEST_RESUMES = 12
 _EVENTS_OF_A_RESUME = 100
 # With no cursors to try, the one replay is asked for so often.
 _PLAIN_REPLAYS = 4
+_SOCKET_REPLAYS = 3
 # After so many readers that got nothing at all, the rest wait for that to be confirmed.
 _SILENT_READERS = 4
 # The patience for an answer that may rightly be silence.
@@ -38,6 +39,7 @@ class LateReaders:
         self._refused: list[Probe] = []
         self._silent = 0
         self._put_off: list[_Waiting] = []
+        self._replay: Probe | None = None
 
     async def run(self, schedules: Sequence[ReaderFaults], deadline: float) -> None:
         """Schedules that have not started by `deadline` are left out."""
@@ -86,7 +88,8 @@ class LateReaders:
         watch, events = self.watch, self.watch.witness.events
         start = self.surface.start_cursor
         # What no replay holds is told from what a race lost by this reader, so it always runs.
-        yield self._reader(watch.case_for(AFTER_RUN) or watch.fallback, start), PATIENCE
+        self._replay = self._reader(watch.case_for(AFTER_RUN) or watch.fallback, start)
+        yield self._replay, PATIENCE
         for probe in watch.outsiders():
             yield probe, _GLANCE
         if (case := watch.case_for(BAD_CURSOR)) and watch.cursors():
@@ -162,13 +165,27 @@ class LateReaders:
         chosen = {(probe.case, at % 2): probe for at, probe in enumerate(self._unfinished)}
         doubtful = [*chosen.values(), *self._refused[:1] * 2]
         self._unfinished, self._refused = [], []
-        repeated = await asyncio.gather(*map(again, doubtful))
+        repeats = asyncio.gather(*map(again, doubtful))
+        repeated, _ = await asyncio.gather(repeats, self._complete_replay(slots))
         put_off, self._put_off = self._put_off, []
         if put_off and all(probe.events for probe in repeated):
             # The server was only slow.
             self._silent = 0
             await self._listen_to_all(put_off)
             await self.confirm(slots)
+
+    async def _complete_replay(self, slots: asyncio.Semaphore) -> None:
+        """A socket replays the runs that it finds, which on a busy server may be only the last."""
+        replay, self._replay = self._replay, None
+        if replay is None or self.surface.transport != "websocket":
+            return
+        first_key = self.watch.witness.events[0].key
+        for _ in range(_SOCKET_REPLAYS):
+            if not replay.events or replay.events[0].key == first_key:
+                return
+            replay = replace(replay)
+            async with slots:
+                await self.pool.listen(replay, PATIENCE)
 
 
 def _any_heard(readers: Iterable[_Waiting]) -> bool:

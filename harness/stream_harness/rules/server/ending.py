@@ -145,11 +145,21 @@ class _Ending:
             if not is_stalled:
                 yield self._accuse(stream, "broken", "The server dropped a reader's connection.")
         elif is_stalled:
+            if self._others_end_alike(stream):
+                return
             text = "A reader stalled, and its stream then ended early as if it were complete."
             yield self._accuse(stream, "stalled-ended-early", text)
         elif stream.sent.fingerprints and self.surface.always_terminal:
             text = "The server closed a reader's connection before the stream's last event."
             yield self._accuse(stream, "ended-early", text)
+
+    def _others_end_alike(self, stream: Exchange) -> bool:
+        """Whether a reader that never stalled was closed after the same event."""
+        last = stream.sent.fingerprints[-1:]
+        return bool(last) and any(
+            was_closed(other) and not other.fired and other.sent.fingerprints[-1:] == last
+            for other in self.source.accepted()
+        )
 
     def _is_short_of_the_end(self, stream: Exchange) -> bool:
         """Whether the witness got events after this connection's last, in the same run."""

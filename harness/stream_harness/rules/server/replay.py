@@ -236,7 +236,9 @@ class ReaderComparison:
         else:
             # An event that is not of the stream's content may be the signal.
             was_answered = bool(events)
-        if not was_answered and not stream.sent.refusals:
+        # A socket may refuse a command as too early, and take the same one a moment later.
+        was_refused = len(stream.sent.refusals) >= max(1, len(stream.commands))
+        if not (was_answered or was_refused):
             yield alignment.accuse(
                 "bad-cursor",
                 "silent",
