@@ -37,7 +37,7 @@ def kind_of(event: Fields, field: str) -> str:
 
 
 def is_ping(event: Fields) -> bool:
-    return any(_PING.fullmatch(str(event.get(name, ""))) for name in _KIND_NAMES)
+    return any(_PING.fullmatch(str(event[name])) for name in event.keys() & _KIND_NAMES)
 
 
 def ending_of(events: list[Fields]) -> Any:
@@ -110,9 +110,11 @@ def guess_text(draft: Draft, events: list[Fields], is_complete: bool, snapshot: 
     field = kind_field(events)
     values: dict[tuple[str, str], list[str]] = {}
     for event in events:
+        kind = kind_of(event, field)
         for name, value in event.items():
-            if isinstance(value, str) and not _NOT_TEXT.search(name):
-                values.setdefault((kind_of(event, field), name), []).append(value)
+            if isinstance(value, str):
+                values.setdefault((kind, name), []).append(value)
+    values = {place: texts for place, texts in values.items() if not _NOT_TEXT.search(place[1])}
     changes = Counter({place: len(set(texts)) for place, texts in values.items()})
     likely = [
         place

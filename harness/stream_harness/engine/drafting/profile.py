@@ -56,7 +56,7 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
         draft_unseen_resume(draft, opening)
 
     blocks = _joined(opening, resumes)
-    events = [fields_of(block) for block in blocks]
+    events = [fields_of(block) for block in blocks] if resumes else opening.events
     last = resumes[-1].exchange if resumes else opening
     is_feed = opening.request.method == "GET" and not draft.value_of("resume.stream")
     guess_events(draft, events, last.ended_cleanly or not last.request.method, is_feed)

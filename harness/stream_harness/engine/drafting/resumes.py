@@ -43,7 +43,7 @@ def request_fields(request: Request) -> Fields:
     return (
         {f"header.{name}": value for name, value in headers if not _PLAIN_HEADERS.match(name)}
         | {f"query.{name}": value for name, value in query}
-        | dict(flattened(parse_object(request.body), "body"))
+        | flattened(parse_object(request.body), "body")
     )
 
 
@@ -71,15 +71,24 @@ def possible_names(opening: SeenExchange) -> Iterator[StreamName]:
             yield StreamName(name, str(value))
 
 
-def _cursor_of(opening: SeenExchange, later: SeenExchange) -> tuple[str, str]:
+class _Opening:
+    """What is asked of a stream once for each later one that may resume it."""
+
+    def __init__(self, exchange: SeenExchange) -> None:
+        self.request = exchange.request
+        self.fields = request_fields(exchange.request)
+        self.names = list(possible_names(exchange))
+        self.events = [event for event in exchange.events if not is_ping(event)]
+
+
+def _cursor_of(opening: _Opening, later: SeenExchange, asked: Fields) -> tuple[str, str]:
     """The field of the later request that repeats one of a late event, and that event's field."""
-    before = request_fields(opening.request)
     fresh = {
         str(value): name
-        for name, value in reversed(request_fields(later.request).items())
-        if before.get(name) != value
+        for name, value in reversed(asked.items())
+        if opening.fields.get(name) != value
     }
-    events = [event for event in opening.events if not is_ping(event)]
+    events = opening.events if fresh else []
     for event in reversed(events[-_CURSOR_LAG:]):
         for name, value in event.items():
             if str(value) in fresh and name != "event" and not isinstance(value, bool):
@@ -91,19 +100,19 @@ def _cursor_of(opening: SeenExchange, later: SeenExchange) -> tuple[str, str]:
     return "", ""
 
 
-def _name_of(opening: SeenExchange, later: SeenExchange, carrier: str) -> StreamName | None:
-    fields = request_fields(later.request)
-    in_url = {str(value) for name, value in fields.items() if name[0] == "q" and name != carrier}
+def _name_of(
+    opening: _Opening, later: SeenExchange, asked: Fields, carrier: str
+) -> StreamName | None:
+    in_url = {str(value) for name, value in asked.items() if name[0] == "q" and name != carrier}
     in_url |= set(path_segments(later.request))
-    before = request_fields(opening.request)
     in_body = {
         str(value)
-        for name, value in fields.items()
-        if name.startswith("body.") and name != carrier and before.get(name) != value
+        for name, value in asked.items()
+        if name.startswith("body.") and name != carrier and opening.fields.get(name) != value
     }
-    names = list(possible_names(opening))
+    names, path = opening.names, path_segments(opening.request)
     # A segment that both paths share may name only the user or the chat that holds the run.
-    own = [name for name in names if name.value not in path_segments(opening.request)]
+    own = [name for name in names if name.value not in path]
     found = (name for name in (*own, *names) if name.value in in_url | in_body)
     name = next(found, None)
     if name is None and opening.request.body is None and later.request.method == "GET":
@@ -114,11 +123,15 @@ def _name_of(opening: SeenExchange, later: SeenExchange, carrier: str) -> Stream
 
 
 def find_resume(opening: SeenExchange, later_ones: list[SeenExchange]) -> SeenResume | None:
+    if not (opening.request.method and later_ones):
+        return None
+    known = _Opening(opening)
     for later in later_ones:
-        if not (opening.request.method and later.request.method):
+        if not later.request.method:
             continue
-        carrier, cursor = _cursor_of(opening, later)
-        name = _name_of(opening, later, carrier)
+        asked = request_fields(later.request)
+        carrier, cursor = _cursor_of(known, later, asked)
+        name = _name_of(known, later, asked, carrier)
         if carrier:
             return SeenResume(later, name, carrier, cursor)
         replays = later.blocks[0].data == opening.blocks[0].data

@@ -1,8 +1,8 @@
 """The streams of a capture, read with no profile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
@@ -12,16 +12,28 @@ from stream_harness.wire.sse import Block
 
 # An event's plain values by their dotted names, with "event" and "id" for its SSE fields.
 Fields = dict[str, Any]
+_REMEMBERED_NAMES = 10_000
 
 
-def flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each plain value inside a JSON value. A key that no field could name is passed over."""
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if key != "" and not set(str(key)) & set(".|* "):
-                yield from flattened(item, f"{name}.{key}")
-    elif value is not None:
-        yield name, value
+def flattened(value: Any, name: str) -> Fields:
+    """Each plain value inside a JSON value."""
+    if not isinstance(value, dict | list):
+        return {} if value is None else {name: value}
+    fields: Fields = {}
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if item is None or not (inner := _name_under(name, key)):
+            continue
+        if type(item) is dict or type(item) is list:
+            fields |= flattened(item, inner)
+        else:
+            fields[inner] = item
+    return fields
+
+
+@lru_cache(_REMEMBERED_NAMES)
+def _name_under(name: str, key: str | int) -> str:
+    """Empty for a key that no field could name. Events share the names, which saves memory."""
+    return "" if key == "" or set(str(key)) & set(".|* ") else f"{name}.{key}"
 
 
 def fields_of(block: Block) -> Fields:
@@ -29,7 +41,7 @@ def fields_of(block: Block) -> Fields:
     if value is UNREADABLE:
         value = (block.data or b"").decode(errors="replace").strip()
     of_sse = {"event": block.name, "id": block.id}
-    return {name: text for name, text in of_sse.items() if text} | dict(flattened(value, "data"))
+    return {name: text for name, text in of_sse.items() if text} | flattened(value, "data")
 
 
 @dataclass(eq=False)
