@@ -202,7 +202,7 @@ class Evidence:
     def _unkey_greetings(self) -> None:
         """An id on a greeting or a ping is taken as inherited, which it means."""
         for source in self.sources if not self.call else ():
-            if not source.surface.shared:
+            if not source.surface.shared and any(any(s.sent.keys) for s in source.streams):
                 readings = [stream.sent for stream in source.streams]
                 for reading, indexes in zip(readings, greetings_in(readings), strict=True):
                     for index in indexes:

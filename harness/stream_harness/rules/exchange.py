@@ -29,10 +29,11 @@ from stream_harness.wire.sse import Block
 
 _Item = TypeVar("_Item")
 
-# A trace may hold 100,000 connections, most of whose lists and dicts stay empty. So they share
+# A trace may hold 100,000 connections, most of whose containers stay empty. So they share
 # these, which are never changed.
 _NO_ITEMS: list[Any] = []
 _NO_ENTRIES: dict[str, Any] = {}
+_NO_HASHES = array("q")
 
 
 def _with(items: list[_Item], item: _Item) -> list[_Item]:
@@ -69,7 +70,7 @@ class Reading:
         # The last `retry:`, in milliseconds.
         self.retry: int | None = None
         # Hashes of the SSE ids, where the profile has no use for them and so gives no keys.
-        self.unused_ids = array("q")
+        self.unused_ids = _NO_HASHES
 
     @property
     def parser(self) -> EventParser:
@@ -105,6 +106,8 @@ class Reading:
     def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
         index, keeps_ids = len(self.fingerprints), not surface.resumable
+        if keeps_ids:
+            self.unused_ids = self.unused_ids or array("q")
         for block, t in zip(blocks, times, strict=True):
             if block.retry is not None:
                 self.retry = block.retry
@@ -166,7 +169,7 @@ class Exchange:
         self.missing: dict[str, Missing] = _NO_ENTRIES
         self.commands: list[str] = _NO_ITEMS
         # Kept only where it is not parsed into events.
-        self.body = bytearray()
+        self.body: bytes | bytearray = b""
         self.arrivals = array("d")
         self.sent = self.delivered = Reading(self, pager)
         self.surface = profiles.surface_for(request)
@@ -267,6 +270,7 @@ class Exchange:
             self.delivered = self.sent.fork()
         if not self.surface or not self.accepted or self.surface.transport == "json":
             if side != "sent" and len(self.body) < MAX_EVENT_BYTES:
+                self.body = self.body or bytearray()
                 self.body += b"".join(chunks)
             return
         readings = [self.sent] if side != "delivered" else []

@@ -32,6 +32,7 @@ CHANNELS = (
     *("input", "checkpoints", "tasks", "custom"),
 )
 _PATH = re.compile(r"(/threads/[^/?]+)/stream/events/?(?:\?|$)")
+_EVERYTHING = Filter()
 _SUBSCRIBING = ("subscription.subscribe", "subscription.reconnect")
 
 
@@ -55,6 +56,8 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 def filter_from(params: dict[str, Any]) -> Filter:
     channels = {str(channel) for channel in as_list(params.get("channels"))}
     namespaces = tuple(tuple(map(str, as_list(path))) for path in as_list(params.get("namespaces")))
+    if channels.issuperset(CHANNELS) and not namespaces:
+        return _EVERYTHING
     depth = params.get("depth")
     return Filter(
         () if channels.issuperset(CHANNELS) else tuple(sorted(channels)),
