@@ -5,6 +5,7 @@ import errno
 import os
 import ssl
 from collections.abc import Callable
+from functools import cache
 
 from stream_harness.faults.actions import Close
 from stream_harness.proxy.upstream import Upstream
@@ -12,9 +13,15 @@ from stream_harness.proxy.upstream import Upstream
 _OUR_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL)
 
 
+@cache
+def _any_descriptor() -> int:
+    """To copy one costs far less than to open one."""
+    return os.open(os.devnull, os.O_RDONLY)
+
+
 def check_descriptors() -> None:
     """Raises OSError when they are about to run out. After that, the loop drops clients unsaid."""
-    spare = os.open(os.devnull, os.O_RDONLY)
+    spare = os.dup(_any_descriptor())
     try:
         os.close(os.dup(spare))
     finally:

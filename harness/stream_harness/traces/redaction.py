@@ -5,6 +5,7 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 from urllib.parse import unquote, unquote_plus
@@ -52,6 +53,8 @@ from stream_harness.traces.vendor_keys import vendor_keys_in
 _BATCH_BYTES = 2 << 20
 # A proxy that runs for hours stops guessing, so that its memory does not grow.
 _MOST_GUESSES = 10_000
+_REMEMBERED_TEXTS = 256
+_LONGEST_REMEMBERED = 2048
 _ALREADY_HIDDEN = re.compile(rb"(?:\w+ )?(?:hidden-\d+|\*+\d*)")
 _ELLIPSIS = re.compile(r"( ?… ?|\.\.\.)")
 # The end of a URL with a query, less the punctuation of the sentence around it.
@@ -87,6 +90,8 @@ class Redactor:
         self._words = KnownWords()
         self._fields = KnownFields()
         self._fillers = Fillers()
+        # Connections repeat their URLs and headers.
+        self._remembered_spans = lru_cache(_REMEMBERED_TEXTS)(_spans_by_form)
         self._guesses_left = _MOST_GUESSES if guesses else 0
         for secret in secrets:
             self.add_secret(secret)
@@ -203,11 +208,8 @@ class Redactor:
         return bytes(filled)
 
     def _certain_spans(self, data: bytes, cut: bool = False) -> list[Span]:
-        lowered = data.lower()
-        found = [*credentials_in(lowered, cut), *vendor_keys_in(data, lowered)]
-        if found:
-            found = [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
-        found += self._known.echoes(data, cut)
+        by_form = self._remembered_spans if len(data) <= _LONGEST_REMEMBERED else _spans_by_form
+        found = [*by_form(data, cut), *self._known.echoes(data, cut)]
         return _merged(found) if found else found
 
     def _complaint(self, value: Any) -> Any:
@@ -290,6 +292,13 @@ class Redactor:
             with suppress(ValueError):
                 user, _, password = b64decode(secret).decode().partition(":")
                 self._known.add(password or user)
+
+
+def _spans_by_form(data: bytes, cut: bool) -> list[Span]:
+    """The secrets that are known by their label or their shape."""
+    lowered = data.lower()
+    found = [*credentials_in(lowered, cut), *vendor_keys_in(data, lowered)]
+    return [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
 
 
 def _may_be_private(name: str, value: str) -> bool:

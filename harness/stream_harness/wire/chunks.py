@@ -11,7 +11,7 @@ LAST_CHUNK = b"0\r\n\r\n"
 _HEXADECIMAL = 16
 _SIZE_LINE = re.compile(rb"([0-9a-fA-F]++)[ \t]*+(?:;[^\n]*+|\r?)").fullmatch
 # What nearly every server writes between two chunks.
-_PLAIN_EDGE = re.compile(rb"\r\n[1-9a-fA-F][0-9a-fA-F]*+\r\n").match
+_PLAIN_EDGE = re.compile(rb"\r\n[0-9a-fA-F]++\r\n").match
 _LINES_SEARCHED = 32
 _HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 

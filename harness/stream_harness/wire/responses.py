@@ -16,7 +16,7 @@ from stream_harness.wire.http import (
 _HEAD_END = re.compile(rb"\n\r?\n").search
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 _STATUS_LINE = re.compile(rb"HTTP/1\.(\d) ([1-9]\d\d)(?: ([^\r\0]*))?\r?").fullmatch
-_FIELD_LINE = re.compile(rb"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([^\r\0]*)\r?").fullmatch
+_FIELD_LINES = re.compile(rb"(?m)^([\w!#$%&'*+.^`|~-]++)[ \t]*+:[ \t]*+([^\r\n\0]*+)\r?$").findall
 _LENGTH = re.compile(r"[0-9]{1,19}").fullmatch
 
 
@@ -90,12 +90,11 @@ class ResponseParser:
         return data
 
     def _take_head(self, text: bytes) -> None:
-        first, *lines = text.split(b"\n", 1)
-        lines = _FOLD.sub(b" ", lines[0]).split(b"\n") if lines else []
+        first, _, rest = text.partition(b"\n")
         status_line = _STATUS_LINE(first)
         assert status_line
         minor_version, status, reason = status_line.groups(b"")
-        headers = list(map(_header, lines))
+        headers = _headers_in(_FOLD.sub(b" ", rest))
         head = ResponseHead(int(status), reason, headers, fields_of(headers))
         if head.status < 200 and head.status != 101:
             self.interim.append(head)
@@ -125,10 +124,11 @@ class ResponseParser:
             head.fields = fields_of(head.headers)
 
 
-def _header(line: bytes) -> tuple[bytes, bytes]:
-    if not (found := _FIELD_LINE(line)):
+def _headers_in(text: bytes) -> Headers:
+    headers = _FIELD_LINES(text)
+    if text and len(headers) <= text.count(b"\n"):
         raise ValueError("a line of the head is not a header")
-    return found[1], found[2].rstrip(b" \t")
+    return [(name, value.rstrip(b" \t")) for name, value in headers]
 
 
 def _with_length(headers: Headers, length: str | None) -> Headers:
