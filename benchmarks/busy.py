@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +19,14 @@ _CORES = 2
 # It ends by itself, even if this script is killed.
 _BUSY_LOOP = "import os; parent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
 _SOUND = {"reference": ["--client", "reference"], "embedded": []}
-_GATES = _SOUND | {
+_GATES = {
     "langgraph-py": [
         *("--client", "langgraph-py"),
         *("--client-python", str(PEERS / "langgraph-sdk-0.4.17/bin/python")),
     ],
     "langgraph-js": ["--client", "langgraph-js", "--client-dir", str(PEERS / "node")],
     "httpx-sse": ["--client", "httpx-sse", "--client-python", str(PEERS / "httpx-sse/bin/python")],
-}
+} | _SOUND
 
 
 @contextmanager
@@ -37,11 +38,15 @@ def _busy_loops(count: int) -> Iterator[None]:
         yield
 
 
-def _gate(options: list[str], seconds: float) -> Result:
-    with TemporaryDirectory(prefix="benchmarks-") as folder:
-        command = [*HARNESS, "run", *options, "--json", "result.json"]
-        subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, timeout=seconds)
-        return read_result(Path(folder, "result.json"))
+def _gate(options: list[str], folder: Path, seconds: float) -> Result:
+    folder.mkdir(parents=True)
+    command = [*HARNESS, "run", *options, "--json", "result.json"]
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, timeout=seconds)
+    return read_result(folder / "result.json")
+
+
+def _rounds_of(name: str) -> int:
+    return 10 if name in _SOUND else 1
 
 
 def _differences(quiet: Result, busy: Result) -> list[str]:
@@ -60,32 +65,56 @@ def _differences(quiet: Result, busy: Result) -> list[str]:
     return found
 
 
+def _report(name: str, quiet: Result, busy: list[Result]) -> list[str]:
+    """Prints the gate's row, and returns what is wrong."""
+    differences = [_differences(quiet, result) for result in busy]
+    same, slowest = differences.count([]), max(result.seconds for result in busy)
+    click.echo(
+        f"| {name} | {quiet.verdict} | {same} of {len(busy)} "
+        f"| {quiet.seconds:.0f} s | {slowest:.0f} s |"
+    )
+    if name in _SOUND and (quiet.verdict != "pass" or quiet.findings):
+        differences.append(["it does not pass cleanly even when quiet"])
+    return [line for lines in differences for line in lines]
+
+
 @click.command(help=__doc__)
 @click.argument("gates", nargs=-1, type=click.Choice(list(_GATES)))
 @click.option("--loops", default=14, show_default=True, help="How many busy loops.")
 @click.option("--rounds", type=int, help="Busy runs of a gate: 10 of a sound peer, 1 of an SDK.")
+@click.option("--at-once", default=1, show_default=True, help="Busy runs side by side.")
 @click.option("--seconds", default=1800, show_default=True, help="The limit for one gate.")
+@click.option("--keep", type=click.Path(file_okay=False), help="A folder for every run's files.")
 @click.option("-k", "keyword", help="Only these cases.")
 def main(
-    gates: tuple[str, ...], loops: int, rounds: int | None, seconds: int, keyword: str | None
+    gates: tuple[str, ...],
+    loops: int,
+    rounds: int | None,
+    at_once: int,
+    seconds: int,
+    keep: str | None,
+    keyword: str | None,
 ) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:_CORES])
+    names, selection = gates or tuple(_GATES), ["-k", keyword] if keyword else []
+    with TemporaryDirectory(prefix="benchmarks-") as temporary:
+
+        def gate(name: str, run: object) -> Result:
+            folder = Path(keep or temporary, f"{name}-{run}")
+            return _gate(_GATES[name] + selection, folder, seconds)
+
+        quiet = {name: gate(name, "quiet") for name in names}
+        with _busy_loops(loops), ThreadPoolExecutor(at_once) as pool:
+            started = {
+                name: [pool.submit(gate, name, run) for run in range(rounds or _rounds_of(name))]
+                for name in names
+            }
     click.echo("| Gate | Verdict | Same when busy | Quiet | Busy, at most |\n|---|---|---|---|---|")
-    complaints = []
-    for name in gates or _GATES:
-        options = _GATES[name] + (["-k", keyword] if keyword else [])
-        quiet = _gate(options, seconds)
-        if name in _SOUND and (quiet.verdict != "pass" or quiet.findings):
-            complaints.append(f"{name}: it does not pass cleanly even when quiet")
-        with _busy_loops(loops):
-            busy = [_gate(options, seconds) for _ in range(rounds or (10 if name in _SOUND else 1))]
-        differences = [_differences(quiet, result) for result in busy]
-        complaints += [f"{name}: {line}" for lines in differences for line in lines]
-        same, slowest = differences.count([]), max(result.seconds for result in busy)
-        click.echo(
-            f"| {name} | {quiet.verdict} | {same} of {len(busy)} "
-            f"| {quiet.seconds:.0f} s | {slowest:.0f} s |"
-        )
+    complaints = [
+        f"{name}: {complaint}"
+        for name in names
+        for complaint in _report(name, quiet[name], [run.result() for run in started[name]])
+    ]
     sys.exit("\n".join(complaints) or None)
 
 
