@@ -17,14 +17,11 @@ vary:
     - fragment:size=5
 ---
 name: instant-run
-about: No fault, but the whole run comes at once, before a view can open a further subscription.
-calls:
-  - threads.stream.messages-drained
-  - threads.stream.values
-  - threads.stream.tool_calls
-  - threads.stream.sub[ga]*
-  - threads.stream.extensions*
+about: No fault, but the run comes at once and so races a view that subscribes to what it finds.
+calls: ["threads.stream.sub[ga]*"]
 arguments: {pace: 0}
+vary:
+  attempt: [1, 2, 3, 4]
 ---
 name: outcome-under-fault
 about: The connection that tells a client how the run ended is the one that breaks.

@@ -516,3 +516,12 @@ def test_a_stall_is_over_though_its_timer_fired_early(ended_after, was_stalled):
     trace.now = trace.records[-1].t + ended_after
     (stream,) = Judge().read(trace.ends("client", "fin").records).streams
     assert is_stalled(stream) == was_stalled
+
+
+@pytest.mark.parametrize(("shown", "found"), [((1, 2), []), ((1,), ["delivery/misread"])])
+def test_an_event_that_lost_its_id_and_came_again_is_owed_once(shown, found):
+    trace = event_source().opens(fault="missing-id").gets(events(1, 2), "sent")
+    trace.gets(event(1) + "event: token\ndata: word 2\n\n", "delivered").ends()
+    trace.opens(events(1, 2)).ends().shows(*shown).finishes(events(1, 2))
+    of_delivery = [finding for finding in trace.findings() if finding.startswith("delivery")]
+    assert [finding.partition("@")[0] for finding in of_delivery] == found

@@ -20,6 +20,7 @@ from stream_harness.model.trace import Paused, Request, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.results.known import read_known
 from stream_harness.results.tally import Trial
+from stream_harness.rules.client.check import STARVED
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.judge import Judgement
@@ -65,6 +66,7 @@ class Scheduler:
             if tries == _TRIES_WHEN_DISTURBED or not self._may_repeat(case):
                 break
             priority = priority if tries == 1 else ALONE
+            case = _with_more_time(case)
         reason = f"{case.name}: the harness or the client was paused each time that it ran"
         return replace(trial, judgement=Judgement(unsure=[Unsure(reason, fatal=True)]))
 
@@ -145,7 +147,7 @@ def lasted(trial: Trial) -> float:
 
 def _was_disturbed(case: Case, trial: Trial) -> bool:
     judgement = trial.judgement
-    if any(doubt.reason == BLURRED for doubt in judgement.unsure):
+    if any(doubt.reason in (BLURRED, STARVED) for doubt in judgement.unsure):
         return True
     if any(error.rule == "retry-limit" for error in judgement.errors):
         # Only a flood is an error, and no pause brings one about.
@@ -157,6 +159,14 @@ def _was_disturbed(case: Case, trial: Trial) -> bool:
     # No pause can make a client show the right events, unless the case is about waiting.
     passed = has_ended(trial.records) and not (judgement.violations or judgement.unsure)
     return not passed or case.is_about_waiting or bool(timeout)
+
+
+def _with_more_time(case: Case) -> Case:
+    """A longer timeout is harder to disturb, and as good, unless a fault lasts a set time."""
+    timeout = case.arguments.get("timeout")
+    if not timeout or any("seconds" in fault for fault in case.faults):
+        return case
+    return replace(case, arguments=case.arguments | {"timeout": 2 * timeout})
 
 
 def _missed_its_aim(trial: Trial) -> bool:

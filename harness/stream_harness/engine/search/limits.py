@@ -21,6 +21,7 @@ from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
 from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
 from stream_harness.results.tally import Tally, Trial
+from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.wording import plural
 
 RULE = "capacity"
@@ -200,8 +201,11 @@ class LimitSearch:
         await climb.narrow(sorted(chain(*thresholds)))
         found = self._violation(ramp, ramp.dimension.name, "", first.violation.level)
         claim = Claim(found.id, found.level or "error", ramp.api_call.offer.variant)
-        hurried = first.harm != "hang" or self._scheduler.confirmations.is_known(claim)
         narrowed = climb.failure
+        is_known = self._scheduler.confirmations.is_known(claim)
+        # Another call has shown this very limit in real time.
+        is_known |= (climb.held, narrowed.reading.amount) in thresholds
+        hurried = first.harm != "hang" or is_known
         if narrowed is first or not hurried:
             await climb.attempt(narrowed.reading.amount, hurried)
         if not climb.failure and narrowed is not first:
@@ -273,7 +277,9 @@ def _of_endless_retries(reading: Measurement) -> list[Violation]:
 
 
 def _is_conclusive(reading: Measurement) -> bool:
-    doubts = (doubt for doubt in reading.judgement.unsure if not doubt.rule)
+    # How long the client waits has no bearing on its limits.
+    unsure = reading.judgement.unsure
+    doubts = (doubt for doubt in unsure if not doubt.rule and doubt.reason != BLURRED)
     return has_ended(reading.records) and reading.all_fired and not any(doubts)
 
 

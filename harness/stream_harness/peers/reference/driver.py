@@ -105,14 +105,15 @@ class ReferenceDriver(Driver):
         )
         views = {name: surface.view(name, asked) for name in asked.get("views") or [asked["view"]]}
         received: list[Event] = []
-        owes_an_answer = "respond" in asked
+        owes_an_answer, holds = "respond" in asked, asked.get("hold")
         async with aclosing(follower.events()) as events:
             async for event in events:
                 received.append(event)
-                for name, view in views.items():
-                    if _shows_as_it_is(surface, view, event):
-                        report("item", name, _item(surface, event))
-                if asked.get("hold") and len(received) == 1:
+                showing = [name for name in views if _shows_as_it_is(surface, views[name], event)]
+                for name in showing:
+                    report("item", name, _item(surface, event))
+                if holds and showing:
+                    holds = False
                     await self._released.wait()
                 if pause := asked.get("pause"):
                     await asyncio.sleep(pause)

@@ -42,7 +42,7 @@ class PlainRoutes(Routes):
 
 async def _numbered(turn: Turn, pace: float | None) -> AsyncIterator[Event]:
     number = 0
-    async for event in play(turn, b"00000000", pace):
+    async for event in play(turn.steps, b"00000000", pace):
         number += 1
         # "message" is the name of an event that has none.
         name = "" if event.kind == "message" else event.kind

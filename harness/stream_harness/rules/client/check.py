@@ -39,6 +39,7 @@ _RULES_OF_CONTENT = ("delivery", "dedup", "final-state")
 _INDEPENDENT_SYMPTOMS = ("id-not-inherited", "stale-after-hook")
 # A client that hangs up after this share of its time-out has timed out.
 _NEARLY = 0.8
+STARVED = "the stream was too slow for the client's timeout, even with no fault"
 
 
 def check_client(evidence: Evidence) -> Iterator[Observation]:
@@ -55,7 +56,7 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
             yield Unsure(f"the client opened no stream. {said}".strip())
             return
         if any(_was_starved(call, chain) for chain in answering):
-            yield Unsure("the stream was too slow for the client's timeout, even with no fault")
+            yield Unsure(STARVED)
             return
         surface = answering[0].surface
         stories = [ViewStory(evidence, call, name, surface, answering) for name in views_of(call)]

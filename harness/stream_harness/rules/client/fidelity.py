@@ -9,7 +9,7 @@ from typing import Any
 
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.protocols.base import Event
-from stream_harness.rules.client.application import ViewStory
+from stream_harness.rules.client.application import ViewStory, meaning
 from stream_harness.rules.client.labels import check_labels
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.strays import accuse_of_stray, stray_items, unfinished_events
@@ -84,7 +84,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
         is_unreadable = story.is_unparsable(event) or _is_garbled(story, event)
         # What becomes of a failure is judged with the call's outcome.
         is_failure = "fails-run" in story.effects and story.surface.is_failure(event)
-        may_skip = looks_old or is_unreadable or is_failure
+        may_skip = looks_old or is_unreadable or is_failure or _comes_again(story, event)
         signature = story.sign(event)
         if identities[id(event)] in due and not may_skip:
             left[signature] -= 1
@@ -120,6 +120,20 @@ def _followed_by_a_shown_event(story: ViewStory) -> set[tuple[float, bytes]]:
                 waiting = []
             waiting.append((event.t, signature))
     return followed
+
+
+def _comes_again(story: ViewStory, event: Event) -> bool:
+    """Whether a fault changed its id, and a replay brought it under its own. One copy will do."""
+    if "changes-ids" not in story.effects or len(story.streams) < 2:
+        return False
+    own_keys = {
+        sent.key
+        for stream in story.streams
+        for sent in stream.sent.events
+        if meaning(sent) == meaning(event)
+    }
+    later = (other for other in story.owed if other.t > event.t)
+    return event.key not in own_keys and any(other.key in own_keys for other in later)
 
 
 def _is_garbled(story: ViewStory, event: Event) -> bool:

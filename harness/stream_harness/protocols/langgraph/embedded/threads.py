@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from secrets import token_hex
@@ -20,6 +20,7 @@ from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.protocols.base import Event, Filter
 from stream_harness.protocols.langgraph.embedded.scripts import (
     GraphScript,
+    GraphStep,
     Turn,
     golden_names,
     golden_script,
@@ -29,7 +30,10 @@ from stream_harness.protocols.langgraph.events import CHANNELS
 from stream_harness.protocols.langgraph.runs import RUNS
 
 _NO_STATE = b'{"values":{},"next":[],"tasks":[],"interrupts":[]}'
+_ANY_CHANNEL = "*"
 _AWAIT_SECONDS = 3
+# Less than it takes to suspect a client of hanging.
+_SECONDS_FOR_AN_EAGER_READER = 0.8
 _SETTLE_SECONDS = 0.02
 _STREAM = RUNS.surfaces[0]
 
@@ -49,10 +53,13 @@ def pace_in(input: Any) -> float | None:
     return pace if isinstance(pace, int | float) else None
 
 
-async def play(turn: Turn, token: bytes, pace: float | None) -> AsyncIterator[Event]:
+async def play(
+    steps: Sequence[GraphStep], token: bytes, pace: float | None
+) -> AsyncIterator[Event]:
     began = monotonic()
-    for number, step in enumerate(turn.steps):
-        if (wait := began + (step.at if pace is None else number * pace) - monotonic()) > 0.001:
+    for number, step in enumerate(steps):
+        due = step.at - steps[0].at if pace is None else number * pace
+        if (wait := began + due - monotonic()) > 0.001:
             await asyncio.sleep(wait)
         content, scope = step.content.fill(token), step.scope.fill(token).decode()
         yield Event(step.kind, content, content, scope=tuple(scope.split("|")) if scope else ())
@@ -75,16 +82,31 @@ class Thread:
         self._subscribed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     def note_subscription(self, wanted: Filter) -> None:
-        for channel in wanted.channels or CHANNELS:
+        for channel in (_ANY_CHANNEL, *(wanted.channels or CHANNELS)):
             self._subscribed[channel.partition(":")[0]].set()
 
-    async def _until_read(self, input: Any) -> None:
-        """An input's `await_channel` holds the run back until someone subscribes to that."""
-        if isinstance(channel := as_object(input).get("await_channel"), str):
+    async def _until_read(self, channel: str, seconds: float) -> None:
+        if channel and not self._subscribed[channel].is_set():
             with suppress(TimeoutError):
-                async with asyncio.timeout(_AWAIT_SECONDS):
-                    await self._subscribed[channel.partition(":")[0]].wait()
+                await asyncio.wait_for(self._subscribed[channel].wait(), seconds)
+
+    async def _held_back(
+        self, turn: Turn, token: bytes, pace: float | None, input: Any
+    ) -> AsyncIterator[Event]:
+        """An input's `await_channel` holds the run back until someone subscribes to that."""
+        channel = str(as_object(input).get("await_channel") or "").partition(":")[0]
+        # Some clients subscribe only once an earlier event has told them to.
+        lead = next((at for at, step in enumerate(turn.steps) if step.kind == channel), 0)
+        if channel:
+            await self._until_read(_ANY_CHANNEL, _AWAIT_SECONDS)
+            await self._until_read(channel, _SECONDS_FOR_AN_EAGER_READER)
             await asyncio.sleep(_SETTLE_SECONDS)
+        async for event in play(turn.steps[:lead], token, pace):
+            yield event
+        if pace != 0:
+            await self._until_read(channel, _AWAIT_SECONDS)
+        async for event in play(turn.steps[lead:], token, pace):
+            yield event
 
     @property
     def status(self) -> str:
@@ -142,7 +164,8 @@ class Thread:
         self._turn = min(self._turn + 1, len(turns) - 1) if answering else 0
         if not answering:
             self._token, self._pace = token_hex(4).encode(), pace_in(input)
-        turn, token, pace = turns[self._turn], self._token, self._pace
+        turn, token = turns[self._turn], self._token
+        events = self._held_back(turn, token, self._pace, input)
         earlier = self.tasks[:]
         run = Run(EventLog(self._capacity))
 
@@ -150,8 +173,7 @@ class Thread:
             if earlier:
                 await asyncio.wait(earlier)
             self.state = dump(parse_object(self.state) | {"next": ["running"]}).encode()
-            await self._until_read(input)
-            async for event in play(turn, token, pace):
+            async for event in events:
                 emit(run, event)
             self.state = turn.state.fill(token)
 

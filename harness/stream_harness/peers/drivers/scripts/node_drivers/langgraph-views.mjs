@@ -49,7 +49,7 @@ export class ThreadApplication {
       await Promise.all([this.#readAll(first), start()]);
     } else {
       await start();
-      await this.#running.sleep(delay);
+      await this.#running.sleepFairly(delay);
       await this.#readAll(first);
     }
     if (respond === undefined) return;

@@ -47,6 +47,7 @@ process.on("uncaughtException", (error) => {
 
 // The seconds after which an application that holds looks whether it may read on.
 const LOOK_AGAIN = 0.05;
+const PINGS_IN_A_SECOND = 20;
 
 class Case {
   #over = new AbortController();
@@ -55,6 +56,7 @@ class Case {
   timers = new Map();
   // The milliseconds that shortening its sleeps has saved.
   skipped = 0;
+  pings = 0;
 
   constructor(message) {
     this.args = Object.fromEntries(Object.entries(message).filter(([, value]) => value !== null));
@@ -132,6 +134,12 @@ class Case {
 
   async sleep(seconds) {
     if (seconds) await wait(seconds * 1000, undefined, { signal: this.signal });
+  }
+
+  /** Counts only the time in which both the harness and the client are running. */
+  async sleepFairly(seconds) {
+    const until = this.pings + seconds * PINGS_IN_A_SECOND;
+    while (this.pings < until) await this.sleep(LOOK_AGAIN);
   }
 
   sayWhere(error) {
@@ -262,6 +270,7 @@ export async function serve(application, calls, hello = {}) {
   }
 
   function pong() {
+    open.forEach((running) => (running.pings += 1));
     const idle = [...open.values()].filter((running) => running.speed > 1 && running.isIdle());
     // First the client reads what has come for it.
     setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));

@@ -39,7 +39,7 @@ class ThreadApplication:
         self.thread = await case.enter(client.threads.stream(**options))
         if "input" in arguments:
             await settled(self.thread.run.start(input=arguments["input"]))
-        await case.sleep(arguments.get("delay", 0))
+        await case.sleep_fairly(arguments.get("delay", 0))
         views = arguments["views"]
         if "respond" not in arguments:
             await case.together(*map(self.read, views))

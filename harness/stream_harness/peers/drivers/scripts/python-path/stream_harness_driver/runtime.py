@@ -32,6 +32,7 @@ IDLE_HORIZON = 10
 _OVERDUE = 0.25
 # How often an application that holds looks whether it may read on.
 _LOOK_AGAIN = 0.05
+_PINGS_IN_A_SECOND = 20
 # What is raised in these is the driver's own failure.
 _OWN_CODE = ("__main__", "stream_harness_driver", "python_drivers")
 
@@ -55,6 +56,7 @@ class Case:
         # The part of that which lay between attempts, by which its event loop's clock is ahead.
         self.skipped_on_loop = 0.0
         self.has_sent_since_sleep = False
+        self.pings = 0
         self.timers: list[asyncio.TimerHandle] = []
         self.thread_timers = ThreadTimers()
         # When each thread that waits with a timeout will wake.
@@ -118,6 +120,12 @@ class Case:
             await asyncio.sleep(seconds)
         if self.over.is_set():
             raise CaseOver
+
+    async def sleep_fairly(self, seconds: float) -> None:
+        """Counts only the time in which both the harness and the client are running."""
+        until = self.pings + seconds * _PINGS_IN_A_SECOND
+        while self.pings < until:
+            await self.sleep(_LOOK_AGAIN)
 
     async def enter(self, manager: Any) -> Any:
         """Enters `manager` until the case is over."""
@@ -219,6 +227,8 @@ def serve(output: Output, hello: Json, application: Application) -> None:
         if message["type"] == "start":
             copy_context().run(start, message)
         elif message["type"] == "ping":
+            for case, _ in running.values():
+                case.pings += 1
             hurried = (case for case, _ in running.values() if case.speed > 1)
             idle = [case.arguments["case"] for case in hurried if case.is_idle()]
             output({"type": "pong", "idle": idle})
