@@ -56,8 +56,8 @@ def plant(names, seed):
         return "".join(random.choices(random.choice(ALPHABETS), k=random.randint(10, 40)))
 
     def token():
-        """Nothing tells a word in a path from a route, so it has a digit among its letters."""
-        return f"{value()}{random.randrange(10)}x"
+        """Nothing tells a word in a path from a route, so it has digits too."""
+        return f"{value()}{random.randrange(10_000, 100_000)}"
 
     places = {place: {name: value() for name in names} for place in PLACES}
     echo = "/+=".join(value() for _ in range(3))
