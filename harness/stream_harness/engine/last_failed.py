@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -115,6 +116,8 @@ def _with_parents(name: str) -> Iterator[str]:
 def _file_name(settings: Settings) -> str:
     """Each subject has a record of its own."""
     subject = command_for(settings, "run", without=("slow", "max_runs", "run_timeout"))
+    # The command hides the ids in a path, which may be all that tells two targets apart.
+    subject += " ".join(urlsplit(url).path for url in settings.target_urls)
     return f"failed-{sha256(os.fsencode(subject)).hexdigest()[:12]}.json"
 
 
