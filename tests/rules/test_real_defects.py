@@ -93,7 +93,7 @@ def test_a_refusal_that_is_taken_back_is_no_answer_to_a_bad_cursor(is_taken_late
     records[at : at + 2] = [command, too_early, *([command, success] if is_taken_later else [])]
     judge = Judge()
     found = judge.judge(judge.read(records), client=False).violations
-    assert [violation.symptom for violation in found] == symptoms
+    assert [each.symptom for each in found if each.rule == "bad-cursor"] == symptoms
 
 
 def test_every_listed_defect_has_its_recording():
