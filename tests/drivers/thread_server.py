@@ -49,6 +49,8 @@ class ThreadServer:
     def __init__(self, *runs):
         self.runs = runs
         self.commands = defaultdict(list)
+        # By thread: the channels that must be read before a run ends, and those that have been.
+        self.awaited, self.served = defaultdict(set), defaultdict(set)
 
     async def handle(self, request):
         thread = request.path.split("/")[2]
@@ -90,6 +92,9 @@ class ThreadServer:
                 await asyncio.sleep(0.01)
             # Several views never end if they begin after their run is over.
             if (method, namespace) == ("lifecycle", []) and data["event"] != "running":
+                self.served[thread] |= channels
+                while not self.awaited[thread] <= self.served[thread]:
+                    await asyncio.sleep(0.01)
                 await asyncio.sleep(0.5)
             if method.partition(".")[0] in channels:
                 event = {"type": "event", "seq": seq, "event_id": str(seq), "method": method}

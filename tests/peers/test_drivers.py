@@ -153,10 +153,17 @@ async def test_cancelling_hangs_up(client):
 
 async def read_views(client, server, views, **arguments):
     """Reads each view alone, on each variant and transport that offers it."""
+
+    def thread_for(view):
+        thread = str(uuid4())
+        if view in ("subgraphs", "subagents", "messages", "messages-drained"):
+            server.awaited[thread].add("messages")
+        return thread
+
     async with serving(server.handle) as url, installed(client) as driver:
         arguments |= {"call": "threads.stream", "url": url, "assistant": "a", "input": {}}
         cases = [
-            (view, Case(driver, **arguments, **api_call, views=[view], thread=str(uuid4())))
+            (view, Case(driver, **arguments, **api_call, views=[view], thread=thread_for(view)))
             for offer in driver.hello.calls
             if offer.call == "threads.stream"
             for api_call in [{"variant": offer.variant, "profile": offer.profiles[0]}]

@@ -84,7 +84,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
         is_unreadable = story.is_unparsable(event) or _is_garbled(story, event)
         # What becomes of a failure is judged with the call's outcome.
         is_failure = "fails-run" in story.effects and story.surface.is_failure(event)
-        may_skip = looks_old or is_unreadable or is_failure or _comes_again(story, event)
+        may_skip = looks_old or is_unreadable or is_failure or _is_a_spare_copy(story, event)
         signature = story.sign(event)
         if identities[id(event)] in due and not may_skip:
             left[signature] -= 1
@@ -122,8 +122,8 @@ def _followed_by_a_shown_event(story: ViewStory) -> set[tuple[float, bytes]]:
     return followed
 
 
-def _comes_again(story: ViewStory, event: Event) -> bool:
-    """Whether a fault changed its id, and a replay brought it under its own. One copy will do."""
+def _is_a_spare_copy(story: ViewStory, event: Event) -> bool:
+    """Whether a fault changed its id, and another connection brought it under its own."""
     if "changes-ids" not in story.effects or len(story.streams) < 2:
         return False
     own_keys = {
@@ -132,8 +132,7 @@ def _comes_again(story: ViewStory, event: Event) -> bool:
         for sent in stream.sent.events
         if meaning(sent) == meaning(event)
     }
-    later = (other for other in story.owed if other.t > event.t)
-    return event.key not in own_keys and any(other.key in own_keys for other in later)
+    return event.key not in own_keys and any(other.key in own_keys for other in story.owed)
 
 
 def _is_garbled(story: ViewStory, event: Event) -> bool:
