@@ -2,14 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from stream_harness.model.trace import (
     Call,
-    Data,
     End,
     Fired,
     Header,
@@ -30,56 +28,12 @@ from stream_harness.protocols.registry import Profiles
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import greetings_in
 from stream_harness.rules.hashes import NOTHING
+from stream_harness.rules.intake import SharedValues, batched
 from stream_harness.rules.paged import Pager
 from stream_harness.traces.relevance import asks_for_page
 
-# Chunks are parsed in batches, since most of the cost of a small one is in the handing on.
-_BATCH_BYTES = 128 << 10
-_CHUNK_OVERHEAD = 100
+# Up to this many, to share what they repeat is not worth its time.
 _FEW_CONNECTIONS = 1000
-_REMEMBERED_VALUES = 1000
-
-_Head = TypeVar("_Head", Request, Response)
-
-
-def _batched(records: Iterable[Record]) -> Iterator[Any]:
-    """Gathers each connection's chunks into lists, and keeps the order within a connection."""
-    waiting: dict[int, list[Data]] = {}
-    size = 0
-    for record in records:
-        if type(record) is Data:
-            batch = waiting.get(record.conn)
-            if batch and batch[0].side == record.side:
-                batch.append(record)
-            else:
-                if batch:
-                    yield batch
-                waiting[record.conn] = [record]
-            size += len(record.text or record.binary) + _CHUNK_OVERHEAD
-            if size > _BATCH_BYTES:
-                yield from waiting.values()
-                waiting, size = {}, 0
-        else:
-            if batch := waiting.pop(getattr(record, "conn", -1), None):
-                yield batch
-            yield record
-    yield from waiting.values()
-
-
-class _SharedValues:
-    """Has the requests and responses of a large trace hold one copy of what they repeat."""
-
-    def __init__(self) -> None:
-        remember = lru_cache(_REMEMBERED_VALUES)
-        self._text = remember(lambda text: text)
-        self._headers = remember(lambda pairs: {name: self._text(text) for name, text in pairs})
-
-    def share(self, head: _Head) -> _Head:
-        head = replace(head, headers=self._headers(tuple(head.headers.items())))
-        if isinstance(head, Response):
-            return head
-        method, url, body = map(self._text, (head.method, head.url, head.body))
-        return replace(head, method=method, url=url, body=body)
 
 
 def _segments(exchange: Exchange) -> set[str]:
@@ -127,7 +81,7 @@ class Evidence:
 
     def _read(self, records: Iterable[Record]) -> list[Exchange]:
         exchanges: dict[int, Exchange] = {}
-        for record in _batched(records):
+        for record in batched(records):
             kind = type(record)
             if len(exchanges) > _FEW_CONNECTIONS and kind in (Request, Response):
                 record = self._shared_values.share(record)
@@ -153,8 +107,8 @@ class Evidence:
         return list(exchanges.values())
 
     @cached_property
-    def _shared_values(self) -> _SharedValues:
-        return _SharedValues()
+    def _shared_values(self) -> SharedValues:
+        return SharedValues()
 
     def _note(self, record: Record) -> None:
         """Takes a record that belongs to no connection."""

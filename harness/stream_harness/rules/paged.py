@@ -123,7 +123,7 @@ class PagedEvents(Sequence[Event]):
 
     def since(self, index: int) -> Iterator[Event]:
         first = bisect_right(self._starts, index) - 1
-        pages = map(self.pager.load, self._pages[first:])
+        pages = (self.pager.load(self._pages[at]) for at in range(first, len(self._pages)))
         events = chain(chain.from_iterable(pages), self._open)
         return islice(events, index - self._starts[first], None)
 
@@ -135,7 +135,10 @@ class PagedEvents(Sequence[Event]):
 
     def __getitem__(self, index: int | slice) -> Event | list[Event]:
         if isinstance(index, slice):
-            return [self[at] for at in range(*index.indices(len(self)))]
+            start, stop, step = index.indices(len(self))
+            if step == 1:
+                return list(islice(self.since(start), max(0, stop - start)))
+            return [self[at] for at in range(start, stop, step)]
         index = range(len(self))[index]
         number = bisect_right(self._starts, index) - 1
         page = self._open if number == len(self._pages) else self.pager.load(self._pages[number])

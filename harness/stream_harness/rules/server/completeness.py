@@ -13,7 +13,7 @@ _CLOSING_EVENTS = 50
 def check_completeness(surface: Surface, passage: Passage, last: Exchange) -> Iterator[Remark]:
     """`passage` is the last stretch that a reader got, and `last` its last connection."""
     end, request = last.end, passage.request
-    if any(map(surface.is_terminal, passage.events[-_CLOSING_EVENTS:])):
+    if any(map(surface.is_terminal, reversed(passage.events[-_CLOSING_EVENTS:]))):
         return
     if not surface.always_terminal:
         # A run whose protocol has no terminal event is ended by the end of its response.
