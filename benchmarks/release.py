@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import click
 
-from benchmarks import check, commands, proxy
+from benchmarks import check, commands, proxy, shapes
 from benchmarks.load import Load, origin
 from benchmarks.measure import (
     HARNESS,
@@ -30,11 +30,12 @@ from benchmarks.measure import (
     medians,
     run,
 )
-from benchmarks.shapes import SHAPES, chat_of, run_of, save_trace, stream_of
+from benchmarks.shapes import SHAPES, save_trace
 
 _VERDICTS = (0, 1, 3)
 _SDK = ["--client", "langgraph-py", "--client-python", PEERS / "langgraph-sdk-0.4.17/bin/python"]
 _EXPLORE_SECONDS = 10
+_EVENTS = 500_000
 
 
 def _gate(harness: Command, options: Command, folder: Path) -> Figures:
@@ -89,29 +90,39 @@ def _exploring(release: Command, folder: Path) -> Iterator[Row]:
 def _incidents(release: Command, folder: Path) -> Iterator[Row]:
     scrub = ["convert", "trace.jsonl", "-o", "converted", "--scrub"]
     replay = ["replay", "trace.jsonl", "--client", "reference", "--speed", 0]
-    for work, shape, words, limit in (
-        ("`convert --scrub`", "A namespace every 20 events", scrub, 3 / 19),
-        ("`replay --client`", "One long stream", replay, 3 / 11),
+    for work, shape, words in (
+        ("`convert --scrub`", "A namespace every 20 events", scrub),
+        ("`replay --client`", "One long stream", replay),
     ):
         save_trace(folder / "trace.jsonl", SHAPES[shape](100_000))
         seconds = []
         for harness in (release, HARNESS):
             shutil.rmtree(folder / "converted", ignore_errors=True)
             seconds.append(run([*harness, *words], folder)["cpu"])
-        yield Row(f"{work} of 100,000 events: CPU", "s", seconds[1], "release", seconds[0], limit)
+        yield Row(f"{work} of 100,000 events: CPU", "s", seconds[1], "limit", 3, 1)
+        yield Row("The same", "s", seconds[1], "release", seconds[0])
 
 
 def _checking(release: Command, folder: Path) -> Iterator[Row]:
-    def costs(trace: Path) -> list[float]:
-        return [check.cost(trace, harness)["event"] for harness in (release, HARNESS)]
+    run_events, chat = list(shapes.run_of(_EVENTS)), shapes.chat_events(_EVENTS)
+    lines = shapes.ollama_events(_EVENTS)
+    # The SDK gets the same JSON as SSE. The release cannot read JSON Lines.
+    for work, records, chunks, is_released in (
+        ("events", shapes.stream_of(run_events), run_events, True),
+        ("chat deltas", shapes.chat_of(chat), shapes.as_sse(chat), True),
+        ("JSON Lines", shapes.ollama_of(lines), shapes.as_sse(lines), False),
+    ):
+        trace = save_trace(folder / "trace.jsonl", records)
+        ours = check.cost(trace)["event"]
+        sdk = check.sdk_cost(check.save_chunks(folder / "chunks", chunks))["event"]
+        yield Row(f"`check` of 500,000 {work}: CPU an event", "µs", ours, "SDK", sdk, 1 / 1.5)
+        if is_released:
+            yield Row("The same", "µs", ours, "release", check.cost(trace, release)["event"], 1)
 
-    events = list(run_of(500_000))
-    theirs, ours = costs(save_trace(folder / "trace.jsonl", stream_of(events)))
-    sdk = check.sdk_cost(check.save_chunks(folder / "chunks", events))["event"]
-    yield Row("`check` of 500,000 events: CPU an event", "µs", ours, "SDK", sdk, 1 / 1.5)
-    yield Row("The same", "µs", ours, "release", theirs, 1)
-    theirs, ours = costs(save_trace(folder / "trace.jsonl", chat_of(100_000)))
-    yield Row("`check` of 100,000 chat deltas: CPU an event", "µs", ours, "release", theirs, 1)
+
+def _holding(release: Command, folder: Path) -> Iterator[Row]:
+    trace = save_trace(folder / "trace.jsonl", shapes.connections(100_000))
+    yield Row("`check` of 100,000 connections", "MB", check.cost(trace)["mb"], "limit", 300, 1)
 
 
 def _relaying(release: Command, folder: Path) -> Iterator[Row]:
@@ -128,7 +139,7 @@ def _relaying(release: Command, folder: Path) -> Iterator[Row]:
                 "release": partial(trial, "ours", harness=release),
                 "mitmdump": partial(trial, "mitmdump"),
             }
-            ours, theirs, mitm = (figures[key] for figures in medians(trials, 1).values())
+            ours, theirs, mitm = (figures[key] for figures in medians(trials, 3).values())
             yield Row(f"The proxy's CPU for {work}", "µs", ours, "release", theirs, 1)
             yield Row("The same", "µs", ours, "mitmdump", mitm)
 
@@ -139,6 +150,7 @@ _PARTS = {
     "explore": _exploring,
     "incidents": _incidents,
     "check": _checking,
+    "memory": _holding,
     "proxy": _relaying,
     "silent": _silent_gate,
 }

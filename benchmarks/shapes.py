@@ -99,18 +99,40 @@ def connections(number: int) -> Iterator[Record]:
         yield from traffic.stream(events, thread)
 
 
-def chat_of(deltas: int) -> Iterator[Record]:
-    """One answer of OpenAI's Chat Completions."""
+def chat_events(deltas: int) -> list[str]:
+    """The JSON of one answer of OpenAI's Chat Completions."""
 
     def chunk(delta: dict[str, str], finish: str | None = None) -> str:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         fields = {"id": "1", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}
-        return f"data: {_json(fields)}\n\n"
+        return _json(fields)
 
-    events = [*[chunk({"content": _WORD})] * deltas, chunk({}, "stop"), "data: [DONE]\n\n"]
-    yield Request(1, 0, "POST", "/v1/chat/completions", {}, _json({"stream": True}))
-    yield Response(1, 0, 200, _STREAMED)
-    yield from (Data(1, 0, event) for event in events)
+    return [*[chunk({"content": _WORD})] * deltas, chunk({}, "stop")]
+
+
+def ollama_events(deltas: int) -> list[str]:
+    message = {"role": "assistant", "content": _WORD}
+    fields = {"model": "m", "created_at": "2026-01-01T00:00:00Z", "message": message}
+    return [*[_json(fields | {"done": False})] * deltas, _json(fields | {"done": True})]
+
+
+def as_sse(events: Iterable[str]) -> list[str]:
+    return [f"data: {event}\n\n" for event in events]
+
+
+def chat_of(events: list[str]) -> Iterator[Record]:
+    return _answer("/v1/chat/completions", _STREAMED, as_sse([*events, "[DONE]"]))
+
+
+def ollama_of(events: list[str]) -> Iterator[Record]:
+    lines = [f"{event}\n" for event in events]
+    return _answer("/api/chat", {"content-type": "application/x-ndjson"}, lines)
+
+
+def _answer(path: str, headers: dict[str, str], chunks: list[str]) -> Iterator[Record]:
+    yield Request(1, 0, "POST", path, {}, _json({"model": "m", "stream": True}))
+    yield Response(1, 0, 200, headers)
+    yield from (Data(1, 0, chunk) for chunk in chunks)
     yield End(1, 0, "server", "eof")
 
 
