@@ -11,6 +11,7 @@ from stream_harness.reproduction.checks import check_for
 from stream_harness.reproduction.rendering import NoScript, Script, render, render_file
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.wording import label
 
 # By how a finding's rule and symptom begin: the check in the script.
 _CHECKS = {
@@ -23,6 +24,8 @@ _CHECKS = {
     "disconnect/run-stopped": "disconnect",
     "disconnect/unfinished": "disconnect",
     "envelope/content-type": "content-type",
+    "grammar/after-terminal": "after-end",
+    "grammar/ended-twice": "after-end",
     "grammar/left-to-resume": "ends",
     "grammar/no-terminal": "ends",
     "grammar/stops-early": "ends",
@@ -50,7 +53,8 @@ _CHECKS = {
 }
 # These compare a resumed reader with one that was never cut.
 _COMPARING = ("lost", "changed", "reordered", "resent")
-_NEED_NO_RESUME = ("ends", "content-type", "shared-id", "repeated", "isolation")
+_NEED_NO_RESUME = ("ends", "content-type", "shared-id", "repeated", "isolation", "after-end")
+_OF_A_FIRST_READER = ("isolation", "after-end")
 _TRIES_OF_A_RACE = 10
 # A script takes a stream for dead after this many times the longest silence in the trace.
 _SILENCE_FACTOR = 3
@@ -85,7 +89,7 @@ def server_script(
     if code is None:
         raise NoScript(f"scripts do not cover this case of {surface.name} in {surface.profile}")
     is_resume = not accused.subscription.starts_run and evidence.role(accused) != "witness"
-    resumes = check not in _NEED_NO_RESUME or (is_resume and check != "isolation")
+    resumes = check not in _NEED_NO_RESUME or (is_resume and check not in _OF_A_FIRST_READER)
     if check in _COMPARING and (surface.has_snapshots or code.has_one_reader):
         raise NoScript("a script cannot compare two readers of this stream")
     if resumes and not surface.resumable:
@@ -111,12 +115,20 @@ def server_script(
         resumes=resumes,
         # An event that is never replayed is missing from a late reader too, and with no race.
         during=is_live and not symptom.startswith("not-replayed"),
-        kind=symptom.partition(":")[2],
+        kind=_quoted_kind(finding, accused) if check == "after-end" else symptom.partition(":")[2],
         cursor=accused.subscription.cursor,
         may_refuse=finding.rule == "bad-cursor",
         tries=_TRIES_OF_A_RACE if finding.race else 1,
         patience=max(_LEAST_PATIENCE, round(silence * _SILENCE_FACTOR)),
     )
+
+
+def _quoted_kind(finding: Finding, stream: Exchange) -> str:
+    """That of the event which the finding quotes. A profile may allow other kinds there."""
+    for event in reversed(stream.sent.events):
+        if any(quoted.startswith(f"{label(event)}: ") for quoted in finding.events):
+            return event.kind
+    raise NoScript("the trace does not hold the event that came after the last")
 
 
 def _first_arrivals(streams: list[Exchange]) -> list[float]:
