@@ -74,8 +74,8 @@ class StoreFault(DeployFault, frozen=True):
 class StoreReset(StoreFault, frozen=True):
     """Resets the server's connections to its store, several times.
 
-    Every second time, it spares all but those that only listen, as Redis does when it drops its
-    subscribers. What a subscriber misses is otherwise a race with the writer's own reconnect.
+    It resets by turns only those that just listen, if there are any, and all of them, which it does
+    last. What a subscriber misses is otherwise a race with the writer's own reconnect.
     """
 
     name = "store-reset"

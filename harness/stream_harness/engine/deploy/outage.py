@@ -166,10 +166,10 @@ class Outage:
             elif isinstance(fault, deploys.StoreRefuse):
                 await relay.refuse(fault.seconds)
             elif isinstance(fault, deploys.StoreReset):
-                relay.reset()
-                for number in range(2, fault.count + 1):
-                    await clock.sleep(fault.seconds)
-                    relay.reset(only_listeners=number % 2 == 0)
+                for still_to_come in reversed(range(fault.count)):
+                    relay.reset(only_listeners=still_to_come % 2 == 1)
+                    if still_to_come:
+                        await clock.sleep(fault.seconds)
 
     @asynccontextmanager
     async def _out_of_order(self, index: int, part: str) -> AsyncIterator[None]:

@@ -60,12 +60,15 @@ class StoreRelay:
         await asyncio.gather(*self._links.values(), return_exceptions=True)
 
     def reset(self, only_listeners: bool = False) -> None:
-        """Resets the connections, as a store does that drops its clients."""
-        for link, task in self._links.items():
-            if link.only_listens or not only_listeners:
-                for end in link.ends:
-                    _reset(end)
-                task.cancel()
+        """Resets the connections, as a store does that drops its clients.
+
+        With `only_listeners` it spares the others, unless there is no listener.
+        """
+        listeners = [link for link in self._links if only_listeners and link.only_listens]
+        for link in listeners or self._links:
+            for end in link.ends:
+                _reset(end)
+            self._links[link].cancel()
 
     async def stall(self, seconds: float) -> None:
         """Holds every byte back, in both directions, and loses none."""
