@@ -107,6 +107,12 @@ def test_an_empty_resume_before_the_terminal_event():
     assert resumed(2).connection(ANSWER[2:], cursor="2", at=101).findings() == []
 
 
+def test_nothing_follows_a_cursor_that_the_last_two_events_share():
+    events = [Sent("values", {"step": step}, id) for step, id in enumerate(("1-0", "2-0", "2-0"))]
+    trace = capture(RUN_STREAM).connection(events, opens=True, at=10).connection([], cursor="2-0")
+    assert trace.findings() == ["error id-unique/shared-id"]
+
+
 def test_an_empty_resume_with_no_cursor():
     trace = cut_after(ANSWER[:2], REPLAYING_CHAT, opens=True).connection([])
     assert trace.findings() == [f"error {EMPTY_RESUME}"]

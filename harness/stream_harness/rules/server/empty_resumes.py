@@ -78,7 +78,9 @@ def _knowledge(source: Source, places: set[_Place]) -> dict[_Place, _Knowledge]:
             if key or surface.replays_from_start:
                 for place in waiting:
                     knowledge = known.setdefault(place, _Knowledge(stream))
-                    knowledge.following = knowledge.following or event
+                    # A cursor covers every event that has it. The rule `id-unique` tells of those.
+                    if not (event.cursor and event.cursor == place[1]):
+                        knowledge.following = knowledge.following or event
                 waiting = []
             if event.cursor and event.cursor in cursors:
                 waiting.append(_place(surface, stream, event.cursor))

@@ -59,7 +59,11 @@ def _check_pair(
         # A server may answer an equal request with the stream that it already has.
         if own.sent.fingerprints != other.sent.fingerprints:
             yield accuse(own, ISOLATION, "mixed", "Two runs were given one stream.", faults=[])
-    elif shared := _shared_log(own, other) or _told_twice(evidence, own) or _woven_in(own, other):
+    elif shared := (
+        _shared_log(own, other)
+        or (_told_twice(evidence, own) if is_one_job else [])
+        or _woven_in(own, other)
+    ):
         text = "Two runs side by side got each other's events."
         yield accuse(own, ISOLATION, "mixed", text, events=describe(shared), faults=[])
     elif _overlap(own, other):
