@@ -62,8 +62,9 @@ class Concluder:
     def conclude(self, tally: Tally, complete: bool = True) -> Conclusion:
         causes = tally.distinct_causes()
         result = tally.result(causes, complete)
-        for cause in causes:
-            for record in cause.trial.records:
+        # A server's run has one long trace for many findings.
+        for records in {id(cause.trial.records): cause.trial.records for cause in causes}.values():
+            for record in records:
                 self.redactor.learn(record)
         for cause, finding in zip(causes, result.findings, strict=True):
             try:
@@ -93,7 +94,9 @@ class Concluder:
         # Imported late, since a run that finds nothing needs no templates.
         from stream_harness.engine.scripts import ScriptWriter
 
-        writer = ScriptWriter(self.settings, self.redactor, "capture" in result.subject)
+        writer = ScriptWriter(
+            self.settings, self.redactor, "capture" in result.subject, self._traces
+        )
         writer.write(result.findings, by_id, lambda name: self._path(_slug(name)))
 
     def _redacted(self, result: Result) -> Result:

@@ -1,6 +1,6 @@
 """Chooses, for each cause, the script that shows it without the harness."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from stream_harness.engine.configuration import headers_of
@@ -17,6 +17,7 @@ from stream_harness.reproduction.server import Setup, server_script
 from stream_harness.results.causes import causes_of
 from stream_harness.results.tally import Cause
 from stream_harness.rules.evidence import Evidence
+from stream_harness.traces.files import read_trace
 from stream_harness.traces.redaction import Redactor
 
 # Of a cause's findings, so many are tried.
@@ -26,7 +27,12 @@ _MOST_CHARACTERS = 300_000
 
 
 class ScriptWriter:
-    def __init__(self, settings: Settings, redactor: Redactor, is_of_capture: bool) -> None:
+    """`saved` has the file of each trace that was written, by the `id` of its records."""
+
+    def __init__(
+        self, settings: Settings, redactor: Redactor, is_of_capture: bool, saved: Mapping[int, str]
+    ) -> None:
+        self._saved = saved
         self.settings, self.redactor, self.is_of_capture = settings, redactor, is_of_capture
         # A server's run has one long trace for many findings.
         self._traces: dict[int, tuple[list[Record], Evidence]] = {}
@@ -72,7 +78,9 @@ class ScriptWriter:
             raise NoScript("there is no server or client that a script could call")
         original = cause.trial.records
         if id(original) not in self._traces:
-            records = self._redacted(original)
+            # To read a server's trace back is much quicker than to redact it again.
+            path = self._saved.get(id(original)) if blame == "server" else None
+            records = list(read_trace(Path(path))) if path else self._redacted(original)
             self._traces[id(original)] = records, Evidence(records, self.redactor.profiles)
         records, evidence = self._traces[id(original)]
         if blame == "client":
