@@ -11,7 +11,8 @@ from stream_harness.model.verdict import Held, Unsure
 from stream_harness.report.terminal import result_lines
 from stream_harness.report.text import faults_of
 from stream_harness.results.known import KnownFailure, is_stale
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judge, Judgement
 from stream_harness.traces.redaction import Redactor
 

@@ -19,7 +19,8 @@ from stream_harness.model.trace import (
 from stream_harness.model.verdict import Held, Violation
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judge, Judgement
 from stream_harness.traces.redaction import Redactor
 

@@ -13,7 +13,8 @@ from stream_harness.report.terminal import result_lines
 from stream_harness.results.causes import causes_of
 from stream_harness.results.compare import read_result
 from stream_harness.results.locations import Location
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judgement
 from stream_harness.traces.redaction import Redactor
 

@@ -36,7 +36,7 @@ from stream_harness.report.files import write_reports
 from stream_harness.report.junit import junit_xml
 from stream_harness.report.markdown import result_markdown
 from stream_harness.report.schema import result_schema
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judgement
 
 SCHEMA = Path(__file__).parents[2] / "docs" / "result.schema.json"

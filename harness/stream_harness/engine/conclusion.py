@@ -19,7 +19,8 @@ from stream_harness.model.verdict import Finding, Result
 from stream_harness.model.writing import write_whole
 from stream_harness.results.known import KnownFailure, read_known, settle
 from stream_harness.results.known_writing import already_written, write_known
-from stream_harness.results.tally import Cause, Tally
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Cause
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
 

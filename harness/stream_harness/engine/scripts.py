@@ -15,7 +15,7 @@ from stream_harness.reproduction.gateway import gateway_script
 from stream_harness.reproduction.rendering import NoScript, Script
 from stream_harness.reproduction.server import Setup, server_script
 from stream_harness.results.causes import causes_of
-from stream_harness.results.tally import Cause
+from stream_harness.results.trials import Cause
 from stream_harness.rules.evidence import Evidence
 from stream_harness.traces.files import read_trace
 from stream_harness.traces.redaction import Redactor

@@ -7,7 +7,7 @@ from stream_harness.faults.schedule import format_fault
 from stream_harness.model.trace import Fired
 from stream_harness.protocols.registry import Profiles
 from stream_harness.report.lanes import ending_of
-from stream_harness.results.tally import Cause
+from stream_harness.results.trials import Cause
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.journeys import Journey, journeys_in

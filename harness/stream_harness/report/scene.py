@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stream_harness.model.trace import Reader, Record, Request
 from stream_harness.protocols.registry import Profiles
-from stream_harness.results.tally import Cause
+from stream_harness.results.trials import Cause
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from stream_harness.model.verdict import CaseResult, Counts
-from stream_harness.results.tally import Cause, Tally
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Cause
 from stream_harness.rules.judge import Judgement
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stream_harness.model.trace import Waited
 from stream_harness.model.verdict import Violation
 from stream_harness.results.known import KnownFailure
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 
 # A case does not wait for another to confirm their finding, if it can do so this much sooner.
 _SOONER_SECONDS = 2

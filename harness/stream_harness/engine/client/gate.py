@@ -11,7 +11,8 @@ from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler, laste
 from stream_harness.engine.client.watchdog import timed_out
 from stream_harness.engine.reproduce import command_for
 from stream_harness.results.compare import WIDESPREAD
-from stream_harness.results.tally import Cause, Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Cause, Trial
 from stream_harness.rules.wording import plural
 
 # How often a finding's smallest case is repeated, to learn whether it always shows the finding.

@@ -11,7 +11,8 @@ from stream_harness.engine.client.watchdog import has_ended, was_cut_short
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trail import Trail
 from stream_harness.results.locations import locate, steps_in
-from stream_harness.results.tally import Cause, Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Cause, Trial
 from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 
 _TRIES_OF_A_RACE = 3

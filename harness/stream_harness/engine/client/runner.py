@@ -22,7 +22,7 @@ from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
 from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.upstream import Upstream
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judge, Judgement
 from stream_harness.wire.retry_after import retry_after
 

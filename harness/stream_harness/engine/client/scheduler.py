@@ -19,7 +19,7 @@ from stream_harness.engine.target import MAX_CONNECTIONS
 from stream_harness.model.trace import Paused, Request, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.results.known import read_known
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.check import STARVED
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 from stream_harness.rules.client.waits import BLURRED

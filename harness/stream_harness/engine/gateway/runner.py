@@ -24,7 +24,7 @@ from stream_harness.model.verdict import Unsure
 from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 from stream_harness.rules.gateway.crossing import PROVIDER, READER, tag_of
 from stream_harness.rules.judge import Judge
 

@@ -11,7 +11,7 @@ from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.target import MAX_CONNECTIONS
 from stream_harness.model.verdict import Unsure, Violation
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.gateway.check import TURNED_AWAY
 from stream_harness.rules.gateway.honesty import OUTLASTS_STALL, STILL_RETRYING

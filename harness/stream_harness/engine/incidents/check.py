@@ -15,7 +15,8 @@ from stream_harness.faults.schedule import build_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import Data, Message, Record
 from stream_harness.model.verdict import Unsure, Violation
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge

@@ -16,7 +16,8 @@ from stream_harness.model.verdict import Unsure
 from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.replay_server import ReplayServer, main_chain, replay_of
 from stream_harness.protocols.clients import client_side
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.judge import Judge

@@ -25,7 +25,8 @@ from stream_harness.model.scenario import Scenario
 from stream_harness.model.settings import Settings
 from stream_harness.model.writing import write_whole
 from stream_harness.protocols.base import Surface
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.relevance import Selection
 

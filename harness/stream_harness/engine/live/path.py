@@ -22,7 +22,8 @@ from stream_harness.peers.embedded.server import listening
 from stream_harness.peers.reference.follower import new_session
 from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, was_paused

@@ -11,7 +11,8 @@ from stream_harness.faults.schedule import format_fault
 from stream_harness.model.settings import Settings
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Unsure
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange

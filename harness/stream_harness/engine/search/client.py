@@ -12,7 +12,8 @@ from stream_harness.engine.client.runner import NEVER_FIRED
 from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
 from stream_harness.engine.search.generating import SEARCH
 from stream_harness.engine.search.shrinking import cause_of, shows, shrink
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judgement
 
 _IN_FLIGHT = 96

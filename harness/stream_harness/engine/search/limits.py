@@ -20,7 +20,8 @@ from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Measurement, 
 from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
 from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.wording import plural
 

@@ -11,7 +11,7 @@ from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Violation
 from stream_harness.protocols.clients import StreamWriter
-from stream_harness.results.tally import Trial
+from stream_harness.results.trials import Trial
 
 # Shrinking is bounded by a count, so that it ends at the same case on any machine.
 _MOST_ROUNDS = 120

@@ -9,7 +9,8 @@ from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.scheduler import Scheduler
 from stream_harness.model.trace import Data, Message, Request
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.wording import plural
 
 ENDINGS = {"fin": "FIN", "rst": "RST", "eof": "clean end"}

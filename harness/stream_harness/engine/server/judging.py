@@ -11,7 +11,8 @@ from stream_harness.engine.server.run import ServerRun
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Unsure
-from stream_harness.results.tally import Tally, Trial
+from stream_harness.results.tally import Tally
+from stream_harness.results.trials import Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judgement
 
