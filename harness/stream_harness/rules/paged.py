@@ -15,6 +15,7 @@ from weakref import finalize
 import msgspec
 
 from stream_harness.protocols.base import Event
+from stream_harness.wire.inflate import load_zstd
 
 _MEMORY_BYTES = 16 << 20
 # Small, because each of thousands of open streams holds up to a page.
@@ -22,6 +23,10 @@ _PAGE_BYTES = 8 << 10
 _EVENT_OVERHEAD = 400
 _RECENT_PAGES = 4
 _COPIED_AT_ONCE = 256
+# Events are so alike that to compress a large page costs less than to write it whole.
+_COMPRESSED_FROM_BYTES = 32 << 10
+_QUICK_LEVEL = -1
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _DATA = attrgetter("data")
 _encode = msgspec.msgpack.Encoder().encode
@@ -29,6 +34,17 @@ _decode = msgspec.msgpack.Decoder(list[Event]).decode
 
 # The events themselves, or the number of their page in the file.
 Page = list[Event] | int
+
+
+def _packed(events: list[Event]) -> bytes:
+    data = _encode(events)
+    if len(data) >= _COMPRESSED_FROM_BYTES:
+        data = load_zstd().compress(data, _QUICK_LEVEL)
+    return data
+
+
+def _unpacked(data: bytes) -> list[Event]:
+    return _decode(load_zstd().decompress(data) if data.startswith(_ZSTD_MAGIC) else data)
 
 
 class Pager:
@@ -52,7 +68,7 @@ class Pager:
             # MessagePack has no integer beyond 64 bits.
             with suppress(OverflowError):
                 page, start = len(self._offsets) - 1, self._file.seek(0, SEEK_END)
-                self._offsets.append(start + self._file.write(_encode(events)))
+                self._offsets.append(start + self._file.write(_packed(events)))
                 return page
         return events
 
@@ -64,7 +80,7 @@ class Pager:
                 del self._recent[next(iter(self._recent))]
             start, end = self._offsets[page : page + 2]
             self._file.seek(start)
-            self._recent[page] = _decode(self._file.read(end - start))
+            self._recent[page] = _unpacked(self._file.read(end - start))
         return self._recent[page]
 
 

@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from functools import cache
 from typing import Any, Protocol
 
 from stream_harness.model.errors import LimitError
@@ -52,13 +53,18 @@ class _Brotli:
         return self._stream.process(b"", output_buffer_limit=PIECE_BYTES), data
 
 
+@cache
+def load_zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd  # type: ignore[import-not-found, unused-ignore]
+    return zstd
+
+
 class _Zstd:
     def __init__(self) -> None:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd  # type: ignore[import-not-found, unused-ignore]
-
+        zstd = load_zstd()
         self.error: type[Exception] = zstd.ZstdError
         self._new_frame = zstd.ZstdDecompressor
         self._frame: Any = self._new_frame()
