@@ -9,7 +9,7 @@ from stream_harness.rules.hashes import NOTHING, Index
 
 
 class Baseline:
-    """A position counts its events from 0. Each `with_` method lists the positions that fit."""
+    """A position counts its events from 0."""
 
     def __init__(self, surface: Surface, reading: Reading) -> None:
         self.surface = surface
