@@ -12,12 +12,12 @@ from stream_harness.model.errors import InputError, unknown
 from stream_harness.model.scenario import Scenario, StreamEvent
 from stream_harness.model.trace import FaultSpec
 from stream_harness.peers.drivers.protocol import Hello
+from stream_harness.peers.embedded.timer import BRISK_PACE
 from stream_harness.protocols.calls import ClientCall
 from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
 CONTROL = "control"
-_BRISK_PACE = 0.1
 _NEEDS = (
     "gateway",
     "reconnect",
@@ -83,7 +83,7 @@ class Case:
     def is_about_waiting(self) -> bool:
         """Whether it stalls, has a fault that fires again and again, or has a slow run."""
         repeats = any(fault.get("times", 1) != 1 for fault in self.faults)
-        is_paced = (self.arguments.get("pace") or 0) > _BRISK_PACE
+        is_paced = (self.arguments.get("pace") or 0) > BRISK_PACE
         return repeats or is_paced or "stalls" in self._effects
 
     @property

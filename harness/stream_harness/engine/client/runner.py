@@ -56,6 +56,9 @@ class Runner:
         remarks: list[str] = []
         for process in self.processes:
             async with process.place() as clock:
+                if self.target.embedded:
+                    # Otherwise the load would decide whether a run is over when its client is back.
+                    self.target.embedded.timer = clock
                 watchdog = self._watchdog(case, arguments, clock, self._longest_silence(case))
                 trial = await self._run_once(case, arguments, watchdog, on_responsive)
             if trial:

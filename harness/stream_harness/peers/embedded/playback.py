@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 
 from stream_harness.peers.embedded.log import EventLog
+from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.base import Event
 
 _LONGEST_PLAY_SECONDS = 10
 
 
 class Playback:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, timer: Timer) -> None:
         # By the streams' names, the oldest first.
         self.logs: dict[str, EventLog] = {}
-        self._capacity = capacity
+        self._capacity, self._timer = capacity, timer
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
@@ -26,13 +27,13 @@ class Playback:
         """Plays the events into a new log, `pace` seconds apart, whether or not anyone reads."""
         self.logs.pop(name, None)
         log = self.logs[name] = EventLog(self._capacity)
-        source = events if isinstance(events, AsyncIterable) else _paced(events, pace)
+        source = events if isinstance(events, AsyncIterable) else self._paced(events, pace)
         self._tasks.append(asyncio.create_task(_fill(log, source)))
         return log
 
     async def whole(self) -> list[Event]:
         """The events of the latest stream, once it has been played to its end."""
-        await until_played(self._tasks)
+        await until_played(self._tasks, self._timer)
         return self.latest.events if self.latest else []
 
     def close(self) -> None:
@@ -41,17 +42,17 @@ class Playback:
         for log in self.logs.values():
             log.close()
 
+    async def _paced(self, events: Iterable[Event], pace: float) -> AsyncIterator[Event]:
+        timer = self._timer.for_pace(pace)
+        for event in events:
+            yield event
+            if pace:
+                await timer.sleep_until(timer.read() + pace)
 
-async def until_played(tasks: Iterable[asyncio.Task[None]]) -> None:
+
+async def until_played(tasks: Iterable[asyncio.Task[None]], timer: Timer) -> None:
     if playing := [task for task in tasks if not task.done()]:
-        await asyncio.wait(playing, timeout=_LONGEST_PLAY_SECONDS)
-
-
-async def _paced(events: Iterable[Event], pace: float) -> AsyncIterator[Event]:
-    for event in events:
-        yield event
-        if pace:
-            await asyncio.sleep(pace)
+        await timer.wait_for(asyncio.wait(playing), _LONGEST_PLAY_SECONDS)
 
 
 async def _fill(log: EventLog, events: AsyncIterable[Event]) -> None:

@@ -74,7 +74,7 @@ class _LangGraphClient(ClientSide):
 
     async def _played_thread(self, arguments: Mapping[str, Any], service: Service) -> Thread:
         thread = service.shared(EmbeddedThreads).thread(arguments["thread"])
-        await until_played(thread.tasks)
+        await until_played(thread.tasks, thread.timer)
         return thread
 
 

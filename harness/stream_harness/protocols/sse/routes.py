@@ -9,6 +9,7 @@ from aiohttp import web
 
 from stream_harness.model.jsonvalue import parse
 from stream_harness.peers.embedded.routes import Routes
+from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.base import Event, Profile
 from stream_harness.protocols.langgraph.embedded.scripts import DEFAULT_ASSISTANT, Turn
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, pace_in, play
@@ -32,7 +33,9 @@ class PlainRoutes(Routes):
         script = self.service.shared(EmbeddedThreads).script(request.match_info["sample"])
         playback = self.service.playback(request.query.get("stream", request.path_qs))
         pace = pace_in({"pace": parse(request.query.get("pace"))})
-        log = playback.latest or playback.start(_numbered(script.events[0], pace))
+        log = playback.latest or playback.start(
+            _numbered(script.events[0], pace, self.service.timer)
+        )
         position = self.service.start_of(log, request.headers.get("Last-Event-ID") or None)
         if log.closed and position >= len(log.events):
             # The standard's way to tell a client not to come back.
@@ -40,9 +43,9 @@ class PlainRoutes(Routes):
         return await self.service.stream(request, SSE.surfaces[0], log, position)
 
 
-async def _numbered(turn: Turn, pace: float | None) -> AsyncIterator[Event]:
+async def _numbered(turn: Turn, pace: float | None, timer: Timer) -> AsyncIterator[Event]:
     number = 0
-    async for event in play(turn.steps, b"00000000", pace):
+    async for event in play(turn.steps, b"00000000", pace, timer):
         number += 1
         # "message" is the name of an event that has none.
         name = "" if event.kind == "message" else event.kind

@@ -3,10 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from secrets import token_hex
-from time import monotonic, time
+from time import time
 from typing import Any
 from uuid import uuid4
 
@@ -17,6 +16,7 @@ from stream_harness.model.errors import unknown
 from stream_harness.model.jsonvalue import as_object, dump, parse_object
 from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.service import Service, refuse
+from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.base import Event, Filter
 from stream_harness.protocols.langgraph.embedded.scripts import (
     GraphScript,
@@ -54,20 +54,20 @@ def pace_in(input: Any) -> float | None:
 
 
 async def play(
-    steps: Sequence[GraphStep], token: bytes, pace: float | None
+    steps: Sequence[GraphStep], token: bytes, pace: float | None, timer: Timer
 ) -> AsyncIterator[Event]:
-    began = monotonic()
+    timer = timer.for_pace(pace)
+    began = timer.read()
     for number, step in enumerate(steps):
-        due = step.at - steps[0].at if pace is None else number * pace
-        if (wait := began + due - monotonic()) > 0.001:
-            await asyncio.sleep(wait)
+        if due := step.at - steps[0].at if pace is None else number * pace:
+            await timer.sleep_until(began + due)
         content, scope = step.content.fill(token), step.scope.fill(token).decode()
         yield Event(step.kind, content, content, scope=tuple(scope.split("|")) if scope else ())
 
 
 class Thread:
-    def __init__(self, id: str, capacity: int) -> None:
-        self.id = id
+    def __init__(self, id: str, capacity: int, timer: Timer) -> None:
+        self.id, self.timer = id, timer
         self.events = EventLog(capacity)
         self.parts = EventLog(capacity)
         self.runs: dict[str, Run] = {}
@@ -87,8 +87,7 @@ class Thread:
 
     async def _until_read(self, channel: str, seconds: float) -> None:
         if channel and not self._subscribed[channel].is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._subscribed[channel].wait(), seconds)
+            await self.timer.wait_for(self._subscribed[channel].wait(), seconds)
 
     async def _held_back(
         self, turn: Turn, token: bytes, pace: float | None, input: Any
@@ -100,12 +99,12 @@ class Thread:
         if channel:
             await self._until_read(_ANY_CHANNEL, _AWAIT_SECONDS)
             await self._until_read(channel, _SECONDS_FOR_AN_EAGER_READER)
-            await asyncio.sleep(_SETTLE_SECONDS)
-        async for event in play(turn.steps[:lead], token, pace):
+            await self.timer.sleep_until(self.timer.read() + _SETTLE_SECONDS)
+        async for event in play(turn.steps[:lead], token, pace, self.timer):
             yield event
         if pace != 0:
             await self._until_read(channel, _AWAIT_SECONDS)
-        async for event in play(turn.steps[lead:], token, pace):
+        async for event in play(turn.steps[lead:], token, pace, self.timer):
             yield event
 
     @property
@@ -226,7 +225,7 @@ class EmbeddedThreads:
 
     def thread(self, id: str) -> Thread:
         if id not in self.by_id:
-            self.by_id[id] = Thread(id, self.service.buffer)
+            self.by_id[id] = Thread(id, self.service.buffer, self.service.timer)
         return self.by_id[id]
 
     def delete(self, id: str) -> None:
