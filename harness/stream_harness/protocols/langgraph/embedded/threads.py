@@ -94,15 +94,20 @@ class Thread:
     ) -> AsyncIterator[Event]:
         """An input's `await_channel` holds the run back until someone subscribes to that."""
         channel = str(as_object(input).get("await_channel") or "").partition(":")[0]
-        # Some clients subscribe only once an earlier event has told them to.
-        lead = next((at for at, step in enumerate(turn.steps) if step.kind == channel), 0)
+        # Some clients subscribe only once they have been told of a subgraph.
+        nested = (
+            at
+            for at, step in enumerate(turn.steps)
+            if step.kind == channel and step.scope.fill(token)
+        )
+        lead = next(nested, 0)
         if channel:
             await self._until_read(_ANY_CHANNEL, _AWAIT_SECONDS)
             await self._until_read(channel, _SECONDS_FOR_AN_EAGER_READER)
             await self.timer.sleep_until(self.timer.read() + _SETTLE_SECONDS)
         async for event in play(turn.steps[:lead], token, pace, self.timer):
             yield event
-        if pace != 0:
+        if lead and pace != 0:
             await self._until_read(channel, _AWAIT_SECONDS)
         async for event in play(turn.steps[lead:], token, pace, self.timer):
             yield event
