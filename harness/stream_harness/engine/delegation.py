@@ -8,18 +8,19 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 
 from stream_harness.engine import loop
+from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.session import Work
 from stream_harness.model.errors import HarnessError, Stopped
+from stream_harness.model.settings import Settings
 from stream_harness.results.parts import export, merge
 from stream_harness.results.tally import Tally
-from stream_harness.traces.redaction import Redactor
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-async def delegate(work: Work, tally: Tally) -> None:
+async def delegate(work: Work, settings: Settings, tally: Tally) -> None:
     """`work` is pickled. What it has tallied is merged in, even if the run is stopped."""
     pipe, command = asyncio.subprocess.PIPE, (sys.executable, "-P", "-m", __name__)
     with TemporaryFile() as output:
@@ -27,7 +28,7 @@ async def delegate(work: Work, tally: Tally) -> None:
         process = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=output, stderr=pipe, start_new_session=True
         )
-        finishing = asyncio.ensure_future(process.communicate(pickle.dumps(work)))
+        finishing = asyncio.ensure_future(process.communicate(pickle.dumps((work, settings))))
         try:
             await asyncio.shield(finishing)
         finally:
@@ -43,9 +44,10 @@ async def delegate(work: Work, tally: Tally) -> None:
 
 
 def _obey() -> None:
-    work: Work = pickle.load(sys.stdin.buffer)
-    tally = Tally(Redactor())
+    work, settings = pickle.load(sys.stdin.buffer)
     try:
+        # Its traces are redacted here, and must keep what the run's own profiles read.
+        tally = Tally(redactor_for(settings))
         with suppress(Stopped):
             loop.run(work(tally))
     except HarnessError as error:

@@ -131,7 +131,7 @@ class ClientPlan:
             generated = await self._generated_cases(scripted) if searches else []
             if ramps and apart:
                 limits = partial(_try_limits, self.context.settings, {ramp.name for ramp in ramps})
-                group.create_task(delegate(limits, tally))
+                group.create_task(delegate(limits, self.context.settings, tally))
             if searches:
                 search = Search(scheduler, tally)
                 await search.try_all(generated)

@@ -23,7 +23,7 @@ async def explore_on_every_core(
     work = partial(_explore_a_share, settings, seconds, keyword)
     async with asyncio.TaskGroup() as group:
         for number in range(1, count):
-            group.create_task(delegate(partial(work, (number, count)), tally))
+            group.create_task(delegate(partial(work, (number, count)), settings, tally))
         await work((0, count), tally)
 
 
