@@ -3,7 +3,7 @@
 Items and events are counted rather than paired, so events that look alike cannot mislead.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -74,7 +74,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
     """The events that the client must have read, and did not pass on."""
     if story.shows_each_delivery:
         return []
-    due = set(_due(story, finished))
+    due, spare_copies = set(_due(story, finished)), _spare_copies(story)
     identities = {id(delivery.event): delivery.identity for delivery in story.deliveries}
     left, highest, missing = Counter(story.shown), 0, []
     for event in story.owed:
@@ -84,7 +84,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
         is_unreadable = story.is_unparsable(event) or _is_garbled(story, event)
         # What becomes of a failure is judged with the call's outcome.
         is_failure = "fails-run" in story.effects and story.surface.is_failure(event)
-        may_skip = looks_old or is_unreadable or is_failure or _is_a_spare_copy(story, event)
+        may_skip = looks_old or is_unreadable or is_failure or id(event) in spare_copies
         signature = story.sign(event)
         if identities[id(event)] in due and not may_skip:
             left[signature] -= 1
@@ -122,17 +122,20 @@ def _followed_by_a_shown_event(story: ViewStory) -> set[tuple[float, bytes]]:
     return followed
 
 
-def _is_a_spare_copy(story: ViewStory, event: Event) -> bool:
-    """Whether a fault changed its id, and another connection brought it under its own."""
+def _spare_copies(story: ViewStory) -> set[int]:
+    """By `id`, the owed events whose id a fault changed, and that came again under their own."""
     if "changes-ids" not in story.effects or len(story.streams) < 2:
-        return False
-    own_keys = {
-        sent.key
-        for stream in story.streams
-        for sent in stream.sent.events
-        if meaning(sent) == meaning(event)
+        return set()
+    own_keys: dict[bytes, set[str | None]] = defaultdict(set)
+    for stream in story.streams:
+        for sent in stream.sent.events:
+            own_keys[meaning(sent)].add(sent.key)
+    owed_keys = {event.key for event in story.owed}
+    return {
+        id(event)
+        for event in story.owed
+        if event.key not in (keys := own_keys[meaning(event)]) and not keys.isdisjoint(owed_keys)
     }
-    return event.key not in own_keys and any(other.key in own_keys for other in story.owed)
 
 
 def _is_garbled(story: ViewStory, event: Event) -> bool:
