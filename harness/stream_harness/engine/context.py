@@ -106,7 +106,7 @@ async def open_context(
 async def accounted_context(
     settings: Settings, tally: Tally, stand_ins: StandIns | None = None
 ) -> AsyncIterator[RunContext]:
-    """A bench whose subject, runs and leftovers go into the tally, however the work ends."""
+    """A context whose subject, runs and leftovers go into the tally, however the work ends."""
     target = None
     try:
         async with open_context(settings, stand_ins) as context:

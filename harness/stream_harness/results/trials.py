@@ -7,9 +7,7 @@ from typing import Any
 from stream_harness.model.scenario import Scenario
 from stream_harness.model.trace import FaultSpec, Fired, Record, Seen
 from stream_harness.model.trail import Trail
-from stream_harness.model.verdict import (
-    Violation,
-)
+from stream_harness.model.verdict import Violation
 from stream_harness.results.locations import Location
 from stream_harness.rules.judge import Judgement
 
