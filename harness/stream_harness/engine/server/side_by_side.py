@@ -29,7 +29,8 @@ async def run_side_by_side(run: ServerRun, control: FirstRun) -> None:
 
 async def compare_first_runs(run: ServerRun) -> None:
     """Where a workload leaves no runs for this, its jobs have run side by side already."""
-    firsts = run.shared.history.successes_on(run.plan.surfaces[0])
+    successes = run.shared.history.successes_on(run.plan.surfaces[0])
+    firsts = [first for first in successes if not first.why_no_other_run]
     if len(firsts) < FEWEST_JOBS:
         raise NotCovered(OVER_BUDGET)
     run.start_over()

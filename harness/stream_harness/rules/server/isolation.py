@@ -57,7 +57,8 @@ def _check_pair(
             return
     if own.subscription.source == other.subscription.source:
         # A server may answer an equal request with the stream that it already has.
-        if own.sent.fingerprints != other.sent.fingerprints:
+        is_equal_request = is_one_job or own.request.body == other.request.body
+        if own.sent.fingerprints != other.sent.fingerprints or not is_equal_request:
             yield accuse(own, ISOLATION, "mixed", "Two runs were given one stream.", faults=[])
     elif shared := (
         _shared_log(own, other)
