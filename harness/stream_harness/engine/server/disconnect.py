@@ -28,7 +28,7 @@ _LEAST_PATIENCE = 8.0
 
 async def leave_and_return(run: ServerRun, control: FirstRun) -> None:
     """A model can fail or dawdle by itself, so a bad outcome counts only when it is seen twice."""
-    if run.cases[0].aspect == AFTER_END and await control.refuses_old_cursors():
+    if run.cases[0].aspect == AFTER_END and control.refuses_old_cursors:
         raise NotCovered("once a run is over, the server refuses its first cursors")
     outcomes: Counter[str] = Counter()
     while outcomes.total() < _MOST_TRIES and run.take_run():

@@ -70,7 +70,6 @@ class ServerGate:
         # When each run ended whose doubtful readers have not been tried again.
         self._unconfirmed: dict[ServerRun, float] = {}
         self._finished: set[ServerRun] = set()
-        self._run_slots = asyncio.Semaphore(_RUNS_AT_ONCE * self._scale)
 
     def _planned_runs(self, deploys: Sequence[Deploy]) -> Iterator[ServerRun]:
         idling = set()
@@ -154,49 +153,37 @@ class ServerGate:
         self.shared.grants_second_run = budget.grants_second_run
         first = budget.first_round()
         rest = [run for run in runs if run not in first]
-        async with asyncio.TaskGroup() as group:
-            await self._start_all(group, first, budget, min(len(rest), KEPT_FOR_LATER), tally)
-            for run in first:
-                # What these showed and spent decides the rest. An only job is also left alone.
-                await (run.has_all_runs if len(first) > 1 else run.is_done).wait()
-            await self._start_all(group, budget.by_worth(rest), budget, 0, tally)
+        await self._perform_all(first, budget, min(len(rest), KEPT_FOR_LATER), tally)
+        # The rounds do not overlap. A server that is busy with replays spaces a run's events out,
+        # which hides what only a burst shows, such as ids that are made from the clock.
+        await self._perform_all(budget.by_worth(rest), budget, 0, tally)
         for run in rest:
             if run.plan.purpose == "side-by-side" and run.not_covered.get("") == OVER_BUDGET:
                 await self._perform(run, compare_first_runs)
         await self._confirm(ended_before=monotonic())
 
-    async def _start_all(
-        self,
-        group: asyncio.TaskGroup,
-        runs: Sequence[ServerRun],
-        budget: Budget,
-        kept: int,
-        tally: Tally,
+    async def _perform_all(
+        self, runs: Sequence[ServerRun], budget: Budget, kept: int, tally: Tally
     ) -> None:
-        """Starts each as soon as there is room for it. `kept` runs are for later plans."""
-        for number, run in enumerate(runs, 1):
-            await self._run_slots.acquire()
-            budget.reserved = kept + sum(SCRIPTS[each.plan.purpose].runs for each in runs[number:])
-            if monotonic() < self.shared.deadline:
-                if budget.prepay(run):
-                    group.create_task(self._perform_in_slot(run, budget, tally))
+        waiting = list(runs)
+
+        async def work() -> None:
+            while waiting and monotonic() < self.shared.deadline:
+                run = waiting.pop(0)
+                budget.reserved = kept + sum(SCRIPTS[each.plan.purpose].runs for each in waiting)
+                if not budget.prepay(run):
+                    run.not_covered[""] = OVER_BUDGET
                     continue
-                run.not_covered[""] = OVER_BUDGET
-            self._let_go(run)
+                try:
+                    await self._perform(run, SCRIPTS[run.plan.purpose].steps)
+                finally:
+                    budget.refund(run)
+                tally.advance(len(run.cases))
+                await self._confirm(ended_before=monotonic() - _CONFIRM_AFTER)
 
-    async def _perform_in_slot(self, run: ServerRun, budget: Budget, tally: Tally) -> None:
-        try:
-            await self._perform(run, SCRIPTS[run.plan.purpose].steps)
-        finally:
-            budget.refund(run)
-        tally.advance(len(run.cases))
-        await self._confirm(ended_before=monotonic() - _CONFIRM_AFTER)
-        self._let_go(run)
-
-    def _let_go(self, run: ServerRun) -> None:
-        run.has_all_runs.set()
-        run.is_done.set()
-        self._run_slots.release()
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(_RUNS_AT_ONCE * self._scale):
+                workers.create_task(work())
 
     async def _perform(self, run: ServerRun, steps: Steps) -> None:
         run.job = self.shared.history.longest(run.candidates)

@@ -37,9 +37,9 @@ class FirstRun:
     failure: str = ""
     why_no_other_run: str = ""
 
-    async def refuses_old_cursors(self) -> bool:
+    @property
+    def refuses_old_cursors(self) -> bool:
         """Whether the readers that came after this run were turned away from some cursor."""
-        await self.pool.dismissed.wait()
         records = self.pool.records
         readers = {probe.name for probe in self.pool.probes if probe.case.endswith(AFTER_RUN)}
         conns = {each.conn for each in records if type(each) is Request and each.reader in readers}

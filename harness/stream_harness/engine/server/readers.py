@@ -127,7 +127,6 @@ class ReaderPool:
         self.probes: list[Probe] = []
         # The bytes of all events read, which the trace holds in memory.
         self.size = 0
-        self.dismissed = asyncio.Event()
         self._numbers = count(1)
         # Runs start on the first replica, so it comes last.
         self._replicas = cycle(range(len(target.fleet.replicas), 0, -1))
@@ -236,6 +235,5 @@ class ReaderPool:
     async def dismiss(self) -> None:
         for probe in self.probes:
             probe.task.cancel()
-        self.dismissed.set()
         for probe in self.probes:
             await probe.stop()

@@ -96,9 +96,6 @@ class ServerRun:
         self.failure = ""
         # Runs that the budget has counted already.
         self.prepaid = 0
-        # Set once it will take no more of the budget, though its readers may go on.
-        self.has_all_runs = asyncio.Event()
-        self.is_done = asyncio.Event()
         # The one rule that judges it, if its trace holds only copies of streams of other runs.
         self.only_rule = ""
         self._scheduled: dict[Surface, Sequence[ReaderFaults]] = {}

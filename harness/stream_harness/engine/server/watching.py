@@ -154,10 +154,7 @@ async def watch_runs(run: ServerRun) -> None:
             if end.outcome != "paused" or run.job.respond is None or not run.take_run():
                 break
             end = await turns.play(DURING_RUN, answering=True)
-        runs_again = _gets_second_run(turns, end)
-        if run.plan.can_be_joined:
-            run.has_all_runs.set()
-        if runs_again:
+        if _gets_second_run(turns, end):
             await turns.play(SECOND_RUN)
         await run.look_back(turns.lasting)
     if not run.plan.surfaces[0].resumable:
