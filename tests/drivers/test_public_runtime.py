@@ -1,5 +1,6 @@
 """The drivers that docs/drivers.md shows, around a made-up library, where no harness is."""
 
+import asyncio
 import re
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from drivers.driving import run_case, serving, stream
+from drivers.driving import DEADLINE, forever, run_case, serving, stream
 from stream_harness.model.errors import DriverError
 from stream_harness.peers.drivers.process import ProcessDriver
 
@@ -107,3 +108,36 @@ async def test_a_release_that_is_too_old_is_named(driver_of):
         async with driver_of("2.2.9"):
             pass
     assert "install" not in str(raised.value)
+
+
+@pytest.mark.peers
+async def test_the_signal_leaves_a_leaked_connection_open_until_the_harness_has_seen_it(tmp_path):
+    files, command = node_project("2.3.0")
+    # It stops at the first event, and never cancels the response.
+    files["node_modules/acme-feed/index.mjs"] = """
+    const kept = [];
+    export async function* events(url, { signal }) {
+      kept.push((await fetch(url, { signal })).body.getReader());
+      await kept.at(-1).read();
+    }
+    """
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    hung_up = asyncio.Event()
+
+    async def handler(request):
+        await stream(request, "data: a\n\n")
+        try:
+            await forever()
+        finally:
+            hung_up.set()
+
+    async with serving(handler) as url, ProcessDriver(command, tmp_path) as driver:
+        assert (await run_case(driver, url=url)).outcome == "end"
+        for _ in range(40):
+            await driver.ping()
+        assert not hung_up.is_set()
+        for _ in range(21):
+            await driver.ping()
+        await asyncio.wait_for(hung_up.wait(), DEADLINE)

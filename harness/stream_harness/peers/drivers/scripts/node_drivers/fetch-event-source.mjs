@@ -9,7 +9,7 @@ const { fetchEventSource } = await load("@microsoft/fetch-event-source", { isSle
 
 async function application(running) {
   const { call, url, headers, input, last_event_id: cursor, stop_at: stopAt } = running.args;
-  const options = { signal: running.signal, onerror: (error) => running.hook(error) };
+  const options = { signal: running.stop, onerror: (error) => running.hook(error) };
   if (call === "sse") {
     return fetchEventSource(url, {
       ...options,

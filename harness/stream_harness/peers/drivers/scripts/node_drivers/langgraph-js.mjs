@@ -50,7 +50,7 @@ const CALLS = {
 };
 
 async function application(running) {
-  const { args, signal } = running;
+  const { args, stop: signal } = running;
   const { call, url, headers = {}, timeout } = args;
   const idle = timeout ? { streamIdleReconnect: timeout * 1000 } : {};
   const websocket = args.profile === "langgraph-ws";

@@ -29,7 +29,7 @@ export class ThreadApplication {
   constructor(running, thread) {
     this.#running = running;
     this.#thread = thread;
-    running.signal.addEventListener("abort", () => thread.close());
+    running.onClose(() => thread.close());
     // The views just end when the SDK gives up. This listener is where it says why.
     thread.onError?.((error) => {
       if (error.name === "ProtocolError") running.warn(describe(error));

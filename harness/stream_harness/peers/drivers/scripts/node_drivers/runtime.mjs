@@ -48,10 +48,15 @@ process.on("uncaughtException", (error) => {
 // The seconds after which an application that holds looks whether it may read on.
 const LOOK_AGAIN = 0.05;
 const PINGS_IN_A_SECOND = 20;
+// More than the harness gives a client to close its connections.
+const SECONDS_TO_HANG_UP = 3;
 
 class Case {
   #over = new AbortController();
-  signal = this.#over.signal;
+  #abandoned = new AbortController();
+  signal = this.#abandoned.signal;
+  // The count of pings at which a call that has ended is abandoned.
+  #lastPing = Infinity;
   // For each timer: when it is due, what it does, and the sleeps since it was set.
   timers = new Map();
   // The milliseconds that shortening its sleeps has saved.
@@ -61,6 +66,10 @@ class Case {
   constructor(message) {
     this.args = Object.fromEntries(Object.entries(message).filter(([, value]) => value !== null));
     if (this.args.trace) this.trail = new Trail(client, () => currentCase.getStore()?.trail);
+  }
+
+  get isOver() {
+    return this.#over.signal.aborted;
   }
 
   get speed() {
@@ -92,7 +101,7 @@ class Case {
   }
 
   report(type, fields, replacer) {
-    if (!this.signal.aborted) output({ type, case: this.args.case, ...fields }, replacer);
+    if (!this.isOver) output({ type, case: this.args.case, ...fields }, replacer);
   }
 
   async item(view, value, replacer) {
@@ -102,7 +111,7 @@ class Case {
 
   /** What the application does between two items. */
   async pause() {
-    while (this.args.hold && !this.signal.aborted) await this.sleep(LOOK_AGAIN);
+    while (this.args.hold && !this.isOver) await this.sleep(LOOK_AGAIN);
     await this.sleep(this.args.pause);
   }
 
@@ -127,13 +136,18 @@ class Case {
     this.finish("error", messageOf(error), error);
   }
 
+  /** For an application that can stop reading only by aborting. It aborts when the case is over. */
+  get stop() {
+    return this.#over.signal;
+  }
+
   /** Calls `close` when the case is over or cancelled. */
   onClose(close) {
-    this.signal.addEventListener("abort", close);
+    this.#over.signal.addEventListener("abort", close);
   }
 
   async sleep(seconds) {
-    if (seconds) await wait(seconds * 1000, undefined, { signal: this.signal });
+    if (seconds) await wait(seconds * 1000, undefined, { signal: this.#over.signal });
   }
 
   /** Counts only the time in which both the harness and the client are running. */
@@ -149,7 +163,9 @@ class Case {
   finish(type, message, error, more = {}) {
     this.sayWhere(error);
     this.report(type, { message, ...more });
-    this.close();
+    // To abort `signal` now would close a connection that the client has left open, and hide it.
+    this.#lastPing = Math.min(this.#lastPing, this.pings + SECONDS_TO_HANG_UP * PINGS_IN_A_SECOND);
+    this.#over.abort();
   }
 
   fail(error, more) {
@@ -158,8 +174,17 @@ class Case {
     this.finish(isOurs ? "broken" : "error", describe(error), error, more);
   }
 
+  notePing() {
+    this.pings += 1;
+    if (this.pings >= this.#lastPing) this.close();
+  }
+
   close() {
-    this.#over.abort();
+    // What the client throws as it is closed still belongs to its case.
+    currentCase.run(this, () => {
+      this.#over.abort();
+      this.#abandoned.abort();
+    });
   }
 }
 
@@ -256,7 +281,7 @@ export async function serve(application, calls, hello = {}) {
     const running = new Case(message);
     open.set(message.case, running);
     currentCase.run(running, () => {
-      running.onClose(() => open.delete(message.case));
+      running.signal.addEventListener("abort", () => open.delete(message.case));
       application(running).then(
         () => running.finish("end"),
         (error) => running.fail(error),
@@ -264,14 +289,10 @@ export async function serve(application, calls, hello = {}) {
     });
   }
 
-  function cancel(running) {
-    // What the client throws as it is closed still belongs to its case.
-    if (running) currentCase.run(running, () => running.close());
-  }
-
   function pong() {
-    open.forEach((running) => (running.pings += 1));
-    const idle = [...open.values()].filter((running) => running.speed > 1 && running.isIdle());
+    open.forEach((running) => running.notePing());
+    const hurried = [...open.values()].filter((running) => running.speed > 1 && !running.isOver);
+    const idle = hurried.filter((running) => running.isIdle());
     // First the client reads what has come for it.
     setImmediate(() => output({ type: "pong", idle: idle.map((running) => running.args.case) }));
   }
@@ -290,7 +311,7 @@ export async function serve(application, calls, hello = {}) {
       else if (message.type === "ping") pong();
       else if (message.type === "release") open.forEach((running) => (running.args.hold = false));
       else if (message.type === "where") open.get(message.case)?.sayWhere();
-      else cancel(open.get(message.case));
+      else open.get(message.case)?.close();
     }
   }
   process.exit(0);
