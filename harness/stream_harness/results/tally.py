@@ -119,12 +119,9 @@ class Tally:
         return self.causes[min(ids, key=lambda id: (len(id), id))] if ids else None
 
     def distinct_causes(self) -> list[Cause]:
-        """A symptom that shows under some faults is the same cause when it shows under more."""
         kept: list[Cause] = []
         for cause in sorted(self.causes.values(), key=lambda each: len(_conditions(each)[1])):
-            base, conditions = _conditions(cause)
-            same = (k for k in kept if _conditions(k)[0] == base and _conditions(k)[1] < conditions)
-            if simpler := next((k for k in same if k.variants >= cause.variants), None):
+            if simpler := next((other for other in kept if _explains(other, cause)), None):
                 simpler.absorb(cause)
             else:
                 kept.append(cause)
@@ -213,6 +210,15 @@ def _run_of(trial: Trial) -> str:
 def _conditions(cause: Cause) -> tuple[str, set[str]]:
     base, _, conditions = cause.violation.id.partition("@")
     return base, set(conditions.split("+")) - {""}
+
+
+def _explains(simpler: Cause, cause: Cause) -> bool:
+    """A symptom that shows under some faults is the same cause when it shows under more."""
+    (base, fewer), (same_base, more) = _conditions(simpler), _conditions(cause)
+    if base != same_base or not fewer < more or not simpler.variants >= cause.variants:
+        return False
+    # A bug that takes a cut or a failed run does not explain a whole stream that is misread.
+    return bool(fewer or cause.trial.scenario) or simpler.needs <= cause.needs
 
 
 def _clues(cause: Cause, finding: Finding) -> Clues:

@@ -12,6 +12,7 @@ from stream_harness.results.locations import Location
 from stream_harness.rules.judge import Judgement
 
 _MOST_EVENTS_KEPT = 2000
+_BEYOND_FRAMING = {"cuts", "refuses", "lossy", "repeating", "fails-run"}
 
 
 @dataclass
@@ -83,6 +84,16 @@ class Cause:
     def breaks(self) -> int:
         fired = (record for record in self.trial.records if type(record) is Fired)
         return sum("breaking" in fault.effects for fault in fired)
+
+    @property
+    def needs(self) -> set[str]:
+        """What its smallest client case has besides a legal framing of the usual stream."""
+        case = self.trial.case
+        if case is None or self.trial.scenario:
+            return set()
+        fired = (record for record in self.trial.records if type(record) is Fired)
+        effects = {effect for fault in fired for effect in fault.effects} & _BEYOND_FRAMING
+        return {*effects, *({str(case.stream)} - {case.api_call.default_stream})}
 
     @property
     def raised(self) -> bool:
