@@ -7,8 +7,10 @@ import pytest
 from flawed.gateways import (
     GATEWAYS,
     HONEST,
+    Buffers,
     ByteRelay,
     CoolsDown,
+    HoldsTheLastEvent,
     MakesUpSuccess,
     NeverWaits,
     Rechunker,
@@ -45,8 +47,9 @@ async def through(kind, cases, profile="openai-chat", **options):
 def results(tmp_path_factory):
     out = str(tmp_path_factory.mktemp("out"))
     gates = {peer.kind: through(peer.kind, peer.cases, peer.profile, out=out) for peer in GATEWAYS}
-    # Its waits are measured, which takes a loop that is not busy.
-    measured = gates.pop(NeverWaits)
+    # These are timed, which takes a loop that is not busy.
+    timed = {kind: gates.pop(kind) for kind in (NeverWaits, Buffers, HoldsTheLastEvent)}
+    timed["backs off"] = through(Retrier, "provider-stays-down")
     gates |= {kind: through(kind, QUICK) for kind in HONEST}
     gates |= {name: through(ByteRelay, QUICK, name) for name in ("sse", "ollama")}
     gates |= {name: through(ByteRelay, "control or whole-answers", name) for name in MODEL_APIS}
@@ -56,9 +59,7 @@ def results(tmp_path_factory):
         "never times out": through(ByteRelay, "control or provider-stalls[event_5]"),
         "cools down": through(CoolsDown, "provider-stays-down or refuses[code_500"),
     }
-    return together(gates) | together(
-        {NeverWaits: measured, "backs off": through(Retrier, "provider-stays-down")}
-    )
+    return together(gates) | together(timed)
 
 
 @pytest.mark.parametrize("peer", GATEWAYS, ids=lambda peer: peer.kind.__name__)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from math import inf
-from time import time
+from time import monotonic, time
 
 from stream_harness.engine.client.client_clock import ClientClock
 from stream_harness.model.trace import Data, End, Fired, Record, Request, Response
@@ -37,7 +37,7 @@ class GatewayWatch:
         # How long the provider's present silence, or the wait that it asked for, is meant to last.
         self._excused = 0.0
         self._bytes_out = 0
-        self._has_events = False
+        self._has_events = self._was_answered = self._is_stalled_at_first = False
 
     def note(self, record: Record) -> None:
         """Takes the records of this request's connections, on either side."""
@@ -61,7 +61,9 @@ class GatewayWatch:
             self._first_failure = min(self._first_failure, self._clock.now)
         elif isinstance(record, Fired):
             self._excused = max(self._excused, record.seconds or 0)
+            self._is_stalled_at_first |= "stalls" in record.effects and not self._was_answered
         elif isinstance(record, Response):
+            self._was_answered = True
             self._excused = max(self._excused, retry_after(record.headers, time()) or 0)
         elif isinstance(record, Data) and record.side == "sent":
             return
@@ -96,7 +98,13 @@ class GatewayWatch:
     async def leave(self, reading: asyncio.Task[None], after: float) -> None:
         """Leaves so long after the provider was asked, and waits for the gateway to let go."""
         await self._until(lambda: self.was_asked or reading.done(), _TIME_TO_ASK)
-        await self._until(reading.done, after)
+        soonest = monotonic() + after
+
+        def has_begun() -> bool:
+            # The provider's pace and the gateway's own timeouts keep to wall time.
+            return monotonic() >= soonest and (self._has_events or self._is_stalled_at_first)
+
+        await self._until(lambda: reading.done() or has_begun(), after)
         if reading.cancel() and self.was_asked:
             await self._until(lambda: not self._open, TIME_TO_RELEASE)
 

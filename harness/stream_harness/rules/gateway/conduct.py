@@ -78,10 +78,15 @@ def check_release(crossing: Crossing) -> Iterator[Observation]:
             expected=f"closed within {TIME_TO_RELEASE:.0f} s",
             seen=f"still open after {kept:.0f} s",
         )
-    elif end.how == "open":
+    elif end.how == "open" or _was_mostly_paused(crossing, end.t):
         yield Unsure(BLURRED)
     else:
         yield Unsure("the provider's stream was over before the gateway had to close it", "release")
+
+
+def _was_mostly_paused(crossing: Crossing, until: float) -> bool:
+    evidence, began = crossing.evidence, crossing.last.request.t
+    return evidence.paused_between(began, until) > evidence.running_time(began, until)
 
 
 def _moment_of_leaving(crossing: Crossing) -> tuple[str, str]:
