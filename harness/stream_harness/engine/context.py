@@ -21,7 +21,8 @@ from stream_harness.peers.embedded.service import Service
 from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.protocols.registry import Profiles, registered_profiles
 from stream_harness.results.tally import Tally
-from stream_harness.rules.judge import Judge
+from stream_harness.rules.catalogue import RULES
+from stream_harness.rules.judge import Judge, all_rules
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class RunContext:
     survey: Survey
     asked_profiles: list[str]
     runner: Runner | None
-    # Whether another process would get the same peers and profiles from the settings.
+    # Whether another process would get the same peers, profiles and rules from the settings.
     can_be_copied: bool
 
     @property
@@ -98,7 +99,8 @@ async def open_context(
             runner = Runner(target, driver, judge, None if target.embedded else found.jobs[0])
         if runner:
             stack.push_async_exit(runner.exits)
-        made_here = stand_ins.service or stand_ins.driver or registered_profiles()
+        is_extended = registered_profiles() or len(all_rules()) > len(RULES)
+        made_here = stand_ins.service or stand_ins.driver or is_extended
         yield RunContext(settings, judge, target, found, asked, runner, not made_here)
 
 

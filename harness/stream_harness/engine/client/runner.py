@@ -20,6 +20,7 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import FaultSpec, Record, Response, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
+from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.trials import Trial
@@ -44,6 +45,7 @@ class Runner:
         self.exits = AsyncExitStack()
         self.processes = processes_for(driver, self.exits)
         self._caller = Caller(target, self.exits)
+        self._has_crashed = False
 
     def needs_a_run(self, case: Case) -> bool:
         return case.api_call.side.needs_a_run(case)
@@ -56,9 +58,11 @@ class Runner:
         remarks: list[str] = []
         for process in self.processes:
             async with process.place() as clock:
+                self._has_crashed |= process is not self.processes[0]
                 if self.target.embedded:
                     # Otherwise the load would decide whether a run is over when its client is back.
-                    self.target.embedded.timer = clock
+                    # After a crash, one process that freezes must not stop the others' runs.
+                    self.target.embedded.timer = Timer() if self._has_crashed else clock
                 watchdog = self._watchdog(case, arguments, clock, self._longest_silence(case))
                 trial = await self._run_once(case, arguments, watchdog, on_responsive)
             if trial:
