@@ -161,17 +161,22 @@ def test_schedules_run_in_a_profile_that_is_data(results, kind):
     assert results[kind].counts.resumes > 0
 
 
-def test_only_a_dead_silence_in_mid_text_is_a_hang_before_the_run_timeout(monkeypatch):
-    monkeypatch.setattr(waiting, "_MID_TEXT_SHARE", 0)
-    monkeypatch.setattr(waiting, "_MID_TEXT_SECONDS", 2)
+def test_only_silence_after_a_whole_answer_is_a_hang_before_the_run_timeout(monkeypatch, tmp_path):
+    monkeypatch.setattr(waiting, "_AFTER_THE_ANSWER", 0.3)
+    profile = tmp_path / "profile.yaml"
+    text = (EXAMPLE / "profile.yaml").read_text()
+    profile.write_text(text.replace("terminal:", "last_content: finish, terminal:"))
     done = 'await chat.add("done")'
-    endings = {
-        "never": "pass",
-        "after a tool": f'await chat.add("tool"); await asyncio.sleep(3); {done}',
-    }
-    results = together({name: gate_on("uncut", {done: code}) for name, code in endings.items()})
+    endings = {"never": 'await chat.add("finish")', "thinks": f"await asyncio.sleep(1); {done}"}
+    short = {"range(1, 41)": "range(1, 6)"}
+    results = together(
+        {
+            name: gate_on("uncut", short | {done: code}, profile=(str(profile),))
+            for name, code in endings.items()
+        }
+    )
     assert ids(results["never"]) == ["stream-ends/my-chat/stream/hang"]
-    assert (results["after a tool"].verdict, ids(results["after a tool"])) == ("pass", [])
+    assert (results["thinks"].verdict, ids(results["thinks"])) == ("pass", [])
 
 
 def test_a_reader_that_stalls_gets_everything_or_an_error():

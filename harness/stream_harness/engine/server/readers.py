@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, cycle
 from math import inf
-from time import monotonic
 
 import msgspec
 
@@ -36,8 +35,6 @@ _QUOTED_LENGTH = 2000
 _SLOW_TO_ANSWER = 4
 # A witness stays so long after its last event, to see whether the server sends more.
 _LINGER_SECONDS = 1
-# A byte that comes so long after an event is no part of that event.
-_HEARTBEAT_AFTER = 1
 _NO_RESPONSE = Response(0, 0, 0)
 _READER_RETRIES = Retries(first_wait=0.02)
 _NO_RETRIES = Retries(reconnects=False)
@@ -68,8 +65,6 @@ class Probe:
     failure: str = field(default="", init=False)
     # Its silence does not count until it has its turn to connect.
     heard: float = field(default=inf, init=False)
-    # When its latest event came, on the wall clock.
-    last_event_at: float = field(default=inf, init=False)
     task: "asyncio.Task[None]" = field(init=False)
 
     @property
@@ -83,12 +78,6 @@ class Probe:
     @property
     def silence(self) -> float:
         return max(0, clock.now() - self.heard)
-
-    @property
-    def is_kept_alive(self) -> bool:
-        """Whether a heartbeat has come since its latest event."""
-        last_byte = self.follower.last_byte if self.follower else 0
-        return last_byte > self.last_event_at + _HEARTBEAT_AFTER
 
     @property
     def ended(self) -> bool:
@@ -188,7 +177,7 @@ class ReaderPool:
 
     def _note(self, probe: Probe, event: Event) -> None:
         probe.events.append(event)
-        probe.heard, probe.last_event_at = clock.now(), monotonic()
+        probe.heard = clock.now()
         probe.size += len(event.data)
         self.size += len(event.data)
 

@@ -1,7 +1,6 @@
 """Waits for a run to be over, and tells a stream that hangs from one that is only long."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 
 from stream_harness.engine import clock
@@ -12,11 +11,8 @@ from stream_harness.model.trace import RunOutcome
 from stream_harness.protocols.base import CLOSING_EVENTS, Event, Surface
 
 _LONGEST_POLL = 2.0
-# A run may think or call a tool for all of --run-timeout. In mid-text, with no heartbeat and
-# no status to ask for, it gets this share of that, and at least these seconds.
-_MID_TEXT_SHARE = 1 / 8
-_MID_TEXT_SECONDS = 30
-_FEWEST_EVENTS_OF_A_TEXT = 3
+# A run may think or call a tool for all of --run-timeout, but not once its answer is whole.
+_AFTER_THE_ANSWER = 30
 
 
 def outcome_in(surface: Surface, events: Sequence[Event]) -> RunOutcome:
@@ -38,7 +34,6 @@ async def until_over(
     limit = conversation.target.settings.run_timeout
     began = clock.now()
     first = readers[0]
-    mid_text_patience = max(_MID_TEXT_SECONDS, _MID_TEXT_SHARE * limit)
     while True:
         if conversation.has_status:
             if end := await conversation.finish():
@@ -51,22 +46,14 @@ async def until_over(
             # It may well wait behind another run of ours, which is no hang.
             reader.heard = clock.now()
         silence = min((reader.silence for reader in listening), default=0)
-        may_have_hung = silence >= mid_text_patience and not conversation.has_status
-        if listening and (silence >= patience or (may_have_hung and _died_in_mid_text(first))):
+        lacks_only_its_end = silence >= _AFTER_THE_ANSWER and first.surface.is_whole(first.events)
+        if listening and (silence >= patience or lacks_only_its_end):
             for reader in listening:
                 pool.settle(reader)
             return RunEnd("unknown")
         if waited - silence > limit:
             raise TargetError(f"a run took over {limit:.0f} s; if it may, raise --run-timeout")
         await asyncio.sleep(poll_interval(waited) if conversation.has_status else clock.TICK)
-
-
-def _died_in_mid_text(reader: Probe) -> bool:
-    """Whether its last event is of the kind that carries the text, and no byte has followed."""
-    if reader.is_kept_alive or not reader.events:
-        return False
-    kinds = Counter(event.kind for event in reader.events)
-    return kinds[reader.events[-1].kind] >= max(_FEWEST_EVENTS_OF_A_TEXT, *kinds.values())
 
 
 def poll_interval(waited: float) -> float:

@@ -108,10 +108,7 @@ class _Ending:
             elif not self.surface.always_terminal and self._server_says_over():
                 yield held
         elif last.settled and starts:
-            text = (
-                "The stream hangs: it stayed silent, and its last event never came. "
-                "If a run may be silent for so long, send heartbeats and raise --run-timeout."
-            )
+            text = "The stream hangs: it stayed silent, and its last event never came."
             yield self._accuse(last, "hang", text)
 
     def _server_says_over(self) -> bool:
