@@ -9,11 +9,13 @@ from stream_harness.model.trace import Reader
 from stream_harness.rules.judge import Judge
 
 RUN = run(*steps(6))
-READERS = 20
+READERS = 60
 ELSEWHERE = range(0, READERS, 2)
 
 
-@pytest.mark.parametrize(("losers", "replicas"), [(ELSEWHERE, 2), ([0, 2], 0), ([0, 1], 1)])
+@pytest.mark.parametrize(
+    ("losers", "replicas"), [(ELSEWHERE, 2), (ELSEWHERE[:15], 0), ([0, 2], 0), ([0, 1], 1)]
+)
 def test_a_race_that_hit_a_few_readers_elsewhere_proves_nothing(losers, replicas):
     trace = Trace(EVENTS).witness(RUN)
     for number in range(READERS):

@@ -9,6 +9,8 @@ from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.judge import Judge, Judgement
 
 _TOO_UNLIKELY = 0.001
+# A race that hits fewer of the readers elsewhere may only be rarer on the first replica.
+_NEARLY_ALL = 0.75
 
 
 def count_replicas(
@@ -27,15 +29,15 @@ def count_replicas(
     for violation in judgement.violations:
         hit[violation.id].add(violation.reader)
     for id in hit.keys() - counts.keys():
-        is_proved = hit[id] <= away and _chance_of(hit[id], readers) < _TOO_UNLIKELY
-        counts[id] = 2 if is_proved else 0
+        counts[id] = 2 if hit[id] <= away and _is_no_luck(hit[id], readers) else 0
     for violation in judgement.violations:
         violation.replicas = counts[violation.id]
 
 
-def _chance_of(hit: set[str], readers: Mapping[str, Reader]) -> float:
-    """That a race which can hit any reader of their cases spares all those on the first replica."""
+def _is_no_luck(hit: set[str], readers: Mapping[str, Reader]) -> bool:
+    """Whether it is more than chance that the same cases' readers on the first replica escaped."""
     kinds = {(readers[name].case, readers[name].role) for name in hit}
     alike = [reader for reader in readers.values() if (reader.case, reader.role) in kinds]
     away = sum(reader.replica > 1 for reader in alike)
-    return comb(away, len(hit)) / comb(len(alike), len(hit))
+    chance = comb(away, len(hit)) / comb(len(alike), len(hit))
+    return chance < _TOO_UNLIKELY and len(hit) >= _NEARLY_ALL * away
