@@ -25,6 +25,12 @@ name: split-bom
 about: A byte order mark that is split across chunks.
 faults: ["bom", "fragment:size=2"]
 ---
+name: bom-before-each-field
+about: A byte order mark spoils whichever field comes first, for a client that does not drop it.
+faults: ["bom", "field-order:order={order}"]
+vary:
+  order: [data-id-event, id-event-data]
+---
 name: no-last-newline
 about: The last line of JSON Lines needs no newline.
 faults: ["no-last-newline"]

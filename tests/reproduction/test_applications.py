@@ -23,7 +23,11 @@ NODE = [
     *("langgraph-js", "eventsource", "fetch-event-source", "openai-js", "anthropic-js"),
     *("google-genai-js", "ollama-js", "mcp-js", "ai", "ag-ui"),
 ]
-CONTROLS = "/control and not langgraph-ws and (not threads.stream or .subscribe/ or .events/)"
+# The calls that scripts cover.
+CONTROLS = (
+    "/control and not langgraph-ws and (not threads.stream or .subscribe/ or .events/) "
+    "and not stream.text."
+)
 # Its check asks for every item, exactly.
 MISREAD = Finding(
     id="delivery/any/any/misread",

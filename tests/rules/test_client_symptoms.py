@@ -525,3 +525,10 @@ def test_an_event_that_lost_its_id_and_came_again_is_owed_once(shown, found):
     trace.opens(events(1, 2)).ends().shows(*shown).finishes(events(1, 2))
     of_delivery = [finding for finding in trace.findings() if finding.startswith("delivery")]
     assert [finding.partition("@")[0] for finding in of_delivery] == found
+
+
+@pytest.mark.parametrize(("fault", "is_misread"), [("corrupt", False), ("latency", True)])
+def test_a_client_that_asks_again_at_corrupt_data_need_not_have_read_the_rest(fault, is_misread):
+    trace = event_source().opens(events(1, 2), fault=fault).ends()
+    trace.opens(event(1)).cut("eof").shows(1).finishes(events(1, 2))
+    assert ("delivery/misread" in trace.findings()) == is_misread

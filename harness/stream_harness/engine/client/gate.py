@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 from stream_harness.engine.client.calls import ApiCall
@@ -65,10 +65,16 @@ class ScriptedRun:
             self.tally.not_covered.append(f"{plural(count, 'skipped case')}: {why}")
 
     async def _control(self, case: Case) -> None:
-        trial = await self._perform(case)
-        sound = trial is None or is_sound(trial)
-        self.sound[case.api_call].set_result(sound)
-        if not sound:
+        sound = self.sound[case.api_call]
+
+        def go_on_if_it_only_warns(trial: Trial) -> None:
+            if is_sound(trial):
+                sound.set_result(True)
+
+        trial = await self._perform(case, go_on_if_it_only_warns)
+        if not sound.done():
+            sound.set_result(trial is None or is_sound(trial))
+        if not sound.result():
             why = "it fails even with no fault, so its other cases were skipped"
             self.tally.not_covered.append(f"{case.api_call.name}: {why}")
 
@@ -80,7 +86,9 @@ class ScriptedRun:
         else:
             await self._perform(case)
 
-    async def _perform(self, case: Case) -> Trial | None:
+    async def _perform(
+        self, case: Case, on_lead: Callable[[Trial], None] | None = None
+    ) -> Trial | None:
         runner = self.scheduler.runner
         target = runner.target
         # On a real server, a run is better spent on a fault than on a control.
@@ -88,7 +96,7 @@ class ScriptedRun:
         if runner.needs_a_run(case) and (spare or not target.take_run(_RUNS_KEPT_FOR_THE_SERVER)):
             self.tally.skip(case.name, f"not covered: raise --max-runs, which is {target.max_runs}")
             return None
-        trial = await self.scheduler.settle(case)
+        trial = await self.scheduler.settle(case, on_lead)
         trial.reproduce = command_for(target.settings, "run", "-k", case.name)
         self.tally.add(trial)
         return trial

@@ -123,27 +123,32 @@ class ClientPlan:
         has_views = any(ramp.api_call.group != "streams" for ramp in ramps)
         if has_views and not self.context.settings.slow:
             tally.not_covered.append("long streams and large events in projections: add --slow")
-        scripted = ScriptedRun(scheduler, chosen, tally)
         locator = Locator(scheduler, tally, self.cases)
         apart = self.context.can_be_copied and len(chosen) >= _CASES_WORTH_A_PROCESS
         async with asyncio.TaskGroup() as group:
-            group.create_task(scripted.run())
-            generated = await self._generated_cases(scripted) if searches else []
             if ramps and apart:
                 limits = partial(_try_limits, self.context.settings, {ramp.name for ramp in ramps})
                 group.create_task(delegate(limits, self.context.settings, tally))
-            if searches:
-                search = Search(scheduler, tally)
-                await search.try_all(generated)
-                # Most findings have shown by now, so their reruns need not wait for the last case.
-                group.create_task(scripted.find_races())
-                group.create_task(locator.trace_ahead())
-                await search.report(scripted)
-        scripted.explain_skipped_cases()
+            await self._run_cases(ScriptedRun(scheduler, chosen, tally), searches, locator)
+            await locator.trace_ahead()
         if not apart:
             # Last, since their long streams would pause the cases that are timed.
             await LimitSearch(scheduler, tally).run(ramps)
         await locator.locate()
+
+    async def _run_cases(self, scripted: ScriptedRun, searches: bool, locator: Locator) -> None:
+        """A finding's reruns mostly wait, so each starts as soon as it is likely to be needed."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(scripted.run())
+            if searches:
+                search = Search(scripted.scheduler, scripted.tally)
+                await search.try_all(await self._generated_cases(scripted))
+                group.create_task(scripted.find_races())
+                group.create_task(locator.trace_ahead())
+                await search.report(scripted)
+            await scripted.finished.wait()
+            await locator.trace_ahead()
+        scripted.explain_skipped_cases()
 
     async def _generated_cases(self, scripted: ScriptedRun) -> list[Case]:
         api_calls, seed = all_api_calls(self.context), self.context.settings.seed

@@ -1,5 +1,6 @@
 """Runs a case again until its result does not depend on the machine, or on shortened sleeps."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,8 +71,8 @@ class Scheduler:
         reason = f"{case.name}: the harness or the client was paused each time that it ran"
         return replace(trial, judgement=Judgement(unsure=[Unsure(reason, fatal=True)]))
 
-    async def settle(self, case: Case) -> Trial:
-        """Runs a case until its result can be believed."""
+    async def settle(self, case: Case, on_lead: Callable[[Trial], None] | None = None) -> Trial:
+        """Runs a case until its result can be believed. `on_lead` gets one not yet confirmed."""
         hurried = self.can_hurry(case)
         trial = await self.launch(case, URGENT if case.is_control else case.priority, hurried)
         for _ in range(_TRIES - 1):
@@ -84,6 +85,8 @@ class Scheduler:
             trial = await self._settle_waits(case, trial)
         if not (claims := self._to_confirm(trial)):
             return trial
+        if on_lead:
+            on_lead(trial)
         if case.is_control:
             # All other cases of its call depend on it, so no other case speaks for it.
             return await self._in_real_time(case, trial, claims)

@@ -115,7 +115,9 @@ class LimitSearch:
         self._untried: dict[str, list[str]] = defaultdict(list)
 
     async def run(self, ramps: Sequence[Ramp]) -> None:
-        driver, waiting = self._runner.driver, iter(ramps)
+        # Those that hold wait the longest, and all the more if they find a limit.
+        waiting = iter(sorted(ramps, key=lambda ramp: not ramp.dimension.holds))
+        driver = self._runner.driver
         # A client in our own process has no CPU time of its own, and cannot be started again.
         is_ours = driver.cpu_seconds() is None and not driver.crash
         async with asyncio.TaskGroup() as group:

@@ -306,7 +306,10 @@ def _common_fields(right: Any, shown: Any) -> tuple[Any, Any]:
 def _surely_read(stream: Exchange, following: Exchange | None) -> int:
     """How many of its events the client must have read. A break may take unread bytes with it."""
     events, how = stream.delivered.events, ending(stream)
-    if stream.end is None or how.startswith("clean") or (not how and following is None):
+    # A client may leave a connection at data that it cannot parse, and ask again.
+    left_early = following is not None and "garbles" in stream.effects
+    is_whole = stream.end is None or how.startswith("clean") or (not how and following is None)
+    if is_whole and not left_early:
         return len(events)
     # The next connection's cursor shows how far it got.
     cursor = following.subscription.cursor if following else None
