@@ -145,7 +145,7 @@ class ClientPlan:
                 await search.try_all(await self._generated_cases(scripted))
                 group.create_task(scripted.find_races())
                 group.create_task(locator.trace_ahead())
-                await search.report(scripted)
+                group.create_task(search.report(scripted))
             await scripted.finished.wait()
             await locator.trace_ahead()
         scripted.explain_skipped_cases()

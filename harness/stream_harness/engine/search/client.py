@@ -20,18 +20,25 @@ _IN_FLIGHT = 96
 # After the scripted cases that may hang. What they show takes long to shrink and confirm.
 _PRIORITY = 0.5
 _CONFIRMATIONS = 3
+# The smallest may show the cause only by a race, or only with sleeps shortened.
+_CASES_OF_A_LEAD = 4
 _TRIES_OF_A_RACE = 4
 _SHRINKING_AT_ONCE = 8
 
 
 @dataclass
 class _Lead:
-    """A cause that generated cases have shown, and the smallest of those cases."""
+    """A cause that generated cases have shown, and those cases."""
 
     cause: str
-    case: Case
-    trial: Trial
     names: list[str] = field(default_factory=list)
+    smallest: list[tuple[Case, Trial]] = field(default_factory=list)
+
+    def add(self, case: Case, trial: Trial) -> None:
+        self.names.append(trial.name)
+        self.smallest.append((case, trial))
+        self.smallest.sort(key=lambda pair: (len(pair[0].faults), pair[0].name))
+        del self.smallest[_CASES_OF_A_LEAD:]
 
 
 class Search:
@@ -84,12 +91,9 @@ class Search:
         trial.name = f"{SEARCH}/{case.name}"
         for cause in set(map(cause_of, trial.judgement.violations)):
             if cause not in self._leads:
-                self._leads[cause] = _Lead(cause, case, trial)
+                self._leads[cause] = _Lead(cause)
                 on_new_lead(self._leads[cause])
-            lead = self._leads[cause]
-            lead.names.append(trial.name)
-            if (len(case.faults), case.name) < (len(lead.case.faults), lead.case.name):
-                lead.case, lead.trial = case, trial
+            self._leads[cause].add(case, trial)
         # Until it is confirmed, a failure is only a lead. A drawn fault may well never fire.
         unsure = [doubt for doubt in trial.judgement.unsure if NEVER_FIRED not in doubt.reason]
         judgement = replace(trial.judgement, violations=[], unsure=unsure)
@@ -109,22 +113,37 @@ class Search:
 
     async def _pursue(self, lead: _Lead) -> Trial | None:
         """The smallest case that shows the cause in real time, ready to be reported."""
+        cause, tried = lead.cause, list(lead.smallest)
         async with self._shrinking:
-            cause, case, first = lead.cause, lead.case, lead.trial
-            again = await asyncio.gather(*(self._hurried(case) for _ in range(_CONFIRMATIONS)))
-            repeats = sum(shows(trial, cause) for trial in again)
+            repeats, case, first = await self._steadiest(tried, cause)
             smallest = case
             if repeats:
                 tries = 1 if repeats == _CONFIRMATIONS else _TRIES_OF_A_RACE
                 smallest = await shrink(case, cause, self._hurried, tries, not self.runner.job)
-        for candidate in (smallest, case):
-            if failed := await self._failures(candidate, cause):
+        for candidates in ([(smallest, first)], tried):
+            runs = await asyncio.gather(*(self._failures(each, cause) for each, _ in candidates))
+            failed, (candidate, origin) = max(
+                zip(runs, candidates, strict=True), key=lambda pair: len(pair[0])
+            )
+            if failed:
                 repeated = len(failed), _CONFIRMATIONS
-                found = _as_finding(candidate, failed[0], cause, first.name, repeated)
+                found = _as_finding(candidate, failed[0], cause, origin.name, repeated)
                 for violation in found.judgement.violations:
                     violation.race |= repeats < _CONFIRMATIONS
                 return found
         return self._unconfirmed(case, first, cause)
+
+    async def _steadiest(
+        self, tried: list[tuple[Case, Trial]], cause: str
+    ) -> tuple[int, Case, Trial]:
+        """The first case that shows the cause every time, or else most often, and how often."""
+        counted = []
+        for case, trial in tried:
+            again = await asyncio.gather(*(self._hurried(case) for _ in range(_CONFIRMATIONS)))
+            counted.append((sum(shows(each, cause) for each in again), case, trial))
+            if counted[-1][0] == _CONFIRMATIONS:
+                break
+        return max(counted, key=lambda entry: entry[0])
 
     async def _failures(self, case: Case, cause: str) -> list[Trial]:
         """Of a few tries, those that show the cause. They are in real time, unless it is known."""
