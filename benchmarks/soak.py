@@ -36,9 +36,12 @@ async def _churn(port: int, seconds: float, random: Random) -> int:
 async def _at_rest(pid: int, folder: Path) -> Figures:
     await asyncio.sleep(2)
     os.kill(pid, signal.SIGUSR1)
-    await asyncio.sleep(1)
-    tasks, objects = map(int, (folder / "counts").read_text().split())
-    (folder / "counts").unlink()
+    counts = folder / "counts"
+    async with asyncio.timeout(60):
+        while not (counts.exists() and counts.read_text()):
+            await asyncio.sleep(0.1)
+    tasks, objects = map(int, counts.read_text().split())
+    counts.unlink()
     descriptors, threads = (len(os.listdir(f"/proc/{pid}/{name}")) for name in ("fd", "task"))
     figures = round(megabytes(pid, "VmRSS"), 1), descriptors, threads, tasks, objects
     return dict(zip(_SLACK, figures, strict=True))

@@ -532,3 +532,10 @@ def test_a_client_that_asks_again_at_corrupt_data_need_not_have_read_the_rest(fa
     trace = event_source().opens(events(1, 2), fault=fault).ends()
     trace.opens(event(1)).cut("eof").shows(1).finishes(events(1, 2))
     assert ("delivery/misread" in trace.findings()) == is_misread
+
+
+def test_a_client_whose_request_has_no_answer_yet_does_not_hang():
+    waiting = event_source().opens(event(1)).shows(1).cut().request(cursor="1").hangs()
+    answered = event_source().opens(event(1)).shows(1).cut().opens(event(2), cursor="1").hangs()
+    assert waiting.findings() == ["doubt"]
+    assert "no-silent-end/hang" in answered.findings()

@@ -1,7 +1,6 @@
 """The reverse proxy."""
 
 import asyncio
-import socket
 from collections.abc import Callable, Sequence
 from ssl import SSLContext
 from typing import Self
@@ -10,7 +9,7 @@ from stream_harness.faults.aiming import Schedule
 from stream_harness.faults.base import Armed
 from stream_harness.faults.breaks import Cut
 from stream_harness.faults.schedule import build_fault
-from stream_harness.model.errors import UsageError
+from stream_harness.model.addresses import listener_on
 from stream_harness.model.trace import FaultSpec, Recorder, Request
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.client import ClientLink
@@ -70,12 +69,8 @@ class Proxy:
     ) -> None:
         """`any_host` is for a port behind another proxy, which passes on its public name."""
         site = self._site
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            # The loop would look the host up on a thread, which costs more than all the rest.
-            listener = socket.create_server((host, port), family=family)
-        except (OSError, OverflowError) as error:
-            raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
+        # The loop would look the host up on a thread, which costs more than all the rest.
+        listener = listener_on(host, port)
         address, port = listener.getsockname()[:2]
         # A stranger's page cannot make our certificate good for its name.
         site.checks_host = is_loopback(address) and not (ssl or any_host)

@@ -22,6 +22,7 @@ from stream_harness.model.verdict import Unsure
 from stream_harness.results.known import read_known
 from stream_harness.results.trials import Trial
 from stream_harness.rules.client.check import STARVED
+from stream_harness.rules.client.hangs import UNANSWERED
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.judge import Judgement
@@ -150,7 +151,7 @@ def lasted(trial: Trial) -> float:
 
 def _was_disturbed(case: Case, trial: Trial) -> bool:
     judgement = trial.judgement
-    if any(doubt.reason in (BLURRED, STARVED) for doubt in judgement.unsure):
+    if any(doubt.reason in (BLURRED, STARVED, UNANSWERED) for doubt in judgement.unsure):
         return True
     if any(error.rule == "retry-limit" for error in judgement.errors):
         # Only a flood is an error, and no pause brings one about.

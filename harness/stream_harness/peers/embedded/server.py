@@ -6,13 +6,16 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from stream_harness.model.errors import UsageError
+from stream_harness.model.addresses import listener_on
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.peers.embedded.routes import Routes
 from stream_harness.peers.embedded.service import Service, refuse
 from stream_harness.protocols.base import load_part
 from stream_harness.protocols.registry import Profiles
 
+_BACKLOG = 4096
+# uvloop accepts one connection for each descriptor in a turn, and a busy loop's turns are long.
+_ACCEPTS_IN_A_TURN = 16
 _LOG = logging.getLogger(__name__)
 # Clients that vanish are what this server is for.
 _LOG.addFilter(
@@ -32,10 +35,9 @@ async def listening(
     )
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port, backlog=4096).start()
-        except OSError as error:
-            raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        with listener_on(host, port) as listener:
+            for _ in range(_ACCEPTS_IN_A_TURN):
+                await web.SockSite(runner, listener.dup(), backlog=_BACKLOG).start()
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

@@ -27,6 +27,7 @@ _LONGEST_READ_TIMEOUT = 300
 _USUAL_GROWTH = 3
 # The first waits may be too short to show a client's pace.
 _SHORT_WAIT = 0.1
+UNANSWERED = "the server had not answered the client's request"
 
 
 def check_timeout(story: ViewStory, timeout: Seen) -> Iterator[Observation]:
@@ -35,12 +36,23 @@ def check_timeout(story: ViewStory, timeout: Seen) -> Iterator[Observation]:
     streams = (stream for chain in chains for stream in chain.streams)
     if not idle:
         yield _still_at_work(story)
+    elif _awaits_the_server(story, timeout):
+        yield Unsure(UNANSWERED)
     elif any(is_stalled(stream) and not ending(stream) for stream in streams):
         yield _after_a_stall(story, idle)
     elif broken := [chain for chain in chains if chain.is_broken]:
         yield _after_a_break(story, broken[0], idle)
     else:
         yield _with_nothing_broken(story, idle)
+
+
+def _awaits_the_server(story: ViewStory, timeout: Seen) -> bool:
+    """Whether a request of the client's was still open with no answer, and no fault withheld it."""
+    return any(
+        not (exchange.response or exchange.fired or story.evidence.role(exchange))
+        and (exchange.end is None or exchange.end.t >= timeout.t)
+        for exchange in story.evidence.exchanges
+    )
 
 
 def _hang(story: ViewStory, chain: Chain, symptom: str, cause: str, idle: float) -> Violation:
