@@ -51,6 +51,14 @@ def _rounds_of(name: str) -> int:
 
 def _differences(quiet: Result, busy: Result) -> list[str]:
     races = {finding.id for finding in quiet.findings + busy.findings if finding.race}
+    # A race can end in either of two ways, and under load always in the same one.
+    changes = compare(quiet, busy).changes
+    racing = {change.finding.minimal.case for change in changes if change.finding.race}
+    races |= {
+        change.finding.id
+        for change in changes
+        if change.kind == "still" and change.finding.minimal.case in racing
+    }
     before, after = (
         {f"{finding.level} {finding.id}" for finding in result.findings if finding.id not in races}
         for result in (quiet, busy)

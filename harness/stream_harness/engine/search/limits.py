@@ -117,14 +117,9 @@ class LimitSearch:
     async def run(self, ramps: Sequence[Ramp]) -> None:
         # Those that hold wait the longest, and all the more if they find a limit.
         waiting = iter(sorted(ramps, key=lambda ramp: not ramp.dimension.holds))
-        driver = self._runner.driver
-        # A client in our own process has no CPU time of its own, and cannot be started again.
-        is_ours = driver.cpu_seconds() is None and not driver.crash
         async with asyncio.TaskGroup() as group:
-            for _ in range(
-                1 if is_ours else min(_PROCESSES, ceil(len(ramps) / _RAMPS_WORTH_A_PROCESS))
-            ):
-                group.create_task(self._work(waiting, ClientProcess(driver, 1, is_ours)))
+            for _ in range(min(_PROCESSES, ceil(len(ramps) / _RAMPS_WORTH_A_PROCESS))):
+                group.create_task(self._work(waiting, ClientProcess(self._runner.driver, 1)))
         for (_, amount), names in sorted(self._held.items()):
             self._tally.held.append(f"Up to {amount}: {_some_of(names)}")
         for reason, names in sorted(self._untried.items()):

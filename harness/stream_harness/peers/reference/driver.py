@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import aclosing
+from copy import copy
 from importlib.metadata import version
 from time import time
 from typing import Any, Self
@@ -72,6 +73,11 @@ class ReferenceDriver(Driver):
             task.cancel()
 
         return cancel
+
+    def another(self) -> Self:
+        twin = copy(self)
+        twin._released, twin._tasks = asyncio.Event(), set()
+        return twin
 
     def release(self) -> None:
         self._released.set()
