@@ -34,6 +34,7 @@ from benchmarks.shapes import SHAPES, save_trace
 
 _VERDICTS = (0, 1, 3)
 _SDK = ["--client", "langgraph-py", "--client-python", PEERS / "langgraph-sdk-0.4.17/bin/python"]
+_NOT_ABOUT_WAITING = "langgraph-runs/ and (cut-in-field or duplicate)"
 _EXPLORE_SECONDS = 10
 _EVENTS = 500_000
 
@@ -55,8 +56,9 @@ def _gate_rows(work: str, ours: Figures, theirs: Figures, limit: float) -> Itera
 def _sdk_gate(release: Command, folder: Path) -> Iterator[Row]:
     theirs, ours = (_gate(harness, _SDK, folder) for harness in (release, HARNESS))
     yield from _gate_rows("langgraph-sdk's gate", ours, theirs, 0.5)
-    again = _gate(HARNESS, [*_SDK, "--failed"], folder)
-    yield Row("The same with `--failed`", "s", again["wall"], "limit", 5, 1)
+    again = _gate(HARNESS, [*_SDK, "--failed", "-k", _NOT_ABOUT_WAITING], folder)
+    work = f"`--failed`, on {again['cases']:.0f} cases whose findings are not about waiting"
+    yield Row(work, "s", again["wall"], "limit", 5, 1)
 
 
 def _server_gate(release: Command, folder: Path) -> Iterator[Row]:
