@@ -35,5 +35,5 @@ async def test_a_trace_keeps_the_cursor_of_a_profile_file(tmp_path, monkeypatch)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     settings, tally = Settings(profile=(str(tmp_path / "mine.yaml"),)), Tally(Redactor())
     await delegate(import_module("delegated").find_a_loss, settings, tally)
-    [cause] = tally.causes.values()
-    assert [record.url for record in cause.trial.records] == ["/feed?bookmark=third&other=hidden-1"]
+    [proof] = tally.proofs.values()
+    assert [record.url for record in proof.trial.records] == ["/feed?bookmark=third&other=hidden-1"]

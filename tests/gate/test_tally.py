@@ -23,8 +23,8 @@ def test_the_smallest_error_stands_for_a_cause_though_a_warning_is_smaller(cases
     for level, faults in cases:
         judgement = Judgement([violation(level=level)])
         tally.add(Trial(f"case-{faults}", judgement, faults=[{"fault": "cut"}] * faults))
-    [cause] = tally.causes.values()
-    assert (cause.violation.level, cause.trial.name) == ("error", "case-2")
+    [proof] = tally.proofs.values()
+    assert (proof.violation.level, proof.trial.name) == ("error", "case-2")
 
 
 def test_a_finding_after_a_cut_names_the_cut_though_its_rule_named_no_fault():

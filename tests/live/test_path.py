@@ -35,7 +35,7 @@ async def probe(origin, *faults, listen=None, play_origin=False):
             seconds=3.5,
         )
         await probe_path(route, Settings(), tally)
-    symptoms = [id.rpartition("/")[2] for id in tally.causes]
+    symptoms = [id.rpartition("/")[2] for id in tally.proofs]
     return symptoms, [line.partition(":")[0] for line in tally.not_covered]
 
 
@@ -127,7 +127,7 @@ async def test_a_path_that_drops_headers_is_judged_on_how_it_passes_a_cut_on():
             )
             tally = Tally(Redactor())
             await probe_path(route, Settings(), tally)
-        return list(tally.causes), tally.not_covered
+        return list(tally.proofs), tally.not_covered
 
     cases = [
         (ByteRelay, []),

@@ -26,7 +26,7 @@ async def test_it_resumes_soundly_and_leaves_nothing_behind(monkeypatch):
         async with asyncio.timeout(DEADLINE):
             while any(Path(folder).iterdir()):
                 await asyncio.sleep(0.1)
-    assert not tally.causes
+    assert not tally.proofs
     assert tally.evidence["sse"]["cursor-tracks"] > 30
 
 

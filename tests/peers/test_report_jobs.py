@@ -42,7 +42,7 @@ def lost_at_a_rejoin():
 def mixed_tally():
     phantom = [replace(kit.CALL, client="httpx-sse 0.4"), *kit.phantom_trace()[1:]]
     tally = kit.tally_of(phantom, lost_at_a_rejoin())
-    trial = tally.causes[PHANTOM].trial
+    trial = tally.proofs[PHANTOM].trial
     trial.reproduce = "stream-harness run --client-python /mine/python -k 'a b'"
     words = {"expected": "t9 t10 t11 t12 t13", "seen": "t9 t10 t12 t13", "surface": "other"}
     tally.add(kit.trial("sse/words", kit.violation("differs", "dedup", "warning", **words)))

@@ -64,7 +64,7 @@ async def test_each_carrier_resumes(gate, text):
         (await gate(text), "resume-complete"),
         (await gate(text, "resume-after-cut", client="reference"), "cursor-tracks"),
     ):
-        assert not tally.causes
+        assert not tally.proofs
         assert tally.evidence["my-chat"][rule]
 
 
@@ -87,14 +87,14 @@ async def test_a_target_is_sent_the_input_and_judged(gate, skips, rules):
     async with chats(posts := [], skips) as url:
         tally = await gate(DOCUMENTED, target_url=url, input='{"model": "small"}')
     assert posts == [{"prompt": "Say hello.", "model": "small"}] * tally.counts.runs
-    assert {cause.violation.rule for cause in tally.causes.values()} == rules
+    assert {proof.violation.rule for proof in tally.proofs.values()} == rules
 
 
 async def test_a_resume_that_repeats_the_request_counts_as_a_run(gate):
     async with chats(posts := []) as url:
         tally = await gate(BY_BODY, target_url=url, max_runs=3)
     assert len(posts) == tally.counts.runs == 3
-    assert not tally.causes
+    assert not tally.proofs
 
 
 async def test_a_shipped_profile_sends_nothing_without_an_input():

@@ -34,7 +34,7 @@ def result_of(*findings):
     tally = Tally(Redactor())
     for trial, location in findings:
         tally.add(trial)
-        tally.causes[trial.judgement.violations[0].id].location = location
+        tally.proofs[trial.judgement.violations[0].id].location = location
     return conclude(tally).result
 
 

@@ -27,7 +27,7 @@ SIGNS |= {"withheld": "-", "changed": "~", "moved": "<"}
 def drawn(records, rule):
     conclusion = conclude(tally_of(records))
     finding = next(one for one in conclusion.result.findings if one.rule == rule)
-    scene = scene_of(conclusion.causes[finding.id], conclusion.redactor, Profiles())
+    scene = scene_of(conclusion.proofs[finding.id], conclusion.redactor, Profiles())
     return scene, timeline_of(scene, finding)
 
 

@@ -41,7 +41,7 @@ def sound_traces():
     names = {f"{call}/{scenario}" for call in CALLS for scenario in SCENARIOS}
     tally = KeepsTraces()
     asyncio.run(run_gate(Settings(), names.__contains__, tally, StandIns(None, ReferenceDriver())))
-    assert not tally.causes
+    assert not tally.proofs
     return dict(sorted(tally.traces.items()))
 
 

@@ -36,7 +36,7 @@ def _progress() -> Iterator[Callable[[Tally], None]]:
         def show(tally: Tally) -> None:
             total = max(tally.planned, tally.done) if tally.planned else None
             count = f"{tally.done:,} of {total:,}" if total else f"{tally.done:,}"
-            text = f"{count} cases, {len(tally.causes)} findings"
+            text = f"{count} cases, {len(tally.proofs)} findings"
             bar.update(task, description=text, completed=tally.done, total=total)
 
         yield show

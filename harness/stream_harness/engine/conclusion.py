@@ -20,7 +20,7 @@ from stream_harness.model.writing import write_whole
 from stream_harness.results.known import KnownFailure, read_known, settle
 from stream_harness.results.known_writing import already_written, write_known
 from stream_harness.results.tally import Tally
-from stream_harness.results.trials import Cause
+from stream_harness.results.trials import Proof
 from stream_harness.traces.files import write_trace
 from stream_harness.traces.redaction import Redactor
 
@@ -34,10 +34,10 @@ _COMMANDS_WITH_TARGET = ("stream-harness run ", "stream-harness replay ")
 
 
 class Conclusion(msgspec.Struct):
-    """`causes` holds, by finding id, the trace of the smallest case. It is not yet redacted."""
+    """`proofs` holds, by finding id, the trace of the smallest case. It is not yet redacted."""
 
     result: Result
-    causes: dict[str, Cause]
+    proofs: dict[str, Proof]
     redactor: Redactor
     strict: bool = False
     # Raised only once the findings have been shown and the reports written.
@@ -61,16 +61,16 @@ class Concluder:
         self._traces: dict[int, str] = {}
 
     def conclude(self, tally: Tally, complete: bool = True) -> Conclusion:
-        causes = tally.distinct_causes()
-        result = tally.result(causes, complete)
+        proofs = tally.distinct_proofs()
+        result = tally.result(proofs, complete)
         # A server's run has one long trace for many findings.
-        for records in {id(cause.trial.records): cause.trial.records for cause in causes}.values():
+        for records in {id(proof.trial.records): proof.trial.records for proof in proofs}.values():
             for record in records:
                 self.redactor.learn(record)
-        for cause, finding in zip(causes, result.findings, strict=True):
+        for proof, finding in zip(proofs, result.findings, strict=True):
             try:
                 if self._keeps_files:
-                    self._keep(cause, finding)
+                    self._keep(proof, finding)
             except HarnessError as error:
                 result.notes.append(f"The evidence of some findings was not saved. {error}")
                 break
@@ -83,13 +83,13 @@ class Concluder:
             except InputError as error:
                 write_error = error
         settle(result, self.known, self.settings.strict)
-        by_id = {finding.id: cause for finding, cause in zip(result.findings, causes, strict=True)}
+        by_id = {finding.id: proof for finding, proof in zip(result.findings, proofs, strict=True)}
         if self._keeps_files:
             self._write_scripts(result, by_id)
         strict = self.settings.strict
         return Conclusion(result, by_id, self.redactor, strict, write_error, self._folder)
 
-    def _write_scripts(self, result: Result, by_id: dict[str, Cause]) -> None:
+    def _write_scripts(self, result: Result, by_id: dict[str, Proof]) -> None:
         if not result.findings:
             return
         # Imported late, since a run that finds nothing needs no templates.
@@ -157,8 +157,8 @@ class Concluder:
         paths = (self._path(name + ending) for name in names)
         return next(path for path in paths if not os.path.exists(path))
 
-    def _keep(self, cause: Cause, finding: Finding) -> None:
-        trial, slug = cause.trial, _slug(finding.id)
+    def _keep(self, proof: Proof, finding: Finding) -> None:
+        trial, slug = proof.trial, _slug(finding.id)
         if trial.records:
             if id(trial.records) not in self._traces:
                 path = self._unused_path(_slug(trial.name), ".jsonl")
@@ -171,7 +171,7 @@ class Concluder:
 
             path = self._path(f"{slug}.yaml")
             scenario = msgspec.structs.replace(
-                trial.scenario, name=slug, about=finding.message, faults=list(cause.faults)
+                trial.scenario, name=slug, about=finding.message, faults=list(proof.faults)
             )
             write_whole(path, scenario_text(scenario, self.redactor))
             finding.minimal.scenario = str(path)

@@ -15,7 +15,7 @@ from stream_harness.reproduction.gateway import gateway_script
 from stream_harness.reproduction.rendering import NoScript, Script
 from stream_harness.reproduction.server import Setup, server_script
 from stream_harness.results.causes import causes_of
-from stream_harness.results.trials import Cause
+from stream_harness.results.trials import Proof
 from stream_harness.rules.evidence import Evidence
 from stream_harness.traces.files import read_trace
 from stream_harness.traces.redaction import Redactor
@@ -38,7 +38,7 @@ class ScriptWriter:
         self._traces: dict[int, tuple[list[Record], Evidence]] = {}
 
     def write(
-        self, findings: list[Finding], causes: dict[str, Cause], path_for: Callable[[str], Path]
+        self, findings: list[Finding], proofs: dict[str, Proof], path_for: Callable[[str], Path]
     ) -> None:
         """Sets each finding's `script`, or else its `no_script`."""
         for number, members in enumerate(causes_of(findings), 1):
@@ -46,7 +46,7 @@ class ScriptWriter:
             try:
                 if number > _MOST_SCRIPTS:
                     raise NoScript(f"only the first {_MOST_SCRIPTS} causes get one")
-                script = self._first_possible([(member, causes[member.id]) for member in members])
+                script = self._first_possible([(member, proofs[member.id]) for member in members])
                 path = path_for(f"bug-{number}-{members[0].rule}.{script.language}")
                 write_whole(path, script.text)
                 script_path = self.redactor.name(str(path))
@@ -55,12 +55,12 @@ class ScriptWriter:
             for member in members:
                 member.script, member.no_script = script_path, reason
 
-    def _first_possible(self, findings: Sequence[tuple[Finding, Cause]]) -> Script:
+    def _first_possible(self, findings: Sequence[tuple[Finding, Proof]]) -> Script:
         """That of the first finding that can have one, or else `NoScript` with the reason."""
         refusals = []
-        for finding, cause in findings[:_MOST_TRIED]:
+        for finding, proof in findings[:_MOST_TRIED]:
             try:
-                script = self._script(finding, cause)
+                script = self._script(finding, proof)
                 if len(script.text) > _MOST_CHARACTERS:
                     raise NoScript("the stream is too large for a script")
                 return script
@@ -71,12 +71,12 @@ class ScriptWriter:
                 refusals.append(NoScript(f"the harness failed to write it: {type(error).__name__}"))
         raise refusals[0]
 
-    def _script(self, finding: Finding, cause: Cause) -> Script:
+    def _script(self, finding: Finding, proof: Proof) -> Script:
         settings, blame = self.settings, finding.blame
         is_reachable = {"server": settings.has_target, "gateway": settings.gateway_url}
         if blame != "client" and (self.is_of_capture or not is_reachable.get(blame)):
             raise NoScript("there is no server or client that a script could call")
-        original = cause.trial.records
+        original = proof.trial.records
         if id(original) not in self._traces:
             # To read a server's trace back is much quicker than to redact it again.
             path = self._saved.get(id(original)) if blame == "server" else None
@@ -93,7 +93,7 @@ class ScriptWriter:
         elif settings.replica_count > 1 and finding.replicas != 1:
             raise NoScript("a script cannot choose among the server's replicas")
         else:
-            script = server_script(finding, evidence, cause.violation.conn, original, self._setup())
+            script = server_script(finding, evidence, proof.violation.conn, original, self._setup())
         if self.redactor.name(script.text) != script.text:
             raise NoScript("the request in the profile may hold a secret")
         return script

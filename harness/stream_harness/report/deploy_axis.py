@@ -7,7 +7,7 @@ from stream_harness.faults.schedule import format_fault
 from stream_harness.model.trace import Fired
 from stream_harness.protocols.registry import Profiles
 from stream_harness.report.lanes import ending_of
-from stream_harness.results.trials import Cause
+from stream_harness.results.trials import Proof
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.journeys import Journey, journeys_in
@@ -58,12 +58,12 @@ class DeployAxis:
     replicas: list[int]
 
 
-def deploy_axis_of(cause: Cause, redactor: Redactor, profiles: Profiles) -> DeployAxis | None:
-    if cause.violation.rule != RECOVERY:
+def deploy_axis_of(proof: Proof, redactor: Redactor, profiles: Profiles) -> DeployAxis | None:
+    if proof.violation.rule != RECOVERY:
         return None
-    evidence = Evidence(redactor.records(cause.trial.records), profiles)
+    evidence = Evidence(redactor.records(proof.trial.records), profiles)
     faults = deploy_faults(evidence)
-    return _Drawing(evidence, faults, cause.violation.reader).axis() if faults else None
+    return _Drawing(evidence, faults, proof.violation.reader).axis() if faults else None
 
 
 class _Drawing:

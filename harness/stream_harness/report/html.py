@@ -84,10 +84,10 @@ def _draw(cards: list[Card], data: CaseData, conclusion: Conclusion, profiles: P
     leading = [(card, card.finding) for card in cards]
     others = [(card, finding) for card in cards for finding in card.findings[1:]]
     for card, finding in (leading + others)[:_FINDINGS_WITH_EVENTS]:
-        cause = conclusion.causes.get(finding.id)
-        if cause and finding is card.finding:
-            card.deploy = deploy_axis_of(cause, conclusion.redactor, profiles)
-        if cause and (scene := scene_of(cause, conclusion.redactor, profiles)):
+        proof = conclusion.proofs.get(finding.id)
+        if proof and finding is card.finding:
+            card.deploy = deploy_axis_of(proof, conclusion.redactor, profiles)
+        if proof and (scene := scene_of(proof, conclusion.redactor, profiles)):
             timeline = timeline_of(scene, finding)
             data.add_events(finding.id, scene, timeline)
             if finding is card.finding and not card.deploy:

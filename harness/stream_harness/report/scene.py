@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stream_harness.model.trace import Reader, Record, Request
 from stream_harness.protocols.registry import Profiles
-from stream_harness.results.trials import Cause
+from stream_harness.results.trials import Proof
 from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
@@ -22,9 +22,9 @@ class Scene:
     streams: list[Exchange]
 
 
-def scene_of(cause: Cause, redactor: Redactor, profiles: Profiles) -> Scene | None:
+def scene_of(proof: Proof, redactor: Redactor, profiles: Profiles) -> Scene | None:
     """None where the trace does not hold the stream that the finding is about."""
-    violation, records = cause.violation, cause.trial.records
+    violation, records = proof.violation, proof.trial.records
     readers = {
         record.name for record in records if isinstance(record, Reader) and record.role == "witness"
     }

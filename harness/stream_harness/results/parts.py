@@ -7,7 +7,7 @@ import msgspec
 
 from stream_harness.model.verdict import CaseResult, Counts
 from stream_harness.results.tally import Tally
-from stream_harness.results.trials import Cause
+from stream_harness.results.trials import Proof
 from stream_harness.rules.judge import Judgement
 
 
@@ -15,7 +15,7 @@ class _Part(msgspec.Struct):
     subject: dict[str, str]
     counts: Counts
     cases: dict[str, CaseResult]
-    causes: list[Cause]
+    proofs: list[Proof]
     evidence: dict[str, dict[str, int]]
     held: list[str]
     not_covered: list[str]
@@ -28,18 +28,18 @@ class _Part(msgspec.Struct):
 
 def export(tally: Tally) -> bytes:
     """The traces are redacted here, since they may cross a network."""
-    causes = []
-    for cause in tally.causes.values():
-        for record in cause.trial.records:
+    proofs = []
+    for proof in tally.proofs.values():
+        for record in proof.trial.records:
             tally.redactor.learn(record)
-        records = list(tally.redactor.records(cause.trial.records))
-        trial = replace(cause.trial, judgement=Judgement(), records=records, case=None, trail=None)
-        causes.append(replace(cause, trial=trial))
+        records = list(tally.redactor.records(proof.trial.records))
+        trial = replace(proof.trial, judgement=Judgement(), records=records, case=None, trail=None)
+        proofs.append(replace(proof, trial=trial))
     part = _Part(
         tally.subject,
         tally.counts,
         tally.cases,
-        causes,
+        proofs,
         {profile: dict(rules) for profile, rules in tally.evidence.items()},
         tally.held,
         tally.not_covered,
@@ -58,8 +58,8 @@ def merge(tally: Tally, exported: bytes) -> None:
     for name in Counts.__struct_fields__:
         setattr(tally.counts, name, getattr(tally.counts, name) + getattr(part.counts, name))
     tally.cases |= part.cases
-    for cause in part.causes:
-        tally.keep(cause)
+    for proof in part.proofs:
+        tally.keep(proof)
     for profile, rules in part.evidence.items():
         tally.evidence[profile].update(rules)
     tally.held = list(dict.fromkeys(tally.held + part.held))

@@ -15,7 +15,7 @@ from stream_harness.model.verdict import (
     Result,
 )
 from stream_harness.results.grouping import Clues, assign_causes
-from stream_harness.results.trials import Cause, Trial
+from stream_harness.results.trials import Proof, Trial
 from stream_harness.rules.judge import Judgement
 from stream_harness.rules.symptoms import advice_for, harm_of, remedy_for
 from stream_harness.traces.redaction import Redactor
@@ -31,7 +31,7 @@ class Tally:
         self.planned = 0
         self.counts = Counts()
         self.cases: dict[str, CaseResult] = {}
-        self.causes: dict[str, Cause] = {}
+        self.proofs: dict[str, Proof] = {}
         self.evidence: dict[str, Counter[str]] = defaultdict(Counter)
         self.held: list[str] = []
         self.not_covered: list[str] = []
@@ -70,11 +70,11 @@ class Tally:
         _name_unnamed_faults(trial)
         for violation in judgement.violations:
             variants, places = {trial.variant} - {""}, {trial.place} - {""}
-            cause = Cause(violation, trial, {trial.name}, variants, places, races[violation.id])
-            cause.events = {f"{_run_of(trial)} {event}" for event in violation.events}
+            proof = Proof(violation, trial, {trial.name}, variants, places, races[violation.id])
+            proof.events = {f"{_run_of(trial)} {event}" for event in violation.events}
             if trial.faults and not trial.scenario:
-                cause.titles = {trial.name.rpartition("/")[2]}
-            self.keep(cause)
+                proof.titles = {trial.name.rpartition("/")[2]}
+            self.keep(proof)
         for unsure in judgement.unsure:
             if unsure.fatal:
                 self.doubts[unsure.reason] = None
@@ -97,15 +97,15 @@ class Tally:
         if self.groups.get(group) != "":
             self.groups[group] = doubt
 
-    def keep(self, cause: Cause) -> None:
-        if known := self.causes.get(cause.violation.id):
-            cause, other = sorted((known, cause), key=lambda each: each.size)
-            cause.absorb(other)
-        self.causes[cause.violation.id] = cause
+    def keep(self, proof: Proof) -> None:
+        if known := self.proofs.get(proof.violation.id):
+            proof, other = sorted((known, proof), key=lambda each: each.size)
+            proof.absorb(other)
+        self.proofs[proof.violation.id] = proof
 
-    def attach(self, cause: str, names: list[str]) -> None:
+    def attach(self, base_id: str, names: list[str]) -> None:
         """Counts these cases towards a finding that is already reported."""
-        known = self.cause_like(cause)
+        known = self.proof_like(base_id)
         if known is None:
             return
         for name in names:
@@ -113,27 +113,27 @@ class Tally:
             if known.violation.level == "error":
                 self.cases[name].outcome = "failed"
 
-    def cause_like(self, cause: str) -> Cause | None:
-        """The reported finding with this id, under the fewest conditions."""
-        ids = [id for id in self.causes if id.partition("@")[0] == cause]
-        return self.causes[min(ids, key=lambda id: (len(id), id))] if ids else None
+    def proof_like(self, base_id: str) -> Proof | None:
+        """That of the finding with this id before the `@`, under the fewest conditions."""
+        ids = [id for id in self.proofs if id.partition("@")[0] == base_id]
+        return self.proofs[min(ids, key=lambda id: (len(id), id))] if ids else None
 
-    def distinct_causes(self) -> list[Cause]:
-        kept: list[Cause] = []
-        for cause in sorted(self.causes.values(), key=lambda each: len(_conditions(each)[1])):
-            if simpler := next((other for other in kept if _explains(other, cause)), None):
-                simpler.absorb(cause)
+    def distinct_proofs(self) -> list[Proof]:
+        kept: list[Proof] = []
+        for proof in sorted(self.proofs.values(), key=lambda each: len(_conditions(each)[1])):
+            if simpler := next((other for other in kept if _explains(other, proof)), None):
+                simpler.absorb(proof)
             else:
-                kept.append(cause)
+                kept.append(proof)
         return sorted(kept, key=lambda each: (each.violation.level != "error", each.violation.id))
 
-    def result(self, causes: list[Cause], complete: bool = True) -> Result:
+    def result(self, proofs: list[Proof], complete: bool = True) -> Result:
         """The verdict is settled later, once known failures have been set aside."""
-        findings = [_finding(cause) for cause in causes]
-        assign_causes(list(map(_clues, causes, findings)))
-        for cause in causes:
-            for name in cause.cases:
-                self.cases[name].findings.append(cause.violation.id)
+        findings = [_finding(proof) for proof in proofs]
+        assign_causes(list(map(_clues, proofs, findings)))
+        for proof in proofs:
+            for name in proof.cases:
+                self.cases[name].findings.append(proof.violation.id)
         judged = {rule for rules in self.evidence.values() for rule in rules}
         doubts = list(self.doubts)
         doubts += [
@@ -207,27 +207,27 @@ def _run_of(trial: Trial) -> str:
     return f"{len(trial.records)} {last.t}" if last else ""
 
 
-def _conditions(cause: Cause) -> tuple[str, set[str]]:
-    base, _, conditions = cause.violation.id.partition("@")
+def _conditions(proof: Proof) -> tuple[str, set[str]]:
+    base, _, conditions = proof.violation.id.partition("@")
     return base, set(conditions.split("+")) - {""}
 
 
-def _explains(simpler: Cause, cause: Cause) -> bool:
-    """A symptom that shows under some faults is the same cause when it shows under more."""
-    (base, fewer), (same_base, more) = _conditions(simpler), _conditions(cause)
-    if base != same_base or not fewer < more or not simpler.variants >= cause.variants:
+def _explains(simpler: Proof, proof: Proof) -> bool:
+    """A symptom that shows under some faults is the same bug when it shows under more."""
+    (base, fewer), (same_base, more) = _conditions(simpler), _conditions(proof)
+    if base != same_base or not fewer < more or not simpler.variants >= proof.variants:
         return False
     # A bug that takes a cut or a failed run does not explain a whole stream that is misread.
-    return bool(fewer or cause.trial.scenario) or simpler.needs <= cause.needs
+    return bool(fewer or proof.trial.scenario) or simpler.needs <= proof.needs
 
 
-def _clues(cause: Cause, finding: Finding) -> Clues:
-    remedy = remedy_for(cause.violation, cause.breaks)
-    return Clues(finding, remedy, cause.location.functions, cause.titles, cause.events)
+def _clues(proof: Proof, finding: Finding) -> Clues:
+    remedy = remedy_for(proof.violation, proof.breaks)
+    return Clues(finding, remedy, proof.location.functions, proof.titles, proof.events)
 
 
-def _finding(cause: Cause) -> Finding:
-    violation, trial = cause.violation, cause.trial
+def _finding(proof: Proof) -> Finding:
+    violation, trial = proof.violation, proof.trial
     return Finding(
         id=violation.id,
         rule=violation.rule,
@@ -236,19 +236,19 @@ def _finding(cause: Cause) -> Finding:
         profile=violation.profile,
         surface=violation.surface,
         message=violation.message,
-        cases=len(cause.cases),
-        variants=sorted(cause.variants),
+        cases=len(proof.cases),
+        variants=sorted(proof.variants),
         expected=violation.expected,
         seen=violation.seen,
         events=violation.events,
         race=violation.race or bool(trial.repeated and trial.repeated[0] < trial.repeated[1]),
         replicas=violation.replicas,
         repeated=trial.repeated,
-        places=sorted(cause.places),
-        minimal=Minimal(cause.faults, trial.name),
+        places=sorted(proof.places),
+        minimal=Minimal(proof.faults, trial.name),
         reproduce=trial.reproduce,
-        harm=harm_of(violation, cause.raised),
-        advice=advice_for(violation, cause.breaks),
-        where=cause.location.where,
-        deprecated=cause.location.deprecated,
+        harm=harm_of(violation, proof.raised),
+        advice=advice_for(violation, proof.breaks),
+        where=proof.location.where,
+        deprecated=proof.location.deprecated,
     )

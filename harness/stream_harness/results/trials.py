@@ -42,8 +42,8 @@ class Trial:
 
 
 @dataclass
-class Cause:
-    """What one finding rests on. `grouping` decides which findings are told as one."""
+class Proof:
+    """What one finding rests on: its smallest trial, and what the other cases add to that."""
 
     violation: Violation
     trial: Trial
@@ -99,7 +99,7 @@ class Cause:
     def raised(self) -> bool:
         return any(type(record) is Seen and record.what == "error" for record in self.trial.records)
 
-    def absorb(self, other: "Cause") -> None:
+    def absorb(self, other: "Proof") -> None:
         self.cases |= other.cases
         self.variants |= other.variants
         self.places |= other.places

@@ -12,7 +12,7 @@ from stream_harness.engine.client.watchdog import timed_out
 from stream_harness.engine.reproduce import command_for
 from stream_harness.results.compare import WIDESPREAD
 from stream_harness.results.tally import Tally
-from stream_harness.results.trials import Cause, Trial
+from stream_harness.results.trials import Proof, Trial
 from stream_harness.rules.wording import plural
 
 # How often a finding's smallest case is repeated, to learn whether it always shows the finding.
@@ -45,15 +45,15 @@ class ScriptedRun:
             for case in self.cases:
                 group.create_task(self._control(case) if case.is_control else self._case(case))
         self.finished.set()
-        for cause in await self.find_races():
-            self.tally.causes[cause.violation.id].violation.race = True
+        for proof in await self.find_races():
+            self.tally.proofs[proof.violation.id].violation.race = True
 
-    async def find_races(self) -> list[Cause]:
+    async def find_races(self) -> list[Proof]:
         """Among the findings so far. An early call spares the last one most of its runs."""
         cases = {} if self.scheduler.runner.job else {case.name: case for case in self.cases}
-        causes = [cause for cause in self.tally.causes.values() if cause.trial.name in cases]
-        asked = (self._is_a_race(cause, cases[cause.trial.name]) for cause in causes)
-        return list(compress(causes, await asyncio.gather(*asked)))
+        proofs = [proof for proof in self.tally.proofs.values() if proof.trial.name in cases]
+        asked = (self._is_a_race(proof, cases[proof.trial.name]) for proof in proofs)
+        return list(compress(proofs, await asyncio.gather(*asked)))
 
     def explain_skipped_cases(self) -> None:
         results = (self.tally.cases[case.name] for case in self.cases)
@@ -101,12 +101,12 @@ class ScriptedRun:
         self.tally.add(trial)
         return trial
 
-    async def _is_a_race(self, cause: Cause, case: Case) -> bool:
-        violation = cause.violation
+    async def _is_a_race(self, proof: Proof, case: Case) -> bool:
+        violation = proof.violation
         if violation.id in self.tally.shown_before:
             return self.tally.shown_before[violation.id]
-        slow = lasted(cause.trial) >= _QUICK_TO_REPEAT_SECONDS
-        if self.scheduler.can_hurry(case) and timed_out(cause.trial.records):
+        slow = lasted(proof.trial) >= _QUICK_TO_REPEAT_SECONDS
+        if self.scheduler.can_hurry(case) and timed_out(proof.trial.records):
             # The trial may be the one in real time.
             slow = False
         if violation.race or violation.rule in RETRY_RULES or slow:
@@ -114,7 +114,7 @@ class ScriptedRun:
         if violation.symptom == "crash":
             # It has shown three times already, and would take other cases down with it.
             return False
-        repeats = _REPEATS if len(cause.cases) >= WIDESPREAD else _REPEATS_OF_A_RARE_FINDING
+        repeats = _REPEATS if len(proof.cases) >= WIDESPREAD else _REPEATS_OF_A_RARE_FINDING
         judgements = [trial.judgement for trial in await self._repeat(case, repeats)]
         return not all(
             judgement.unsure or any(found.id == violation.id for found in judgement.violations)

@@ -12,7 +12,7 @@ from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trail import Trail
 from stream_harness.results.locations import locate, steps_in
 from stream_harness.results.tally import Tally
-from stream_harness.results.trials import Cause, Trial
+from stream_harness.results.trials import Proof, Trial
 from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 
 _TRIES_OF_A_RACE = 3
@@ -33,49 +33,49 @@ class Locator:
         """Traces the findings so far, which spares `locate` the same runs."""
         if self._scheduler.runner.driver.hello.traces:
             await asyncio.gather(
-                *map(self._trace_cause, _of_the_client(self._tally.causes.values()))
+                *map(self._trace_proof, _of_the_client(self._tally.proofs.values()))
             )
 
     async def locate(self) -> None:
         if not self._scheduler.runner.driver.hello.traces:
             return
-        causes = _of_the_client(self._tally.distinct_causes())
-        traced = await asyncio.gather(*map(self._trace_cause, causes))
+        proofs = _of_the_client(self._tally.distinct_proofs())
+        traced = await asyncio.gather(*map(self._trace_proof, proofs))
         passing = steps_in(twin for _, twins in traced for twin in twins)
-        for cause, (trial, twins) in zip(causes, traced, strict=True):
+        for proof, (trial, twins) in zip(proofs, traced, strict=True):
             if trial.trail:
-                cause.location.functions = {step.function for step in trial.trail.ran}
-            if trial.trail and _shows(trial, cause):
+                proof.location.functions = {step.function for step in trial.trail.ran}
+            if trial.trail and _shows(trial, proof):
                 # A client that we stopped in the midst of its retries was not stuck there.
                 stopped = not (has_ended(trial.records) or was_cut_short(trial.records))
-                cause.location.where = locate(trial.trail, twins, stopped, passing)
-        _mark_deprecated(causes, [trial for trial, _ in traced])
+                proof.location.where = locate(trial.trail, twins, stopped, passing)
+        _mark_deprecated(proofs, [trial for trial, _ in traced])
 
-    async def _trace_cause(self, cause: Cause) -> tuple[Trial, list[Trail]]:
+    async def _trace_proof(self, proof: Proof) -> tuple[Trial, list[Trail]]:
         """The smallest case, traced if it can be, and the trails of its twins that passed."""
-        case = cause.trial.case
-        if cause.trial.trail or not (case and self._can_repeat(case, cause.trial)):
-            return cause.trial, []
-        twins = map(self._trace, self._twins_of(case, cause))
-        failing, *others = await asyncio.gather(self._fail_again(case, cause), *twins)
-        return failing, [twin.trail for twin in others if twin.trail and _passes(twin, cause)]
+        case = proof.trial.case
+        if proof.trial.trail or not (case and self._can_repeat(case, proof.trial)):
+            return proof.trial, []
+        twins = map(self._trace, self._twins_of(case, proof))
+        failing, *others = await asyncio.gather(self._fail_again(case, proof), *twins)
+        return failing, [twin.trail for twin in others if twin.trail and _passes(twin, proof)]
 
     def _can_repeat(self, case: Case, trial: Trial) -> bool:
         is_short = not case.slow and trial.judgement.events <= _MOST_EVENTS
         return is_short and not self._scheduler.runner.job
 
-    async def _fail_again(self, case: Case, cause: Cause) -> Trial:
-        if cause.violation.rule in RETRY_RULES:
+    async def _fail_again(self, case: Case, proof: Proof) -> Trial:
+        if proof.violation.rule in RETRY_RULES:
             case = replace(case, arguments=case.arguments | {"most_requests": _REQUESTS_OF_A_LOOP})
-        tries = _TRIES_OF_A_RACE if cause.violation.race else 1
+        tries = _TRIES_OF_A_RACE if proof.violation.race else 1
         trials = await asyncio.gather(*(self._trace(case, number) for number in range(tries)))
-        return next((trial for trial in trials if _shows(trial, cause)), trials[0])
+        return next((trial for trial in trials if _shows(trial, proof)), trials[0])
 
-    def _twins_of(self, case: Case, cause: Cause) -> list[Case]:
+    def _twins_of(self, case: Case, proof: Proof) -> list[Case]:
         """The nearest case that is not known to fail, and then the case without its faults."""
         results = self._tally.cases.values()
         failed = {result.name for result in results if result.outcome != "passed"}
-        failed |= cause.cases | {case.name}
+        failed |= proof.cases | {case.name}
         variant = case.api_call.profile, case.api_call.offer.variant
         candidates = [
             other
@@ -100,31 +100,31 @@ class Locator:
             return await self._scheduler.runner.run(case, started, trace=True, **hurried)
 
 
-def _of_the_client(causes: Iterable[Cause]) -> list[Cause]:
-    return [cause for cause in causes if cause.violation.blame == "client"]
+def _of_the_client(proofs: Iterable[Proof]) -> list[Proof]:
+    return [proof for proof in proofs if proof.violation.blame == "client"]
 
 
-def _mark_deprecated(causes: list[Cause], trials: list[Trial]) -> None:
+def _mark_deprecated(proofs: list[Proof], trials: list[Trial]) -> None:
     """A finding that was not traced goes by the others of its call, whose name starts its own."""
     by_call = {
         trial.case.api_call.offer.call: trial.trail.deprecated
         for trial in trials
         if trial.trail and trial.case
     }
-    for cause, trial in zip(causes, trials, strict=True):
-        calls = [call for call in by_call if f"{cause.violation.surface}.".startswith(f"{call}.")]
+    for proof, trial in zip(proofs, trials, strict=True):
+        calls = [call for call in by_call if f"{proof.violation.surface}.".startswith(f"{call}.")]
         if trial.trail:
-            cause.location.deprecated = trial.trail.deprecated
+            proof.location.deprecated = trial.trail.deprecated
         elif calls:
-            cause.location.deprecated = by_call[max(calls, key=len)]
+            proof.location.deprecated = by_call[max(calls, key=len)]
 
 
-def _shows(trial: Trial, cause: Cause) -> bool:
-    return any(found.id == cause.violation.id for found in trial.judgement.violations)
+def _shows(trial: Trial, proof: Proof) -> bool:
+    return any(found.id == proof.violation.id for found in trial.judgement.violations)
 
 
-def _passes(trial: Trial, cause: Cause) -> bool:
-    return not (trial.judgement.errors or _shows(trial, cause))
+def _passes(trial: Trial, proof: Proof) -> bool:
+    return not (trial.judgement.errors or _shows(trial, proof))
 
 
 def _waits(case: Case) -> bool:

@@ -148,4 +148,4 @@ def _stage_of(case: Case) -> _Stage:
 
 
 def _has_mixed(tally: Tally) -> bool:
-    return any(cause.violation.rule == "isolation" for cause in tally.causes.values())
+    return any(proof.violation.rule == "isolation" for proof in tally.proofs.values())

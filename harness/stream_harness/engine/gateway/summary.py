@@ -31,7 +31,7 @@ def sum_up(tally: Tally, uncovered: dict[str, str], whole_gate: bool) -> None:
         advice = f". {_SHORTER_TIMEOUT}" if reason == OUTLASTS_STALL else ""
         tally.not_covered.append(reason + advice)
     judged = {rule for rules in tally.evidence.values() for rule in rules}
-    rules = {cause.violation.rule for cause in tally.causes.values()}
+    rules = {proof.violation.rule for proof in tally.proofs.values()}
     # A profile's grammar is also judged under the rules of a server, such as `envelope`.
     broken = rules | ({"grammar"} if (rules - _PROMISES.keys()) & _SERVER_RULES else set())
     for rule, (promise, why_not) in _PROMISES.items():

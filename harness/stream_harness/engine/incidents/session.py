@@ -65,8 +65,8 @@ async def _on_a_server(context: RunContext, recording: Recording, tally: Tally) 
     if context.runner:
         scenario = msgspec.structs.replace(scenario, subject="client", calls=[recording.api])
         await ClientPlan(context, list(variations_of(scenario))).run(everything, tally)
-        for cause in tally.causes.values():
-            cause.trial.reproduce, cause.trial.scenario = "", scenario
+        for proof in tally.proofs.values():
+            proof.trial.reproduce, proof.trial.scenario = "", scenario
         return scenario
     gate = server_gate(context, variations)
     gate.saves_scenarios = True

@@ -60,14 +60,14 @@ class Search:
         async def pursue(lead: _Lead) -> Trial | None:
             if lead.cause in suspected:
                 await scripted.finished.wait()
-            return None if self.tally.cause_like(lead.cause) else await self._pursue(lead)
+            return None if self.tally.proof_like(lead.cause) else await self._pursue(lead)
 
         # How a client retries is slow to show, and left to the scripted cases.
         leads = [lead for lead in self._leads.values() if not lead.cause.startswith(RETRY_RULES)]
         found = await asyncio.gather(*map(pursue, leads))
         await scripted.finished.wait()
         for lead, trial in zip(leads, found, strict=True):
-            if trial and not self.tally.cause_like(lead.cause):
+            if trial and not self.tally.proof_like(lead.cause):
                 self.tally.add(trial)
         self._count_the_cases()
 
@@ -76,7 +76,7 @@ class Search:
         room = asyncio.Semaphore(_IN_FLIGHT)
 
         async def report(lead: _Lead) -> None:
-            if not self.tally.cause_like(lead.cause) and (trial := await self._pursue(lead)):
+            if not self.tally.proof_like(lead.cause) and (trial := await self._pursue(lead)):
                 self.tally.add(trial)
 
         async with asyncio.TaskGroup() as group:

@@ -161,7 +161,7 @@ def _replicas(fleet: Fleet, runs: Sequence[ServerRun], tally: Tally) -> Iterator
         yield "resuming on another replica: give --replicas 2, or repeat --target-url"
     elif not any(probe.replica > 1 and probe.events for probe in probes):
         yield "resuming on another replica: no reader there got an event"
-    elif not tally.causes:
+    elif not tally.proofs:
         tally.held.append("A run that starts on one replica can be resumed on another.")
 
 
@@ -171,7 +171,7 @@ def _inconclusive(results: Sequence[CaseResult]) -> list[str]:
 
 def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
     """Adds those that held to the tally, and yields those that were not tried."""
-    broken = {cause.violation.rule for cause in tally.causes.values()}
+    broken = {proof.violation.rule for proof in tally.proofs.values()}
     judged = {rule for rules in tally.evidence.values() for rule in rules}
     starts_runs = any(not run.plan.is_feed for run in runs)
     is_deploy = any(run.target.settings.deploy for run in runs)
