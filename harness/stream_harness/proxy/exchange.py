@@ -5,24 +5,20 @@ import json
 
 from stream_harness.faults.actions import Answer, Close
 from stream_harness.faults.aiming import RequestFaults
-from stream_harness.faults.base import Trigger
-from stream_harness.faults.frames import Transport
-from stream_harness.faults.pipeline import Pipeline
 from stream_harness.model.errors import LimitError
 from stream_harness.model.trace import Ending, Missing, Request, Response
 from stream_harness.proxy import heads
+from stream_harness.proxy.delivery import deliver
 from stream_harness.proxy.dialing import dial, ending_for
-from stream_harness.proxy.faulted_relays import FaultedRelay, SocketRelay
+from stream_harness.proxy.faulted_relays import SocketRelay
 from stream_harness.proxy.links import DownstreamLink, UpstreamLink
-from stream_harness.proxy.relays import EncodedRelay, HeldRelay, PlainRelay, is_readable
+from stream_harness.proxy.relays import HeldRelay
 from stream_harness.proxy.sender import Relay, ResponseSender
 from stream_harness.proxy.site import Site
 from stream_harness.wire.chunks import LAST_CHUNK, encode_chunk
-from stream_harness.wire.formats import SSE_FORMAT, format_of
 from stream_harness.wire.http import (
     RequestHead,
     ResponseHead,
-    content_codings,
     is_chunked,
     transfer_codings,
 )
@@ -35,7 +31,7 @@ _MAX_SPARE_SECONDS = 1
 
 
 class ProxiedExchange(ResponseSender):
-    """The half that talks to the upstream, and chooses the relay for its response."""
+    """The half that talks to the upstream."""
 
     def __init__(self, site: Site, client: DownstreamLink, head: RequestHead, url: str) -> None:
         super().__init__(client, head)
@@ -239,51 +235,15 @@ class ProxiedExchange(ResponseSender):
         self._open(head)
 
     def _open(self, head: ResponseHead) -> Relay:
-        """Delivers the head, and starts the relay that the body needs."""
-        if head.status != 101:
-            self.relay = relay = self._open_body(head)
-            self.resume()
-            return relay
-        self.respond(head, heads.response_headers(head, self._url, self.site.upstream), sized=True)
-        surface = self._plan.surface if self._plan else None
-        self.relay = relay = SocketRelay(self, Pipeline(surface, "websocket", "frames"), self._plan)
+        headers = heads.response_headers(head, self._url, self.site.upstream)
+        relay = deliver(self, head, headers, self._plan, has_body=self._parser.has_body)
+        self.relay = relay
         self.resume()
-        if self._early:
+        if self._early and isinstance(relay, SocketRelay):
             early, self._early = self._early, b""
             self.from_client(early)
             self.regulate()
         return relay
-
-    def _open_body(self, head: ResponseHead) -> Relay:
-        has_body, plan = self._parser.has_body, self._plan
-        of_content = content_codings(head.fields) if has_body else []
-        of_transfer = transfer_codings(head.fields) if has_body else []
-        codings = of_content + of_transfer
-        readable = has_body and is_readable(codings)
-        transport = self._transport_of(head)
-        triggers: list[Trigger] = []
-        if plan and readable and 200 <= head.status < 300:
-            triggers = plan.body_triggers(transport)
-        # A client of HTTP/1.0 knows no transfer codings.
-        if triggers or (readable and of_transfer and not self.head.reads_chunks):
-            stale = (b"content-length", b"content-encoding") if codings else (b"content-length",)
-            headers = heads.response_headers(head, self._url, self.site.upstream, stale)
-            self.respond(head, headers, sized=False)
-            surface = plan.surface if plan else None
-            pipeline = Pipeline(surface, transport, "chunks" if self.chunked else "none")
-            relay = FaultedRelay(self, pipeline, codings)
-            relay.attach(triggers)
-            return relay
-        headers = heads.response_headers(head, self._url, self.site.upstream)
-        sized = not has_body or "content-length" in head.fields
-        self.respond(head, headers, sized=sized, codings=of_transfer)
-        return EncodedRelay(self, codings) if codings else PlainRelay(self)
-
-    def _transport_of(self, head: ResponseHead) -> Transport:
-        if format_of(head.fields.get("content-type", "")) is SSE_FORMAT:
-            return "sse"
-        surface = self._plan.surface if self._plan else None
-        return "ndjson" if surface and surface.transport == "ndjson" else "bytes"
 
     def regulate(self) -> None:
         """Reads from each side only while the other keeps up."""

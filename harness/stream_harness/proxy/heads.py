@@ -76,11 +76,9 @@ def _changed(head: RequestHead, fields: dict[str, str]) -> Headers:
     return kept + [(name.encode(), fields[name].encode()) for name in fields if name not in same]
 
 
-def response_headers(
-    head: ResponseHead, url: str, upstream: Upstream, without: tuple[bytes, ...] = ()
-) -> Headers:
+def response_headers(head: ResponseHead, url: str, upstream: Upstream) -> Headers:
     headers: Headers = []
-    left_out = _HOP_BY_HOP.union(without, _named_in_connection(head.fields))
+    left_out = _HOP_BY_HOP | _named_in_connection(head.fields)
     for name, value in head.headers:
         lower = name.lower()
         if lower in (b"location", b"content-location"):
