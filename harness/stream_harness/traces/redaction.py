@@ -2,9 +2,7 @@
 
 import json
 import re
-from base64 import b64decode
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -33,36 +31,27 @@ from stream_harness.traces.echoes import (
     KnownSecrets,
     KnownWords,
     is_distinctive,
-    is_email_address,
-    looks_random,
 )
 from stream_harness.traces.filler import Fillers, fill
+from stream_harness.traces.learning import SecretLearner
 from stream_harness.traces.paths import private_segments
 from stream_harness.traces.personal import without_personal_data_in_quotes
 from stream_harness.traces.placeholders import SCHEME, SENT_ARGUMENTS, Placeholders
 from stream_harness.traces.secrets import (
-    SESSION_COOKIE,
     Span,
     credentials_in,
-    names_credential,
-    names_cursor,
 )
 from stream_harness.traces.stream_names import StreamNames
 from stream_harness.traces.vendor_keys import vendor_keys_in
 
 _BATCH_BYTES = 2 << 20
-# A proxy that runs for hours stops guessing, so that its memory does not grow.
-_MOST_GUESSES = 10_000
 _REMEMBERED_TEXTS = 256
 _LONGEST_REMEMBERED = 2048
 _ALREADY_HIDDEN = re.compile(rb"(?:\w+ )?(?:hidden-\d+|\*+\d*)")
 _ELLIPSIS = re.compile(r"( ?… ?|\.\.\.)")
 # The end of a URL with a query, less the punctuation of the sentence around it.
 _QUOTED_URL = re.compile(r'/[^\s"`/?]*+\?[^\s"`]*[^\s"`,.;:)]')
-_NAMES_ID = re.compile(r"(?:\b|_)ids?$|[a-z]Ids?$")
 _MEDIA_TYPES = re.compile(r"(?:(?:application|text|\*)/[a-z*+-]+(?:[,;] ?|$)(?:charset=\S+)?)+")
-_NESTED_PARAMETER = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
-_FORM_PART = re.compile(r'name="([^"]{1,100})"\r?\n\r?\n([^\r\n]+)')
 # The fields that can hold a user's or a peer's text, other than headers, URLs and payloads.
 _FREE_FIELDS: dict[type, tuple[str, ...]] = {
     Header: ("about",),
@@ -85,14 +74,14 @@ class Redactor:
     ) -> None:
         self.profiles = profiles or Profiles()
         self.stream_names = StreamNames(self._hide)
-        self._placeholders = Placeholders(self.profiles, self._learn_value, self.stream_names)
         self._known = KnownSecrets()
+        learner = SecretLearner(self._known, guesses)
+        self._placeholders = Placeholders(self.profiles, learner.consider, self.stream_names)
         self._words = KnownWords()
         self._fields = KnownFields()
         self._fillers = Fillers()
         # Connections repeat their URLs and headers.
         self._remembered_spans = lru_cache(_REMEMBERED_TEXTS)(_spans_by_form)
-        self._guesses_left = _MOST_GUESSES if guesses else 0
         for secret in secrets:
             self.add_secret(secret)
 
@@ -260,49 +249,12 @@ class Redactor:
                 hidden[name] = self._placeholders.url(value)
         return hidden
 
-    def _learn_value(self, name: str, value: str) -> None:
-        """Decides whether a value that a request held is worth looking for in streams."""
-        if name == "set-cookie":
-            for cookie in re.split("[\n,]", value):
-                self._learn_value(*cookie.partition(";")[0].partition("=")[::2])
-        elif name == "sec-websocket-protocol":
-            # A browser cannot set headers on a WebSocket, so keys travel as subprotocols.
-            for offer in value.split(","):
-                self._learn_value("", offer.strip())
-        elif names_credential(name, "payload"):
-            self._learn_credential(value)
-        elif names_cursor(name):
-            return
-        elif SESSION_COOKIE.search(name) and any(map(str.isdigit, value)) and " " not in value:
-            self._learn_credential(value)
-        elif self._guesses_left and _may_be_private(name, value):
-            self._guesses_left -= 1
-            self._learn_credential(value)
-        if "=" in unquote(value):
-            # It can be a URL to go on to, or a multipart form, with credentials of its own.
-            for pair in _NESTED_PARAMETER.findall(unquote(value)) + _FORM_PART.findall(value):
-                if names_credential(pair[0], "transport"):
-                    self._learn_credential(pair[1])
-
-    def _learn_credential(self, value: str) -> None:
-        secret = SCHEME.sub("", value.strip(' "'), count=1)
-        self._known.add(secret)
-        self._known.add(unquote(secret))
-        if value.lower().startswith("basic "):
-            with suppress(ValueError):
-                user, _, password = b64decode(secret).decode().partition(":")
-                self._known.add(password or user)
-
 
 def _spans_by_form(data: bytes, cut: bool) -> list[Span]:
     """The secrets that are known by their label or their shape."""
     lowered = data.lower()
     found = [*credentials_in(lowered, cut), *vendor_keys_in(data, lowered)]
     return [span for span in found if not _ALREADY_HIDDEN.fullmatch(lowered, *span)]
-
-
-def _may_be_private(name: str, value: str) -> bool:
-    return not _NAMES_ID.search(name) and (looks_random(value) or is_email_address(unquote(value)))
 
 
 def _merged(spans: list[Span]) -> list[Span]:
