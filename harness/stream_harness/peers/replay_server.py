@@ -13,10 +13,11 @@ from aiohttp import web
 from stream_harness.model.jsonvalue import dump, parse_object
 from stream_harness.model.trace import Data, Message, Record, Request
 from stream_harness.peers.embedded.routes import json_reply, request_of
-from stream_harness.protocols.base import Event, Filter, Surface, without_ids_and_times
+from stream_harness.protocols.base import Event, Filter, Surface
 from stream_harness.protocols.clients import client_side
 from stream_harness.protocols.registry import Profiles
 from stream_harness.protocols.replays import Replay
+from stream_harness.protocols.volatile import without_ids_and_times
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange

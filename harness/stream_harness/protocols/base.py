@@ -14,6 +14,7 @@ from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.needs import Needs
 from stream_harness.model.trace import End, Request, Response
 from stream_harness.model.verdict import Level
+from stream_harness.protocols.volatile import without_ids_and_times
 from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT, EventFormat
 from stream_harness.wire.sse import Block
 
@@ -102,22 +103,6 @@ class View(Struct, frozen=True):
     final: bool = False
     # The events that a client acts on but does not pass on.
     hides: Callable[[Event], bool] = lambda event: False
-
-
-_VOLATILE = re.compile(
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24,}"
-    r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.+:Z-]*|(?<![\d.])1\d{9}(?:\d{3})?(?:\.\d+)?(?!\d)"
-)
-
-
-def without_ids_and_times(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_VOLATILE.sub("*", key): without_ids_and_times(v) for key, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_ids_and_times(item) for item in value]
-    if isinstance(value, str):
-        return _VOLATILE.sub("*", value)
-    return "*" if isinstance(value, int | float) and _VOLATILE.fullmatch(str(value)) else value
 
 
 class Surface(ABC):

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_list, as_object, dump, parse, parse_object
@@ -21,6 +19,7 @@ from stream_harness.protocols.base import (
     View,
 )
 from stream_harness.protocols.langgraph import state, views
+from stream_harness.protocols.langgraph.envelopes import event_in
 from stream_harness.protocols.langgraph.grammar import ENDINGS, inspect_events
 from stream_harness.protocols.langgraph.needs import NEEDS
 from stream_harness.protocols.sse.surface import EVENT_STREAM
@@ -33,24 +32,7 @@ CHANNELS = (
 )
 _PATH = re.compile(r"(/threads/[^/?]+)/stream/events/?(?:\?|$)")
 _EVERYTHING = Filter()
-_SUBSCRIBING = ("subscription.subscribe", "subscription.reconnect")
-
-
-class _Params(Struct, gc=False):
-    namespace: tuple[str, ...] | None = None
-    timestamp: float | None = None
-    data: Raw = Raw(b"null")
-
-
-class _Envelope(Struct, gc=False):
-    method: str
-    params: _Params
-    type: str = ""
-    event_id: str | None = None
-    seq: int | None = None
-
-
-_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+SUBSCRIBE, RECONNECT = "subscription.subscribe", "subscription.reconnect"
 
 
 def filter_from(params: dict[str, Any]) -> Filter:
@@ -115,6 +97,7 @@ class EventStream(Surface):
     cursor_kind = "order"
     promises_dedup = True
     has_channels = True
+    decode = staticmethod(event_in)
 
     def claims(self, request: Request) -> bool:
         return request.method == "POST" and bool(_source(request))
@@ -137,40 +120,6 @@ class EventStream(Surface):
     def without_cursor(self, request: Request) -> Request:
         params = parse_object(request.body)
         return replace(request, body=dump(params)) if params.pop("since", None) else request
-
-    def decode(self, block: Block) -> Event | None:
-        if (data := block.data) is None:
-            return None
-        try:
-            envelope = _decode_envelope(data)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return self._decode_odd(block, data)
-        params, key, order = envelope.params, envelope.event_id, envelope.seq
-        cursor = None if order is None else str(order)
-        flaw = None
-        if key is None or order is None or params.namespace is None or envelope.type != "event":
-            flaw = "missing-field"
-        elif block.name and block.name != envelope.method:
-            flaw = "name-is-not-method"
-        elif block.id and block.id != cursor and block.id != key:
-            flaw = "id-is-not-seq"
-        scope = params.namespace or ()
-        content = bytes(params.data)
-        return Event(
-            envelope.method, data, content, key, order, cursor, scope, params.timestamp, flaw
-        )
-
-    def _decode_odd(self, block: Block, data: bytes) -> Event | None:
-        message = parse_object(data)
-        if message.get("type") in ("success", "error") or block.name == "error":
-            return None
-        params, kind = as_object(message.get("params")), str(message.get("method", block.name))
-        if "data" not in params:
-            return Event(kind, data, data, flaw="unreadable")
-        key, scope = message.get("event_id"), tuple(map(str, as_list(params.get("namespace"))))
-        content = dump(params["data"]).encode()
-        key = None if key is None else str(key)
-        return Event(kind, data, content, key, scope=scope, flaw="wrong-type")
 
     def refusal(self, block: Block) -> str | None:
         message = parse_object(block.data)
@@ -269,7 +218,7 @@ class EventSocket(EventStream):
         sent = [
             command
             for command in map(parse_object, commands)
-            if command.get("method") in _SUBSCRIBING
+            if command.get("method") in (SUBSCRIBE, RECONNECT)
         ]
         asked = [as_object(command.get("params")) for command in sent]
         if not sent:
@@ -279,7 +228,7 @@ class EventSocket(EventStream):
         }
         alike = len(set(map(filter_from, asked))) == 1
         # Only `reconnect` takes a cursor; `subscribe` replays whatever it is sent.
-        cursor = _cursor_in(asked[-1]) if sent[-1]["method"] == _SUBSCRIBING[1] else None
+        cursor = _cursor_in(asked[-1]) if sent[-1]["method"] == RECONNECT else None
         wanted = filter_from(asked[0] if alike else together)
         return Subscription(_source(request), wanted, cursor, count=len(sent))
 
@@ -291,7 +240,7 @@ class EventSocket(EventStream):
         return b"no_such_run" in (block.data or b"") and self.refusal(block) == "no_such_run"
 
     def command(self, subscription: Subscription) -> str:
-        method = _SUBSCRIBING[subscription.cursor is not None]
+        method = SUBSCRIBE if subscription.cursor is None else RECONNECT
         return dump({"id": 1, "method": method, "params": _params_for(subscription)})
 
 

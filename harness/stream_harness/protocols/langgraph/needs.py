@@ -11,7 +11,7 @@ NEEDS = Needs(
         params.channels params.namespaces params.namespace params.depth params.since
         params.run_id params.interrupt_id params.subscription_id params.assistant_id
         assistant_id thread_id stream_mode stream_subgraphs stream_resumable on_disconnect
-        on_disconnect on_completion multitask_strategy if_exists if_not_exists
+        on_completion multitask_strategy if_exists if_not_exists
         """
     ),
     values=names(

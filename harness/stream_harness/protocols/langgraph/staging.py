@@ -50,7 +50,7 @@ async def prepare(case: ClientCase, arguments: Arguments, staging: Staging) -> A
     known |= await _start_run(threads, thread, assistant, input, on_events)
     after = arguments.get("after")
     if after or arguments.get("join") == "finished":
-        await threads.finish_of_run(thread, 1)
+        await threads.until_run_is_over(thread)
     if after and target.embedded:
         events = target.embedded.shared(EmbeddedThreads).thread(thread).parts.events
         if after > len(events):
@@ -103,5 +103,5 @@ class _SharedRuns:
         threads = self.target.shared(TargetThreads)
         thread = await threads.create()
         started = await _start_run(threads, thread, job.assistant, job.input, on_events)
-        await threads.finish_of_run(thread, 1)
+        await threads.until_run_is_over(thread)
         return {"thread": thread, "assistant": job.assistant} | started

@@ -62,12 +62,11 @@ class TargetThreads:
                     await asyncio.gather(*map(self.delete, threads[at : at + _DELETED_AT_ONCE]))
         self.target.leftovers += [f"thread {thread}" for thread in sorted(self._ours)]
 
-    async def finish_of_run(self, thread: str, number: int, api: LangGraphApi | None = None) -> str:
-        """Waits until the thread's run with this number is over, and returns its status."""
+    async def until_run_is_over(self, thread: str) -> None:
         began = monotonic()
         while (waited := monotonic() - began) < self.target.settings.run_timeout:
-            runs = await (api or self.api).runs(thread)
-            if len(runs) >= number and not any(run.get("status") in UNFINISHED for run in runs):
-                return str(runs[0].get("status"))
+            runs = await self.api.runs(thread)
+            if runs and not any(run.get("status") in UNFINISHED for run in runs):
+                return
             await asyncio.sleep(min(2, 0.1 + waited / 10))
         raise TargetError(f"a run took over {waited:.0f} s; raise --run-timeout if that is normal")

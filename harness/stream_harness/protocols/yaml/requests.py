@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import quote, unquote
 from uuid import uuid4
 
 from msgspec.structs import replace
 
-from stream_harness.model.jsonvalue import dump, parse, parse_object
+from stream_harness.model.jsonvalue import dump, parse_object
 from stream_harness.model.trace import Request, Response
 from stream_harness.protocols.base import Event, Subscription, Surface
-from stream_harness.protocols.sse.surface import EVENT_STREAM
+from stream_harness.protocols.yaml.carriers import cursor_in, with_cursor
 from stream_harness.protocols.yaml.fields import (
     EventFacts,
     Facts,
@@ -19,7 +19,6 @@ from stream_harness.protocols.yaml.fields import (
     condition,
     merged,
     value_at,
-    with_value,
 )
 from stream_harness.protocols.yaml.naming import (
     name_in_header,
@@ -38,7 +37,6 @@ from stream_harness.protocols.yaml.templates import (
 )
 
 _JSON = "application/json"
-_ACCEPTED = {"sse": EVENT_STREAM, "ndjson": "application/x-ndjson"}
 
 
 class DescribedRequests(Surface):
@@ -103,11 +101,16 @@ class DescribedRequests(Surface):
         path = request.url.partition("?")[0]
         for pattern, applies in self._openings:
             if (found := pattern.fullmatch(path)) and applies(facts):
-                needed = self.description.resume.only_with if self.description.resume else {}
-                if needed and (merged(facts["body"], needed) == facts["body"]) != self.resumable:
-                    return None
-                return found["base"]
+                return found["base"] if self._suits_this_surface(facts) else None
         return None
+
+    def _suits_this_surface(self, facts: Facts) -> bool:
+        """With `resume.only_with`, a profile has one surface that resumes and one that does not."""
+        resume = self.description.resume
+        if not (resume and resume.only_with):
+            return True
+        asks_to_resume: bool = merged(facts["body"], resume.only_with) == facts["body"]
+        return asks_to_resume == self.resumable
 
     def _resume_base(self, request: Request, facts: Facts) -> str | None:
         """What precedes the profile's path in the URL, if the request resumes a stream."""
@@ -120,7 +123,7 @@ class DescribedRequests(Surface):
             is_resume = self._name_in_resume.read(request) is not None
             is_resume = is_resume and self._has_resume_body(facts)
         else:
-            is_resume = self._cursor_in(facts) is not None
+            is_resume = cursor_in(facts, self.carrier) is not None
         return found["base"] if is_resume else None
 
     def _has_resume_body(self, facts: Facts) -> bool:
@@ -133,17 +136,6 @@ class DescribedRequests(Surface):
             for key, value in words
             if isinstance(value, str) and "{" not in value
         )
-
-    def _cursor_in(self, facts: Facts) -> str | None:
-        if self.carrier is None:
-            return None
-        if self.carrier.body:
-            cursor = value_at(facts, f"body.{self.carrier.body}")
-        elif self.carrier.query:
-            cursor = facts["query"].get(self.carrier.query)
-        else:
-            cursor = facts["header"].get(self.carrier.header.lower())
-        return None if cursor in (None, "") else str(cursor)
 
     def is_side(self, request: Request) -> bool:
         return self._is_side(RequestFacts(request))
@@ -176,13 +168,15 @@ class DescribedRequests(Surface):
         if not request.method:
             return Subscription("")
         facts = RequestFacts(request)
-        cursor, headers = self._cursor_in(facts), self._headers_of_run(request)
+        cursor, headers = cursor_in(facts, self.carrier), self._headers_of_run(request)
         if self.is_feed:
-            return Subscription(self._carrying(request, None).url, cursor=cursor, headers=headers)
+            source = with_cursor(request, self.carrier, None).url
+            return Subscription(source, cursor=cursor, headers=headers)
         base = self._resume_base(request, facts)
         is_resume = base is not None
-        source = (base if base is not None else self._opening_base(request, facts)) or ""
-        source = (source + quoting_body(self._again.path, facts["body"])).rstrip("/") or "/"
+        if base is None:
+            base = self._opening_base(request, facts) or ""
+        source = (base + quoting_body(self._again.path, facts["body"])).rstrip("/") or "/"
         if self.is_named and STREAM not in source:
             source += f"#{STREAM}"
         asked = Subscription(
@@ -262,7 +256,7 @@ class DescribedRequests(Surface):
     def call(self, call: RequestSpec, url: str, body: Any) -> Request:
         """A request of the profile, with one fresh id for each `{unique}` in it."""
         url, templates, body = filled([url, call.headers, body], UNIQUE, str(uuid4()))
-        headers = {"accept": _ACCEPTED[self.description.framing]}
+        headers = {"accept": self.format.media_type}
         if body is not None:
             headers["content-type"] = _JSON
         headers |= {name.lower(): quoting_body(value, body) for name, value in templates.items()}
@@ -282,34 +276,15 @@ class DescribedRequests(Surface):
             body = parse_object(subscription.body)
         request = self.call(again, url or "/", body)
         request = replace(request, headers=request.headers | dict(subscription.headers))
-        return self._carrying(request, subscription.cursor)
-
-    def _carrying(self, request: Request, cursor: str | None) -> Request:
-        """The request with this cursor in place of its own."""
-        carrier = self.carrier
-        if carrier is None:
-            return request
-        if carrier.body:
-            is_number = self.cursor_kind == "order" and isinstance(parse(cursor), int)
-            value = parse(cursor) if is_number else cursor
-            body = with_value(parse_object(request.body), carrier.body.split("."), value)
-            return replace(request, body=dump(body))
-        if carrier.header:
-            headers = with_value(request.headers, [carrier.header.lower()], cursor)
-            return replace(request, headers=headers)
-        path, _, query = request.url.partition("?")
-        pairs = parse_qsl(query, keep_blank_values=True)
-        pairs = [(name, value) for name, value in pairs if name != carrier.query]
-        if cursor is not None:
-            pairs.append((carrier.query, cursor))
-        return replace(request, url=f"{path}?{urlencode(pairs)}" if pairs else path)
+        as_number = self.cursor_kind == "order"
+        return with_cursor(request, self.carrier, subscription.cursor, as_number=as_number)
 
     def without_cursor(self, request: Request) -> Request:
         # Where only the cursor names the stream, there is no asking for it from its start.
         if self.cursor_realm(request) is not None:
             return request
-        has_cursor = self._cursor_in(RequestFacts(request)) is not None
-        return self._carrying(request, None) if has_cursor else request
+        has_cursor = cursor_in(RequestFacts(request), self.carrier) is not None
+        return with_cursor(request, self.carrier, None) if has_cursor else request
 
     def bad_cursors(self, events: Sequence[Event]) -> list[str]:
         # A server that does not know the cursor could take the request for a new run.

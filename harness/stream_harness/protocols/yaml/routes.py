@@ -59,7 +59,7 @@ class _Choice:
         return cls(sample, playback, seconds if isinstance(seconds, int | float) else _PACE)
 
 
-def _surfaces(profile: Profile | None) -> list[YamlSurface]:
+def yaml_surfaces(profile: Profile | None) -> list[YamlSurface]:
     surfaces = profile.surfaces if profile else ()
     return [surface for surface in surfaces if isinstance(surface, YamlSurface)]
 
@@ -69,18 +69,22 @@ class YamlRoutes(Routes):
         return [web.route("*", "/play/{profile}/{choice}{path:.*}", self._play)]
 
     def usual_path(self, profile: Profile) -> str:
-        return _surfaces(profile)[0].description.serve.base
+        return yaml_surfaces(profile)[0].description.serve.base
 
     async def _play(self, incoming: web.Request) -> web.StreamResponse:
         name = incoming.match_info["profile"]
         choice = _Choice.parse(incoming.match_info["choice"])
-        response = await self._answer(incoming, _surfaces(self.service.profiles.get(name)), choice)
+        response = await self._answer(
+            incoming, yaml_surfaces(self.service.profiles.get(name)), choice
+        )
         if response is None:
             raise refuse(web.HTTPNotFound, f"This is no request for a stream of {name}.")
         return response
 
     async def answer_anywhere(self, incoming: web.Request) -> web.StreamResponse | None:
-        surfaces = [surface for profile in self.service.profiles for surface in _surfaces(profile)]
+        surfaces = [
+            surface for profile in self.service.profiles for surface in yaml_surfaces(profile)
+        ]
         return await self._answer(incoming, surfaces, _Choice())
 
     async def _answer(

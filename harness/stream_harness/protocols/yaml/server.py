@@ -17,7 +17,7 @@ from stream_harness.model.errors import UsageError
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.scenario import Job
 from stream_harness.protocols.base import Profile
-from stream_harness.protocols.yaml.routes import base_path
+from stream_harness.protocols.yaml.routes import base_path, yaml_surfaces
 from stream_harness.protocols.yaml.samples import samples_of
 from stream_harness.protocols.yaml.sessions import Sessions, in_session
 from stream_harness.protocols.yaml.surface import YamlSurface
@@ -73,7 +73,7 @@ class YamlServer(ServerSupport):
                 raise UsageError(f"{profiles[0].name} has no assistants: drop {named.assistant!r}")
         for profile in profiles:
             for job in jobs:
-                self._check_request(_surfaces(profile), job)
+                self._check_request(yaml_surfaces(profile), job)
         return jobs
 
     def _check_request(self, surfaces: list[YamlSurface], job: Job) -> None:
@@ -108,7 +108,7 @@ class YamlServer(ServerSupport):
         return watches + further
 
     def _watches(self, profile: Profile, jobs: Sequence[Job]) -> Iterator[RunPlan]:
-        surfaces = _surfaces(profile)
+        surfaces = yaml_surfaces(profile)
         for surface in surfaces:
             if self.target.embedded:
                 input = surface.description.serve.input or None
@@ -147,10 +147,6 @@ class YamlServer(ServerSupport):
         assert isinstance(surface, YamlSurface)
         request = surface.opening("", job.input)
         return f"{request.method} {request.url} with {request.body or 'no body'}"
-
-
-def _surfaces(profile: Profile) -> list[YamlSurface]:
-    return [surface for surface in profile.surfaces if isinstance(surface, YamlSurface)]
 
 
 def _is_unique(surface: YamlSurface, job: Job) -> bool:

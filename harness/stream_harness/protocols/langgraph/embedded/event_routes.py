@@ -11,7 +11,13 @@ from stream_harness.model.jsonvalue import as_list, as_object, dump, parse_objec
 from stream_harness.peers.embedded.service import Evicted, Service, refuse
 from stream_harness.protocols.base import Event, Filter
 from stream_harness.protocols.langgraph.embedded.threads import EmbeddedThreads, Thread
-from stream_harness.protocols.langgraph.events import CHANNELS, EVENTS, filter_from
+from stream_harness.protocols.langgraph.events import (
+    CHANNELS,
+    EVENTS,
+    RECONNECT,
+    SUBSCRIBE,
+    filter_from,
+)
 
 _SURFACE = EVENTS.surfaces[0]
 _BAD_CHANNELS = "channels must be a non-empty list of known channels"
@@ -123,7 +129,7 @@ class _Socket:
     async def obey(self, command: dict[str, Any]) -> None:
         method, params = command.get("method"), as_object(command.get("params"))
         async with self.sending:
-            if method in ("subscription.subscribe", "subscription.reconnect"):
+            if method in (SUBSCRIBE, RECONNECT):
                 reply = await self._subscribe(command, params)
             elif method == "subscription.unsubscribe":
                 self.subscriptions.pop(str(params.get("subscription_id")), None)
@@ -135,7 +141,7 @@ class _Socket:
     async def _subscribe(self, command: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
         if not _has_channels(params):
             return _error(command, "invalid_argument", _BAD_CHANNELS)
-        cursor = _since(params) if command["method"] == "subscription.reconnect" else None
+        cursor = _since(params) if command["method"] == RECONNECT else None
         try:
             position = self.service.resume_at(self.log, cursor)
         except Evicted:

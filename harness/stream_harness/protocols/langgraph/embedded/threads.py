@@ -10,7 +10,6 @@ from typing import Any
 from uuid import uuid4
 
 from aiohttp import web
-from msgspec import Raw
 
 from stream_harness.model.errors import unknown
 from stream_harness.model.jsonvalue import as_object, dump, parse_object
@@ -26,6 +25,7 @@ from stream_harness.protocols.langgraph.embedded.scripts import (
     golden_script,
     written_script,
 )
+from stream_harness.protocols.langgraph.envelopes import enveloped
 from stream_harness.protocols.langgraph.events import CHANNELS
 from stream_harness.protocols.langgraph.runs import RUNS
 
@@ -124,12 +124,12 @@ class Thread:
         def emit(run: Run, event: Event) -> None:
             if event.kind == "lifecycle" and not event.scope:
                 run.error = run.error or parse_object(event.content).get("error")
-            self._emit_event(run, event)
+            self._emit_event(event)
 
         def finish(run: Run) -> None:
             if run.status == "interrupted":
                 content = b'{"event":"interrupted"}'
-                self._emit_event(run, Event("lifecycle", content, content))
+                self._emit_event(Event("lifecycle", content, content))
 
         return self._start(script.events, input, answering, emit, finish)
 
@@ -198,7 +198,7 @@ class Thread:
         self._last_id = max((int(time() * 1000), 0), (millisecond, counter + 1))
         return "{}-{}".format(*self._last_id)
 
-    def _emit_event(self, run: Run, event: Event) -> None:
+    def _emit_event(self, event: Event) -> None:
         event.order = len(self.events.events) + 1
         event.key, event.cursor = self._next_id(), str(event.order)
         event.stamp = self._last_id[0]
@@ -240,11 +240,3 @@ class EmbeddedThreads:
     def _delete_all(self) -> None:
         for id in list(self.by_id):
             self.delete(id)
-
-
-def enveloped(event: Event) -> Event:
-    """Sets `data` to the envelope that carries the event's other fields."""
-    params = {"namespace": event.scope, "timestamp": event.stamp, "data": Raw(event.content)}
-    envelope = {"type": "event", "event_id": event.key, "seq": event.order, "method": event.kind}
-    event.data = dump(envelope | {"params": params}).encode()
-    return event
