@@ -234,8 +234,8 @@ class Trigger:
             return False
         return fault.kind in (None, frame.kind) and self.available
 
-    def lull(self, counted: int | None) -> float:
-        """How many events can pass unseen. `counted` is how many have, while it seeks its own."""
+    def skippable(self, counted: int | None) -> float:
+        """How many more events it need not see. `counted` have passed, while it seeks its own."""
         fault = self.fault
         if self.held or fault.watches_every_frame:
             return 0

@@ -15,6 +15,8 @@ from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_hea
 Transport = Literal["sse", "ndjson", "websocket", "bytes"]
 Framing = Literal["chunks", "frames", "none"]
 _THROTTLED_WRITES_A_SECOND = 20
+# The order of breaks at one offset.
+_DEPTH = {"before": 0, "header": 1, "payload": 2}
 
 
 class Break(Struct, frozen=True):
@@ -103,9 +105,6 @@ def _encode_pieces(frame: Frame, framing: Framing) -> Iterator[Action]:
         start, more = end, end < size
     for stop in breaks:
         yield from stop.actions
-
-
-_DEPTH = {"before": 0, "header": 1, "payload": 2}
 
 
 class _Piece:

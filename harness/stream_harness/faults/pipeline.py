@@ -75,7 +75,7 @@ class Pipeline:
         if not (surface and blocks) or self._held:
             return False
         for trigger in self.triggers:
-            if trigger.lull(seeking.get(trigger)) < len(blocks):
+            if trigger.skippable(seeking.get(trigger)) < len(blocks):
                 return False
         events = surface.count(blocks)
         self._events += events

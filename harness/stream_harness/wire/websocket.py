@@ -8,7 +8,7 @@ from msgspec import Struct
 from stream_harness.model.errors import LimitError
 from stream_harness.model.limits import MAX_EVENT_BYTES
 
-CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG = 0, 1, 2, 8, 9, 10
+CONTINUATION, TEXT, BINARY, CLOSE, PING = 0, 1, 2, 8, 9
 NO_CODE = 1005
 
 

@@ -6,6 +6,7 @@ from random import Random
 from stream_harness.faults.schedule import parse_fault
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec, Request
+from stream_harness.protocols.base import Surface
 from stream_harness.protocols.registry import Profiles
 
 # All of these need events, so they pass over a page's other requests.
@@ -30,6 +31,8 @@ _HARSH = (
     *("empty-id:event={}", "missing-id:event={}", "drop:event={}"),
 )
 _REFUSALS = ("status:code=503", "status:code=429,retry_after=1")
+# How much likelier each of these is than a legal fault.
+_WEIGHT_OF_CUTS, _WEIGHT_OF_HARSH = 3, 2
 # Never the first event, so that every connection makes progress.
 _EVENTS = (2, 2, 2, 3, 3, 4, 5, 6, 9)
 
@@ -47,14 +50,23 @@ class Chaos:
         if self._random.random() >= self._rate:
             return []
         surface = self._profiles.surface_for(request)
-        choices = list(_LEGAL)
-        # A plain stream has no way back but to repeat its request, which only a GET makes safe.
-        repeatable = request.method == "GET" or (surface and not surface.known_by_url)
-        if repeatable and (surface is None or surface.can_resume(surface.subscription(request))):
-            choices += _CUTS_BY_CURSOR.get((surface.cursor_kind if surface else "id") or "", []) * 3
+        choices = [*_LEGAL, *_survivable_cuts(request, surface) * _WEIGHT_OF_CUTS]
         if self._harsh:
-            choices += _HARSH * 2 + _REFUSALS * 2 * bool(surface)
+            choices += _HARSH * _WEIGHT_OF_HARSH
+            if surface:
+                choices += _REFUSALS * _WEIGHT_OF_HARSH
         while True:
             spec = parse_fault(self._random.choice(choices).format(self._random.choice(_EVENTS)))
             if usable(spec):
                 return [spec]
+
+
+def _survivable_cuts(request: Request, surface: Surface | None) -> list[str]:
+    # A plain stream has no way back but to repeat its request, which only a GET makes safe.
+    if request.method != "GET" and (surface is None or surface.known_by_url):
+        return []
+    if surface is None:
+        return _CUTS_BY_CURSOR["id"]
+    if surface.cursor_kind and surface.can_resume(surface.subscription(request)):
+        return _CUTS_BY_CURSOR[surface.cursor_kind]
+    return []

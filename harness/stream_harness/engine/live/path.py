@@ -27,7 +27,7 @@ from stream_harness.results.trials import Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, was_paused
-from stream_harness.wire.formats import SSE_FORMAT
+from stream_harness.wire.formats import SSE_FORMAT, format_of
 
 _FAULTS: dict[str, list[FaultSpec]] = {
     IDLE: [{"fault": "stall", "event": 1}],
@@ -187,7 +187,7 @@ def _require_streams(evidence: Evidence, route: Route) -> None:
     first = {exchange.reader: exchange for exchange in reversed(evidence.exchanges)}
     origin = first.get(ORIGIN) or first.get(f"{ORIGIN}/{PLAIN}")
     public = first.get(f"{PUBLIC}/{PLAIN}")
-    if origin and (trouble := _trouble(origin) if origin.response else "it gave no answer"):
+    if origin and (trouble := _trouble(origin)):
         raise TargetError(f"{route.origin}: {trouble}")
     if public and public.response and public.response.status != 504 and _trouble(public):
         raise TargetError(f"{route.public}: {_trouble(public)}")
@@ -199,14 +199,13 @@ def _require_streams(evidence: Evidence, route: Route) -> None:
 
 
 def _trouble(stream: Exchange) -> str:
-    assert stream.response
+    if stream.response is None:
+        return "it gave no answer"
     status, kind = stream.response.status, stream.response.headers.get("content-type", "")
     if stream.response.injected and stream.end:
         return stream.end.detail
     if status != 200:
         return f"it answered {status}, not with a stream"
-    return (
-        ""
-        if SSE_FORMAT.media_type in kind.lower()
-        else f"it answered with {kind!r}, not an event stream"
-    )
+    if format_of(kind) is not SSE_FORMAT:
+        return f"it answered with {kind!r}, not an event stream"
+    return ""

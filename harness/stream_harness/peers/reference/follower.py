@@ -39,11 +39,11 @@ class StreamError(Exception):
 class Dropped(Exception):
     """Worth another try, after at least `wait` seconds."""
 
-    def __init__(self, reason: object, wait: float = 0, unheeded: bool = False) -> None:
+    def __init__(self, reason: object, wait: float = 0, not_acted_on: bool = False) -> None:
         super().__init__(str(reason) or type(reason).__name__)
         self.wait = wait
         # The server is known not to have acted on the request.
-        self.unheeded = unheeded
+        self.not_acted_on = not_acted_on
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,11 @@ class Follower:
         # With a timeout here, it stays until the server closes, so that a proxy records the rest.
         self.linger: Callable[[], AbstractAsyncContextManager[None]] | None = None
         # Whether the present connection has brought any part of an event.
-        self._fruitful = False
+        self._brought_data = False
 
     async def events(self) -> AsyncGenerator[Event, None]:
         while True:
-            self._fruitful = False
+            self._brought_data = False
             self._copies.clear()
             try:
                 async with aclosing(self._blocks()) as blocks:
@@ -148,7 +148,7 @@ class Follower:
             ):
                 self.move_cursor(block.id)
             return None
-        self._fruitful = True
+        self._brought_data = True
         self.subscription = self.surface.named(self.subscription, event)
         if event.cursor is not None:
             self.move_cursor(event.cursor)
@@ -191,10 +191,10 @@ class Follower:
             return False
         if not (self.surface.resumable and self.retries.reconnects):
             return True
-        return self._answered > 1 and not self._fruitful
+        return self._answered > 1 and not self._brought_data
 
     async def recover(self, dropped: Dropped) -> None:
-        if not (dropped.unheeded or self.may_retry()):
+        if not (dropped.not_acted_on or self.may_retry()):
             raise StreamError(f"the stream broke and cannot be resumed: {dropped}")
         self.failures += 1
         if self.failures > self.retries.limit:
@@ -268,7 +268,7 @@ class Follower:
 
     def at_clean_end(self, parser: EventParser) -> list[Block]:
         """An unfinished event is discarded, and shows that there was more to come."""
-        self._fruitful |= bool(parser.pending)
+        self._brought_data |= bool(parser.pending)
         return []
 
     async def _messages(self, request: Request, command: str) -> AsyncGenerator[Block, None]:
