@@ -66,6 +66,10 @@ Each server runs its graph `long` under [`--deploy`](../docs/deploys.md). Aegra 
 Postgres and Redis, and the others keep their runs in memory. A cell names the symptoms found
 under that fault. A dash means that the fault does not apply, or was not covered.
 
+langgraph-api saves its runs at SIGTERM and every 10 s. When a save falls between a run's start
+and the SIGKILL, 0.16.7 runs the job again, and `kill[producer]` gives **id-reused** in place of
+**hang**.
+
 """
 PREAMBLE = """\
 # Real releases

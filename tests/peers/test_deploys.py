@@ -46,6 +46,6 @@ def test_a_status_that_disagrees_with_the_stream_is_found(results):
 
 
 async def test_langgraph_dev_is_silent_after_a_sigkill():
-    with deployed.langgraph_dev() as options:
+    with deployed.langgraph_dev(keeps_state=False) as options:
         result = await gate("langgraph-events/deploy/kill", **options, recovery_timeout=5)
     assert ids(result) == ["recovery/langgraph-events/events/hang@kill"]
