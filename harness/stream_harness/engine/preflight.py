@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stream_harness.engine import clock
 from stream_harness.engine.deploy.fleet import Replica
 from stream_harness.engine.jobs import completed, jobs_in
 from stream_harness.engine.server.protocol import ServerSupport
 from stream_harness.engine.target import Target, needs_credentials
 from stream_harness.model.errors import TargetError, UsageError
 from stream_harness.model.scenario import Job
-from stream_harness.model.trace import End, Record, Request
-from stream_harness.peers.json_api import JsonApi, Refused
+from stream_harness.model.trace import End, Record
+from stream_harness.peers.json_api import Refused
 from stream_harness.protocols.base import Profile, load_part
 
 _REACH_SECONDS = 15
@@ -61,16 +60,14 @@ async def survey(target: Target, asked: list[str]) -> Survey:
 
 
 async def _reach(target: Target, replica: Replica) -> None:
-    """Any answer will do. No server takes OPTIONS for the start of a run."""
+    """Any answer will do."""
     records: list[Record] = []
     name = replica.upstream.name
-    async with target.endpoint(target.recorder(records.append), replica=replica.number) as endpoint:
-        try:
-            async with clock.timeout(_REACH_SECONDS):
-                with suppress(TargetError):
-                    await JsonApi(endpoint).send(Request(0, 0, "OPTIONS", "/"), reads_body=False)
-        except TimeoutError:
-            raise TargetError(f"{name} did not answer within {_REACH_SECONDS} s") from None
+    try:
+        with suppress(TargetError):
+            await target.ping(replica, _REACH_SECONDS, records.append)
+    except TimeoutError:
+        raise TargetError(f"{name} did not answer within {_REACH_SECONDS} s") from None
     for record in records:
         if isinstance(record, End) and record.how == "error":
             raise TargetError(f"cannot reach {name}: {record.detail}")

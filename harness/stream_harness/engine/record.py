@@ -14,6 +14,7 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import FORMAT, Header, Reader, Record, Request, Response, Settled
 from stream_harness.model.verdict import Violation
 
+_KEPT_ROLES = ("witness", "observer")
 # What a trace needs of the headers. The rest describe the machine that recorded it.
 _KEPT_HEADERS = (
     "accept",
@@ -81,32 +82,31 @@ def _difference(context: RunContext, golden: list[Record], again: list[Record]) 
 def _essentials(recorded: list[Record], number: int, earlier: list[Record]) -> list[Record]:
     """The witnesses, the commands and the states, moved to follow the `earlier` records."""
     began = max((getattr(record, "t", 0) for record in earlier), default=0)
+    first_conn = sum(isinstance(record, Request) for record in earlier) + 1
     roles = {record.name: record.role for record in recorded if isinstance(record, Reader)}
-    requests = [record for record in recorded if isinstance(record, Request)]
-    wanted = [
-        r.conn
-        for r in requests
-        if roles[r.reader] in ("witness", "observer") and not r.url.endswith("/runs")
-    ]
-    first = sum(isinstance(record, Request) for record in earlier) + 1
-    conns = {conn: first + at for at, conn in enumerate(wanted)}
+    conns: dict[int, int] = {}
     kept: list[Record] = []
     for record in recorded:
-        changes: dict[str, object] = {}
         if isinstance(record, Reader):
-            if record.role in ("witness", "observer"):
+            if record.role in _KEPT_ROLES:
                 kept.append(Reader(f"{record.name}.{number}", record.role))
             continue
-        if isinstance(record, Settled):
-            if roles[record.reader] != "witness":
-                continue
-        elif (conn := conns.get(getattr(record, "conn", 0))) is None:
-            continue
-        else:
+        if isinstance(record, Request) and _is_essential(record, roles[record.reader]):
+            conns[record.conn] = first_conn + len(conns)
+        changes: dict[str, object] = {"t": round(began + getattr(record, "t", 0), 4)}
+        if conn := conns.get(getattr(record, "conn", 0)):
             changes["conn"] = conn
+        elif not (isinstance(record, Settled) and roles[record.reader] == "witness"):
+            continue
         if isinstance(record, Request | Settled):
             changes["reader"] = f"{record.reader}.{number}"
         if isinstance(record, Request | Response):
-            changes["headers"] = {k: v for k, v in record.headers.items() if k in _KEPT_HEADERS}
-        kept.append(replace(record, t=round(began + getattr(record, "t", 0), 4), **changes))
+            headers = record.headers.items()
+            changes["headers"] = {name: text for name, text in headers if name in _KEPT_HEADERS}
+        kept.append(replace(record, **changes))
     return kept
+
+
+def _is_essential(request: Request, role: str) -> bool:
+    asks_for_status = request.url.endswith("/runs")
+    return role in _KEPT_ROLES and not asks_for_status

@@ -28,7 +28,7 @@ _KEPT_FOR_CALLS = 8
 _EMBEDDED_CONNECTIONS = 1000
 DEFAULT_RUNS = 20
 # What our proxy or a load balancer answers for a server that is not there.
-NOT_READY = (502, 503, 504)
+_NOT_READY = (502, 503, 504)
 _ANSWER_SECONDS = 5
 
 T = TypeVar("T")
@@ -83,19 +83,23 @@ class Target:
         await self._exits.aclose()
 
     async def _answers(self, replica: Replica) -> bool:
-        """No server takes OPTIONS for the start of a run."""
-        unrecorded = self.recorder(lambda record: None)
         try:
-            async with (
-                self.endpoint(unrecorded, replica=replica.number) as endpoint,
-                clock.timeout(_ANSWER_SECONDS),
-            ):
-                await JsonApi(endpoint).send(Request(0, 0, "OPTIONS", "/"), reads_body=False)
+            await self.ping(replica, _ANSWER_SECONDS, lambda record: None)
         except Refused as refusal:
-            return refusal.status not in NOT_READY
+            return refusal.status not in _NOT_READY
         except (TargetError, TimeoutError):
             return False
         return True
+
+    async def ping(
+        self, replica: Replica, seconds: float, sink: Callable[[Record], object]
+    ) -> None:
+        """Sends OPTIONS, which no server takes for the start of a run."""
+        async with (
+            self.endpoint(self.recorder(sink), replica=replica.number) as endpoint,
+            clock.timeout(seconds),
+        ):
+            await JsonApi(endpoint).send(Request(0, 0, "OPTIONS", "/"), reads_body=False)
 
     @property
     def is_local(self) -> bool:

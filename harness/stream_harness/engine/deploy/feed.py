@@ -46,10 +46,8 @@ class _DisturbedFeed(DisturbedRun):
         await self._until_calm()
         # Only a newcomer can tell a feed that is quiet from a resume that hangs.
         newcomer = self._from_start(self.home)
-        newcomer.role, newcomer.subscription = (
-            "newcomer",
-            replace(newcomer.subscription, cursor=None),
-        )
+        newcomer.role = "newcomer"
+        newcomer.subscription = replace(newcomer.subscription, cursor=None)
         self.run.pool.start(newcomer)
         had = {reader: len(reader.events) for reader in self.readers}
 

@@ -126,20 +126,19 @@ class Fleet:
         while not await self.answers(replica):
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def stop(self, replica: Replica, grace: float) -> bool:
-        """SIGTERM, and SIGKILL after `grace` seconds or at once. Returns whether it took that."""
+    async def stop(self, replica: Replica, grace: float) -> None:
+        """SIGTERM, and SIGKILL after `grace` seconds. With no grace, only SIGKILL."""
         replica.is_up = False
         if not (process := replica.process):
-            return False
+            return
         try:
             if grace:
                 process.send(signal.SIGTERM)
                 if await clock.wait_until(lambda: not process.is_running, grace):
-                    return False
+                    return
             process.kill()
             # Its port is free only once it is gone.
             await clock.wait_until(lambda: not process.is_running, _DYING_SECONDS)
-            return True
         finally:
             process.close()
             replica.process = None

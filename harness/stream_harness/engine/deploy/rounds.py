@@ -8,13 +8,14 @@ from typing import Any
 
 from stream_harness.engine.deploy.outage import Outage, acts_of
 from stream_harness.engine.deploy.steps import CONTROLS, MISSED, controls_of
-from stream_harness.engine.server.cases import DEPLOY, UNCUT, Deploy
+from stream_harness.engine.server.cases import DEPLOY, Deploy
 from stream_harness.engine.server.protocol import Purpose, RunPlan
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.engine.server.scripts import SCRIPTS, Steps
-from stream_harness.engine.server.watching import open_turns
+from stream_harness.engine.server.watching import run_undisturbed
 from stream_harness.faults.deploys import StoreFault
 from stream_harness.faults.schedule import build_fault
+from stream_harness.protocols.base import Surface
 
 # Follows the steps, and notes on the run how that went.
 Perform = Callable[[ServerRun, Steps], Coroutine[Any, Any, None]]
@@ -24,9 +25,11 @@ def deploy_plans(
     plans: Sequence[RunPlan], schedules: Sequence[Deploy]
 ) -> Iterator[tuple[RunPlan, str]]:
     """Each schedule on each kind of stream that a run has, with the aspect of its case."""
-    watched = (plan for plan in reversed(plans) if plan.purpose in ("watch", "feed"))
-    watches = {plan.surfaces[0]: plan for plan in watched}
-    for surface, watch in reversed(watches.items()):
+    first_watches: dict[Surface, RunPlan] = {}
+    for plan in plans:
+        if plan.is_watched:
+            first_watches.setdefault(plan.surfaces[0], plan)
+    for surface, watch in first_watches.items():
         label = "/".join(filter(None, (watch.label, DEPLOY)))
         purpose: Purpose = "deploy-feed" if watch.is_feed else "deploy"
         like = replace(watch, surfaces=[surface], purpose=purpose, job=None, label=label)
@@ -41,13 +44,9 @@ def runs_needed(runs: Sequence[ServerRun]) -> int:
     return 2 * len(runs) + CONTROLS * len({run.plan.surfaces[0] for run in runs})
 
 
-async def run_undisturbed(run: ServerRun) -> None:
+async def _run_controls(run: ServerRun) -> None:
     for _ in range(CONTROLS - len(controls_of(run))):
-        run.start_over()
-        async with run.conversation() as conversation:
-            turns = await open_turns(run, conversation)
-            await turns.begin(UNCUT)
-            await turns.finish()
+        await run_undisturbed(run)
     run.start_over()
 
 
@@ -59,7 +58,7 @@ async def perform_in_rounds(
         rounds.setdefault(acts_of(run.plan.faults), []).append(run)
     firsts = {run.plan.surfaces[0]: run for run in reversed(runs) if not run.plan.is_feed}
     if runs and monotonic() < runs[0].shared.deadline:
-        await asyncio.gather(*(perform(run, run_undisturbed) for run in firsts.values()))
+        await asyncio.gather(*(perform(run, _run_controls) for run in firsts.values()))
     for sharing in rounds.values():
         await _perform_together(sharing, perform)
         for run in sharing:

@@ -16,7 +16,7 @@ from stream_harness.engine.server.protocol import Conversation, RunEnd, StreamAd
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.engine.server.waiting import poll_interval
-from stream_harness.engine.server.watch import PATIENCE
+from stream_harness.engine.server.watch import ATTACH_SECONDS, PATIENCE
 from stream_harness.engine.server.watching import OVER_BUDGET
 from stream_harness.faults.schedule import build_fault
 from stream_harness.model.errors import TargetError
@@ -32,7 +32,6 @@ _USUAL_EVENT = 12
 _LATEST_SHARE = 0.6
 # A run that ends so soon after the fault had already been sent.
 _IN_FLIGHT_SECONDS = 0.05
-_ATTACH_SECONDS = 10
 # A reader that has just joined can lose events between history and live ones, with no fault.
 _JOINING_SECONDS = 0.2
 
@@ -114,7 +113,7 @@ class DisturbedRun:
         lasting = await self.conversation.open()
         if lasting:
             first = self._add(self._probe_for(lasting[0]))
-            await clock.wait_until(lambda: first.probe.connected, _ATTACH_SECONDS)
+            await clock.wait_until(lambda: first.probe.connected, ATTACH_SECONDS)
         await self.outage.start_together(self)
         try:
             if address := await self.conversation.start():

@@ -35,7 +35,7 @@ class Generated:
         self._pools: dict[str, list[list[FaultSpec]]] = {}
 
     def __call__(self, run: ServerRun, surface: Surface) -> list[ReaderFaults]:
-        if not _takes_schedules(run):
+        if not run.plan.is_watched:
             return []
         # Seeded by name, so that a case has the same schedules whatever else is selected.
         random = Random(f"{self.seed}/{run.case(surface, SEARCH).prefix}/{surface.name}")
@@ -55,10 +55,6 @@ class Generated:
         return self._pools[transport]
 
 
-def _takes_schedules(run: ServerRun) -> bool:
-    return run.plan.purpose in ("watch", "feed")
-
-
 def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
     settings = context.settings
     builtin = "builtin" in (settings.scenario or ["builtin"]) and not settings.sweep
@@ -67,7 +63,7 @@ def server_gate(context: RunContext, variations: list[Variation]) -> ServerGate:
     swept: dict[Surface, ServerRun] = {}
 
     def schedules(run: ServerRun, surface: Surface) -> list[ReaderFaults]:
-        if not _takes_schedules(run):
+        if not run.plan.is_watched:
             return []
         if settings.sweep:
             # Each kind of stream is swept once, in its first run.

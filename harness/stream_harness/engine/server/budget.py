@@ -80,5 +80,6 @@ class Budget:
 def _wished_for(run: ServerRun) -> int:
     wished = SCRIPTS[run.plan.purpose].runs
     if run.plan.has_turns:
+        # A second run, and one more to answer an interrupt.
         wished += 1 if run.job.respond is None else 2
     return wished

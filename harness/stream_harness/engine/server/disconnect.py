@@ -12,7 +12,7 @@ from stream_harness.engine.server.protocol import Conversation, RunEnd
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.run import ServerRun
 from stream_harness.engine.server.waiting import poll_interval, until_over
-from stream_harness.engine.server.watch import PATIENCE
+from stream_harness.engine.server.watch import PATIENCE, PATIENCE_AT_THE_END
 from stream_harness.engine.server.watching import OVER_BUDGET, first_reader, run_undisturbed
 from stream_harness.model.errors import TargetError
 from stream_harness.rules.server.disconnect import DISCONNECT
@@ -88,7 +88,7 @@ async def _try_once(
         end = await until_over(conversation, pool, [returner], patience)
     if conversation.has_status:
         pool.note_status(starter, end.outcome)
-        await pool.wait_out(returner, 4 * PATIENCE, settles=True)
+        await pool.wait_out(returner, PATIENCE_AT_THE_END, settles=True)
     await returner.stop()
     from_start = replace(starter.position, cursor=starter.surface.start_cursor)
     if aspect != STOP and run.plan.can_be_joined and starter.surface.can_resume(from_start):

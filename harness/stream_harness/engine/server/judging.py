@@ -49,7 +49,7 @@ def judge_run(
         return
     judge, records = run.shared.judge, run.trace()
     # A run that we disturbed is not the one that was recorded.
-    evidence = judge.read(records, golden if run.plan.purpose in ("watch", "feed") else None)
+    evidence = judge.read(records, golden if run.plan.is_watched else None)
     whole = judge.judge(evidence, client=False)
     if run.only_rule:
         whole = _by_one_rule(whole, run.only_rule)

@@ -9,7 +9,13 @@ from time import monotonic
 from stream_harness.engine import clock
 from stream_harness.engine.server.cases import AFTER_RUN, BAD_CURSOR, FILTER, ReaderFaults
 from stream_harness.engine.server.readers import Probe
-from stream_harness.engine.server.watch import MOST_BYTES_READ, PAST_THE_SEAM, PATIENCE, Watch
+from stream_harness.engine.server.watch import (
+    GLANCE,
+    MOST_BYTES_READ,
+    PAST_THE_SEAM,
+    PATIENCE,
+    Watch,
+)
 from stream_harness.protocols.base import Filter
 
 # Every resume costs the server a replay, so a long stream gets a sample of them.
@@ -21,8 +27,7 @@ _PLAIN_REPLAYS = 4
 _SOCKET_REPLAYS = 3
 # After so many readers that got nothing at all, the rest wait for that to be confirmed.
 _SILENT_READERS = 4
-# The patience for an answer that may rightly be silence.
-_GLANCE = 1.0
+# The patience for a reader that is owed nothing.
 _GLIMPSE = 0.2
 
 # A reader, and how long it waits for its next event.
@@ -70,11 +75,12 @@ class LateReaders:
                 self._put_off.append((probe, patience))
             elif self._may_start(probe):
                 is_done = await self.pool.listen(probe, patience)
-                if probe.role != "reader" or probe.faults or patience < _GLANCE:
+                if probe.role != "reader" or probe.faults or patience < GLANCE:
                     return
                 if not is_done:
                     self._unfinished.append(probe)
-                    self._silent += patience == PATIENCE and not probe.events
+                    if patience == PATIENCE and not probe.events:
+                        self._silent += 1
                 elif probe.failure and patience == PATIENCE:
                     self._refused.append(probe)
 
@@ -91,13 +97,13 @@ class LateReaders:
         self._replay = self._reader(watch.case_for(AFTER_RUN) or watch.fallback, start)
         yield self._replay, PATIENCE
         for probe in watch.outsiders():
-            yield probe, _GLANCE
+            yield probe, GLANCE
         if (case := watch.case_for(BAD_CURSOR)) and watch.cursors():
             for cursor in self.surface.bad_cursors(events):
                 probe = self._reader(case, cursor, most=1)
                 # On another replica, the fault could lie with that and not with the cursor.
                 probe.replica = 1
-                yield probe, _GLANCE
+                yield probe, GLANCE
         if case := watch.case_for(FILTER):
             for wanted in self.surface.filters_for(events):
                 yield self._reader(case, start, wanted), PATIENCE
@@ -163,7 +169,9 @@ class LateReaders:
 
         # Two of each case are enough.
         chosen = {(probe.case, at % 2): probe for at, probe in enumerate(self._unfinished)}
-        doubtful = [*chosen.values(), *self._refused[:1] * 2]
+        doubtful = list(chosen.values())
+        if self._refused:
+            doubtful += [self._refused[0], self._refused[0]]
         self._unfinished, self._refused = [], []
         repeats = asyncio.gather(*map(again, doubtful))
         repeated, _ = await asyncio.gather(repeats, self._complete_replay(slots))

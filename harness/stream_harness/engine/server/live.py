@@ -3,12 +3,20 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from itertools import chain, zip_longest
+from math import inf
 from time import monotonic
 
 from stream_harness.engine import clock
 from stream_harness.engine.server.cases import FILTER, IDLE, STALLED, UNCUT, ReaderFaults
 from stream_harness.engine.server.readers import Probe
-from stream_harness.engine.server.watch import MOST_BYTES_READ, PAST_THE_SEAM, PATIENCE, Watch
+from stream_harness.engine.server.watch import (
+    ATTACH_SECONDS,
+    GLANCE,
+    MOST_BYTES_READ,
+    PAST_THE_SEAM,
+    PATIENCE,
+    Watch,
+)
 from stream_harness.model.trace import FaultSpec
 from stream_harness.protocols.base import Filter
 from stream_harness.rules.server.timely import IDLE_LIMIT
@@ -18,14 +26,18 @@ _CUT_READERS = 2
 _REJOINERS = 3
 _REJOINS = 25
 _LATE_JOIN_EVERY = 5
+# The waits between rejoins grow, so that they spread over a run of any length.
+_FIRST_REJOIN_WAIT = 0.01
+_REJOIN_WAIT_GROWTH = 1.3
 _CUTS: list[FaultSpec] = [
     {"fault": "cut", "event": 4, "at": "data", "how": "fin", "times": 12},
     {"fault": "cut", "event": 25, "how": "rst", "times": 12},
 ]
 # Socket buffers swallow a smaller stream whole, and the server never notices a stall.
-STALL_AFTER_BYTES = 512 << 10
+_STALL_AFTER_BYTES = 512 << 10
 _STALL_SECONDS = 3
-_FOREVER = float("inf")
+# Bytes that come this long after the last event are no part of a replay.
+_REPLAY_IS_OVER = 1.5
 
 
 class LiveReaders:
@@ -49,7 +61,9 @@ class LiveReaders:
         if case := watch.case_for(FILTER):
             for wanted in self.surface.filters_for([])[:1]:
                 self._start(watch.reader(case, None, wanted))
-        await clock.wait_until(lambda: all(probe.connected for probe in self._probes), 10)
+        await clock.wait_until(
+            lambda: all(probe.connected for probe in self._probes), ATTACH_SECONDS
+        )
 
     def _start(self, probe: Probe) -> Probe:
         self._probes.append(self.pool.start(probe))
@@ -83,14 +97,14 @@ class LiveReaders:
         self._tasks = [asyncio.create_task(job) for job in work]
 
     async def _while_running(self, until: Callable[[], object]) -> bool:
-        await clock.wait_until(lambda: until() or not self._running, _FOREVER)
+        await clock.wait_until(lambda: until() or not self._running, inf)
         return self._running
 
     async def _stall_when_large(self) -> None:
         watch = self.watch
         case = watch.case_for(STALLED)
         if case and not self._stalled:
-            if await self._while_running(lambda: watch.witness.size > STALL_AFTER_BYTES):
+            if await self._while_running(lambda: watch.witness.size > _STALL_AFTER_BYTES):
                 self._stalled = watch.reader(case, self.surface.start_cursor)
                 self._stalled.faults = [{"fault": "stall", "event": 1, "seconds": _STALL_SECONDS}]
                 self._start(self._stalled)
@@ -99,7 +113,7 @@ class LiveReaders:
         """A server may check who asks for a stored stream, and forget to for a live one."""
         if await self._while_running(lambda: self.watch.witness.events):
             for probe in self.watch.outsiders():
-                await self.pool.listen(probe, 1)
+                await self.pool.listen(probe, GLANCE)
 
     async def _rejoin(self, case: str, number: int, earlier: int) -> None:
         """`earlier` events belong to the runs before this one."""
@@ -117,7 +131,7 @@ class LiveReaders:
             probe = watch.reader(case, cursor)
             probe.goal = self._past_the_seam(covered)
             if await self._while_running(self._start(probe).task.done):
-                await asyncio.sleep(0.01 * 1.3**turn)
+                await asyncio.sleep(_FIRST_REJOIN_WAIT * _REJOIN_WAIT_GROWTH**turn)
 
     def _past_the_seam(self, covered: int) -> Callable[[Probe], bool]:
         history: int | None = None
@@ -161,9 +175,9 @@ class LiveReaders:
         if not (case := self.watch.case_for(IDLE)):
             return
         probe = self.pool.start(self.watch.reader(case, self.watch.latest_cursor()[1]))
-
-        # Bytes that come this long after the last event are no part of the replay.
-        await clock.wait_until(lambda: probe.connected and probe.silence > 1.5, IDLE_LIMIT)
+        await clock.wait_until(
+            lambda: probe.connected and probe.silence > _REPLAY_IS_OVER, IDLE_LIMIT
+        )
         quiet_since = monotonic()
 
         def was_kept_alive() -> bool:
@@ -178,7 +192,7 @@ class LiveReaders:
         def has_given_up(probe: Probe) -> bool:
             return probe.silence >= PATIENCE + (_STALL_SECONDS if probe is self._stalled else 0)
 
-        await clock.wait_until(lambda: all(map(has_given_up, self._behind())), _FOREVER)
+        await clock.wait_until(lambda: all(map(has_given_up, self._behind())), inf)
         for probe in [self.watch.witness, *self._behind()]:
             if not probe.done and probe.connected:
                 self.pool.settle(probe)

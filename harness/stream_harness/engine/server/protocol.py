@@ -108,6 +108,11 @@ class RunPlan:
         return self.purpose in ("feed", "deploy-feed")
 
     @property
+    def is_watched(self) -> bool:
+        """Whether it only reads its streams, as a golden trace does, and disturbs nothing."""
+        return self.purpose in ("watch", "feed")
+
+    @property
     def can_be_joined(self) -> bool:
         """Whether other readers may follow a run while it streams."""
         return self.surfaces[0].resumable and not (self.one_reader or self.resumes_cost_runs)

@@ -15,14 +15,12 @@ _LONGEST_POLL = 2.0
 _AFTER_THE_ANSWER = 30
 
 
-def outcome_in(surface: Surface, events: Sequence[Event]) -> RunOutcome:
+def _outcome_in(surface: Surface, events: Sequence[Event]) -> RunOutcome:
     """How a run ended, by its stream alone."""
-    if any(
-        surface.is_terminal(event) and surface.is_failure(event)
-        for event in events[-CLOSING_EVENTS:]
-    ):
+    endings = list(filter(surface.is_terminal, events[-CLOSING_EVENTS:]))
+    if any(map(surface.is_failure, endings)):
         return "failed"
-    if surface.always_terminal and not any(map(surface.is_terminal, events[-CLOSING_EVENTS:])):
+    if surface.always_terminal and not endings:
         return "unknown"
     return "succeeded"
 
@@ -39,12 +37,13 @@ async def until_over(
             if end := await conversation.finish():
                 return end
         elif first.done or first.ended:
-            return RunEnd(outcome_in(first.surface, first.events))
+            return RunEnd(_outcome_in(first.surface, first.events))
         waited = clock.now() - began
         listening = [reader for reader in readers if not reader.done]
-        for reader in listening if conversation.is_queued else ():
+        if conversation.is_queued:
             # It may well wait behind another run of ours, which is no hang.
-            reader.heard = clock.now()
+            for reader in listening:
+                reader.heard = clock.now()
         silence = min((reader.silence for reader in listening), default=0)
         lacks_only_its_end = silence >= _AFTER_THE_ANSWER and first.surface.is_whole(first.events)
         if listening and (silence >= patience or lacks_only_its_end):

@@ -13,9 +13,17 @@ from stream_harness.protocols.base import Event, Filter, Subscription
 
 # How long a reader that is owed events waits for the next.
 PATIENCE = 2.5
-_ATTACH_SECONDS = 10
+# The same once the run is over, when a longer silence is a hang.
+PATIENCE_AT_THE_END = 4 * PATIENCE
+# How long a reader gets to connect.
+ATTACH_SECONDS = 10
+# After so long a silence behind a run's last event, no more of that run is on its way.
+_QUIET_ON_A_LASTING_STREAM = 0.25
+_QUIET_BEFORE_CLOSING = 1
 # How far a rejoining reader reads past the point where history gives way to live events.
 PAST_THE_SEAM = 10
+# The patience for an answer that may rightly be silence.
+GLANCE = 1.0
 # No further reader is started on a run whose readers have got so many bytes.
 MOST_BYTES_READ = 200 << 20
 
@@ -58,7 +66,7 @@ class Watch:
 
         # Some servers send no headers until the first event, which only a run can bring.
         starts_run = self.opened_by_request and self.plan.purpose not in ("feed", "listen")
-        patience = self.pool.target.settings.run_timeout if starts_run else _ATTACH_SECONDS
+        patience = self.pool.target.settings.run_timeout if starts_run else ATTACH_SECONDS
         await clock.wait_until(is_known, patience)
 
     @property
@@ -112,5 +120,6 @@ class Watch:
         if witness.done:
             return True
         if not self.surface.stays_open:
-            return witness.ended and witness.silence > 1
-        return witness.silence > 0.25 and sum(map(self.surface.is_terminal, witness.events)) >= runs
+            return witness.ended and witness.silence > _QUIET_BEFORE_CLOSING
+        is_quiet = witness.silence > _QUIET_ON_A_LASTING_STREAM
+        return is_quiet and sum(map(self.surface.is_terminal, witness.events)) >= runs

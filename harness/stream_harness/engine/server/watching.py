@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from math import inf
 
 from stream_harness.engine import clock
 from stream_harness.engine.server.cases import (
@@ -16,7 +17,7 @@ from stream_harness.engine.server.protocol import Conversation, RunEnd, StreamAd
 from stream_harness.engine.server.readers import Probe
 from stream_harness.engine.server.run import ServerRun, Stream
 from stream_harness.engine.server.waiting import until_over
-from stream_harness.engine.server.watch import PATIENCE
+from stream_harness.engine.server.watch import PATIENCE, PATIENCE_AT_THE_END
 from stream_harness.model.errors import TargetError
 from stream_harness.protocols.base import CLOSING_EVENTS, Subscription
 from stream_harness.rules.wording import describe
@@ -30,6 +31,7 @@ _FEED_EVENTS = 300
 _SLOW_FEED_SECONDS = 22
 _SLOW_FEED_EVENTS = 3
 _CALL_SECONDS = 30
+_EVENTS_BEFORE_CANCELLING = 3
 _NOT_UNDERSTOOD = (400, 403, 405, 422, 501)
 
 
@@ -72,8 +74,9 @@ class Turns:
         patience = run.target.settings.run_timeout
         end = await until_over(self.conversation, run.pool, witnesses, patience)
         seconds = clock.now() - self._began
-        for witness in witnesses if self.conversation.has_status else ():
-            run.pool.note_status(witness, end.outcome)
+        if self.conversation.has_status:
+            for witness in witnesses:
+                run.pool.note_status(witness, end.outcome)
         has_hung = end.outcome == "unknown" and not self.conversation.has_status
         await asyncio.gather(*(self._catch_up(stream, has_hung) for stream in streams))
         if not any(witness.events for witness in witnesses) and not self.conversation.has_status:
@@ -89,7 +92,7 @@ class Turns:
 
         def has_all() -> bool:
             silence = min(watch.witness.silence, clock.now() - waiting_since + PATIENCE)
-            return watch.has_told_of_end(self.count) or silence >= 4 * PATIENCE
+            return watch.has_told_of_end(self.count) or silence >= PATIENCE_AT_THE_END
 
         if not has_hung:
             await clock.wait_until(has_all, self.run.target.settings.run_timeout)
@@ -203,12 +206,7 @@ async def first_reader(run: ServerRun, conversation: Conversation, aspect: str) 
     address = await conversation.start()
     assert address, "this purpose needs a run that is started by its stream's request"
     case = run.case(address.surface, aspect).name
-    return Probe(
-        address.surface,
-        Subscription(""),
-        case,
-        opening=address.request,
-    )
+    return Probe(address.surface, Subscription(""), case, opening=address.request)
 
 
 async def watch_feed(run: ServerRun) -> None:
@@ -218,13 +216,14 @@ async def watch_feed(run: ServerRun) -> None:
         witness = stream.watch.witness
         schedules = run.schedules(stream.watch.surface)
         stream.live.begin_run(DURING_RUN, schedules)
-        for events, seconds in (
-            (_FEED_EVENTS, _FEED_SECONDS),
-            (_SLOW_FEED_EVENTS, _SLOW_FEED_SECONDS),
-        ):
-            await clock.wait_until(lambda: witness.done or len(witness.events) >= events, seconds)  # noqa: B023
+        await _until_it_has(witness, _FEED_EVENTS, _FEED_SECONDS)
+        await _until_it_has(witness, _SLOW_FEED_EVENTS, _SLOW_FEED_SECONDS)
         await stream.live.stop()
         await stream.late.run(schedules, run.shared.deadline)
+
+
+async def _until_it_has(probe: Probe, events: int, seconds: float) -> None:
+    await clock.wait_until(lambda: probe.done or len(probe.events) >= events, seconds)
 
 
 async def listen_beside_run(run: ServerRun) -> None:
@@ -259,8 +258,8 @@ async def rejoin_wait(run: ServerRun) -> None:
         if not caller.surface.can_resume(caller.position):
             raise NotCovered("the answer does not say where the run can be rejoined")
         joiner = run.pool.start(Probe(caller.surface, caller.position, caller.case, "witness"))
-        end = await until_over(conversation, run.pool, [joiner], float("inf"))
-        await clock.wait_until(lambda: caller.done and joiner.done, 4 * PATIENCE)
+        end = await until_over(conversation, run.pool, [joiner], inf)
+        await clock.wait_until(lambda: caller.done and joiner.done, PATIENCE_AT_THE_END)
         await conversation.read_state(end)
 
 
@@ -273,13 +272,13 @@ async def cancel_run(run: ServerRun) -> None:
         assert address
         stream = await run.attach(address)
         watch, witness = stream.watch, stream.watch.witness
-        await clock.wait_until(lambda: len(witness.events) > 2 or witness.done, _CALL_SECONDS)
+        await _until_it_has(witness, _EVENTS_BEFORE_CANCELLING, _CALL_SECONDS)
         canceller = _caller(conversation.cancel(watch.source), watch.fallback)
         await run.pool.listen(canceller, _CALL_SECONDS)
         if (status := run.pool.answer_to(canceller)[0].status) in _NOT_UNDERSTOOD:
             run.not_covered[""] = f"the server answered the call to cancel with HTTP {status}"
         await until_over(conversation, run.pool, [witness], run.target.settings.run_timeout)
-        await clock.wait_until(lambda: watch.has_told_of_end(1), 4 * PATIENCE)
+        await clock.wait_until(lambda: watch.has_told_of_end(1), PATIENCE_AT_THE_END)
         await stream.live.end_run()
         await run.look_back([stream])
 
