@@ -6,6 +6,7 @@ import shlex
 import aiohttp
 import pytest
 
+from captures.test_json_lines import line
 from flawed.clients import KeepsAClearedCursor
 from gates import gate, ids
 from stream_harness import check
@@ -196,6 +197,22 @@ async def test_an_incident_that_passes_is_saved_whole(tmp_path, cleared):
 async def test_a_replay_is_reproduced_with_the_options_that_replay_has(cleared):
     result = await played(cleared, KeepsAClearedCursor, golden="configured.jsonl", seed=3)
     assert shlex.split(result.findings[0].reproduce) == ["stream-harness", "replay", str(cleared)]
+
+
+async def test_json_lines_with_no_headers_are_replayed_as_json_lines(tmp_path):
+    (path := tmp_path / "answer.jsonl").write_text(line("a") + line("", done=True))
+    result = await played(path, Follower)
+    assert (result.verdict, list(result.evidence), result.counts.events) == ("pass", ["ollama"], 2)
+
+
+async def test_a_capture_with_no_request_is_replayed_in_the_profile_that_is_given(tmp_path):
+    profile = tmp_path / "own.yaml"
+    profile.write_text(
+        "{name: own, framing: ndjson, request: {path: /}, events: {kind: data.t, terminal: end}}"
+    )
+    (path := tmp_path / "answer.jsonl").write_text('{"t":"token"}\n{"t":"end"}\n')
+    result = await played(path, client="reference", profile=(str(profile),))
+    assert (result.verdict, list(result.evidence), result.counts.events) == ("pass", ["own"], 2)
 
 
 async def test_an_incidents_faults_are_applied_to_a_live_server(tmp_path):

@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import stream_harness
 from live.live_kit import call
+from stream_harness.cli import replay
 from stream_harness.model.shipped import shipped
 
 OWN_TEST = "def test_mine():\n    pass\n"
@@ -153,6 +155,12 @@ def test_without_our_options_pytest_is_unchanged(run, tmp_path):
         f"    assert not {heavy} & sys.modules.keys()\n"
     )
     assert "1 passed" in run("pytest", "--target-url", "theirs").stdout
+
+
+@pytest.mark.parametrize("option", ["--client=reference", "--save=case.yaml"])
+def test_a_replay_that_only_listens_refuses_what_needs_a_verdict(option):
+    done = CliRunner().invoke(replay.command, ["absent.har", "--listen=127.0.0.1:0", option])
+    assert option.partition("=")[0] in str(done.exception)
 
 
 @pytest.mark.parametrize(("url", "words"), [("http://127.0.0.1:1", "cannot reach"), ("", "empty")])

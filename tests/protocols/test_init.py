@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from protocols.describing import connection, findings
+from stream_harness.captures.read import read_incident
 from stream_harness.cli.init import command
 from stream_harness.engine.drafting.profile import draft_profile
 from stream_harness.model.errors import InputError, TargetError
@@ -150,6 +151,12 @@ def test_a_draft_passes_its_capture_and_fails_half_of_it(tmp_path, events):
     profiles = Profiles([drafted(tmp_path, capture(None))])
     assert not findings(capture(None), profiles)
     assert findings(capture(3), profiles) == {"error grammar/no-terminal"}
+
+
+def test_json_lines_with_no_headers_are_drafted_as_json_lines(tmp_path):
+    (tmp_path / "answer").write_text("".join(LINES))
+    profile = drafted(tmp_path, read_incident([tmp_path / "answer"]).records)
+    assert profile.surfaces[0].transport == "ndjson"
 
 
 @pytest.fixture

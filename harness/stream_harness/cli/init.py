@@ -1,5 +1,6 @@
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from stream_harness.engine.drafting.profile import draft_profile
 from stream_harness.engine.jobs import json_option
 from stream_harness.engine.privacy import redacted_errors, redactor_for
 from stream_harness.model.errors import InputError, UsageError
+from stream_harness.model.trace import Record
 from stream_harness.model.writing import write_whole
 from stream_harness.report.escaping import visible
 
@@ -44,7 +46,7 @@ def command(files: tuple[str, ...], output: Path | None, **given: Any) -> None:
     settings = load_settings(given)
     with redacted_errors(settings):
         if files:
-            records = list(read_incident(files).records)
+            records: Iterable[Record] = read_incident(files).records
         else:
             records = loop.run(ask_once(settings, json_option("--input", settings.input)))
         name = re.sub(r"[^A-Za-z0-9]+", "-", output.stem if output else "").strip("-")

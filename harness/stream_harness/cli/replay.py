@@ -17,10 +17,7 @@ from stream_harness.model.errors import Stopped, UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.peers.embedded.server import listening
 from stream_harness.report import file_kinds
-from stream_harness.report.destinations import (
-    Output,
-    settings_for_reports,
-)
+from stream_harness.report.destinations import Output, settings_for_reports
 from stream_harness.report.escaping import visible
 from stream_harness.results.tally import Tally
 
@@ -54,6 +51,11 @@ def command(
     incident's faults are applied to that server.
     """
     if listen:
+        for name in ("client", "client_cmd", "target_url", "target_cmd"):
+            if given[name]:
+                raise UsageError(f"--{name.replace('_', '-')} does not go with --listen")
+        if save:
+            raise UsageError("--save needs a verdict, and --listen gives none")
         with suppress(Stopped):
             loop.run(_serve(load_settings(given), files, speed, *listen))
         return

@@ -21,6 +21,7 @@ from stream_harness.protocols.volatile import without_ids_and_times
 from stream_harness.rules.client.chains import Chain, chains_in
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.wire.formats import JSON_LINES
 
 _REPLAYED_HEADERS = ("content-type", "retry-after", "cache-control", "location", "content-location")
 _CORS = {
@@ -29,7 +30,7 @@ _CORS = {
 }
 _PIECES_SENT_ALONE = 1000
 _PIECES_IN_A_TURN = 100
-_EVENT_ENDS = ("\n\n", "\r\n\r\n")
+_EVENT_ENDS = {"sse": ("\n\n", "\r\n\r\n"), "ndjson": ("\n",)}
 # Lets a client read the last bytes before a reset discards them.
 _CUT_PAUSE = 0.02
 
@@ -45,6 +46,14 @@ def replay_of(chain: Chain, profiles: Profiles) -> Replay:
     profile = profiles.get(chain.surface.profile)
     side = client_side(profile) if profile else None
     return side.replay if side else Replay()
+
+
+def _as_json_lines(exchange: Exchange) -> list[Data | Message]:
+    """JSON Lines that were saved with no headers are read as SSE, since they may be its events."""
+    return [
+        Data.of(exchange.request.conn, event.t, JSON_LINES.encode(event.data))
+        for event in exchange.delivered.events
+    ]
 
 
 class ReplayServer:
@@ -66,10 +75,11 @@ class ReplayServer:
         for record in records:
             if isinstance(record, Data | Message) and record.side in ("both", "delivered"):
                 self._pieces[record.conn].append(record)
-        self._sides: dict[str, deque[Exchange]] = defaultdict(deque)
+        # The answers to requests that are no stream, by their route.
+        self._side_calls: dict[str, deque[Exchange]] = defaultdict(deque)
         for exchange in evidence.exchanges:
             if not exchange.surface and exchange.response and not evidence.role(exchange):
-                self._sides[self._route(exchange.request)].append(exchange)
+                self._side_calls[self._route(exchange.request)].append(exchange)
 
     @property
     def left(self) -> int:
@@ -97,7 +107,7 @@ class ReplayServer:
             elif reply := self._replay.reply_to(request, chain.surface):
                 return json_reply(*reply)
         if surface is None and (
-            self._sides[self._route(request)] or self.profiles.is_side_request(request)
+            self._side_calls[self._route(request)] or self.profiles.is_side_request(request)
         ):
             return self._side_answer(request)
         # A client that is new to the incident may ask for it at any URL.
@@ -107,11 +117,12 @@ class ReplayServer:
         if surface.transport == "websocket":
             return await self._socket(incoming, request, surface)
         wanted = surface.subscription(request).filter
-        if exchange := self._next(surface, wanted):
-            return await self._play(incoming, exchange)
+        if queue := self._queue_for(surface, wanted):
+            return await self._play(incoming, queue.popleft())
         return await self._after_the_end(incoming, surface, wanted)
 
-    def _next(self, surface: Surface, wanted: Filter | None, take: bool = True) -> Exchange | None:
+    def _queue_for(self, surface: Surface, wanted: Filter | None) -> deque[Exchange]:
+        """The connections that are left to play to such a subscription."""
         own = [at for at, chain in enumerate(self.chains) if chain.surface is surface]
         replay = self._replays[surface]
         if replay.plays_main_stream_only:
@@ -120,11 +131,10 @@ class ReplayServer:
             main = main_chain([self.chains[at] for at in own])
             same = [at for at in own if self.chains[at].streams[0].subscription.filter == wanted]
             own = same or ([self.chains.index(main)] if replay.wants_content(wanted) else [])
-        queue = next((self._queues[at] for at in own if self._queues[at]), None)
-        return None if queue is None else queue.popleft() if take else queue[0]
+        return next((self._queues[at] for at in own if self._queues[at]), deque())
 
     def _side_answer(self, request: Request) -> web.Response:
-        if recorded := self._sides[self._route(request)]:
+        if recorded := self._side_calls[self._route(request)]:
             exchange = recorded.popleft() if len(recorded) > 1 else recorded[0]
             assert exchange.response
             body = bytes(exchange.body)
@@ -150,10 +160,10 @@ class ReplayServer:
     async def _wait(self, seconds: float) -> None:
         await asyncio.sleep(seconds / self.speed if self.speed and seconds > 0 else 0)
 
-    def _is_sent_alone(self, number: int, piece: Data | Message) -> bool:
+    def _is_sent_alone(self, number: int, is_whole_event: bool) -> bool:
         """At full speed, the whole events of a long stream share a turn of the loop."""
         is_paced = bool(self.speed) or number < _PIECES_SENT_ALONE
-        return is_paced or number % _PIECES_IN_A_TURN == 0 or not piece.text.endswith(_EVENT_ENDS)
+        return is_paced or number % _PIECES_IN_A_TURN == 0 or not is_whole_event
 
     async def _play(self, incoming: web.Request, exchange: Exchange) -> web.StreamResponse:
         head, surface = exchange.response, exchange.surface
@@ -162,7 +172,11 @@ class ReplayServer:
             status=(head and head.status) or 200, headers=_CORS | self._headers(exchange)
         )
         response.headers.setdefault("content-type", surface.format.media_type)
+        pieces = self._pieces[exchange.request.conn] if head else []
         if not exchange.request.method:
+            if surface.format is JSON_LINES and exchange.format is not JSON_LINES:
+                response.headers["content-type"] = JSON_LINES.media_type
+                pieces = _as_json_lines(exchange)
             for name, value in self._replays[surface].missing_headers(surface).items():
                 response.headers.setdefault(name, value)
         with suppress(ConnectionError):
@@ -170,9 +184,9 @@ class ReplayServer:
             if head:
                 await self._wait(now - exchange.request.t)
                 await response.prepare(incoming)
-            pieces = self._pieces[exchange.request.conn] if head else []
+            event_ends = _EVENT_ENDS[surface.format.name]
             for number, piece in enumerate(pieces):
-                if self._is_sent_alone(number, piece):
+                if self._is_sent_alone(number, piece.text.endswith(event_ends)):
                     await self._wait(piece.t - now)
                 await response.write(piece.binary or piece.text.encode())
                 now = piece.t
@@ -235,10 +249,9 @@ class ReplayServer:
     async def _socket(
         self, incoming: web.Request, request: Request, surface: Surface
     ) -> web.StreamResponse:
-        upcoming = self._next(surface, None, take=False)
-        if upcoming and not upcoming.accepted:
-            self._next(surface, None)
-            return await self._play(incoming, upcoming)
+        queue = self._queue_for(surface, None)
+        if queue and not queue[0].accepted:
+            return await self._play(incoming, queue.popleft())
         connection = web.WebSocketResponse(compress=False)
         playing: asyncio.Task[None] | None = None
         with suppress(ConnectionError):
@@ -264,7 +277,8 @@ class ReplayServer:
         surface: Surface,
         wanted: Filter,
     ) -> None:
-        exchange = self._next(surface, wanted)
+        queue = self._queue_for(surface, wanted)
+        exchange = queue.popleft() if queue else None
         if exchange is None:
             await self._until_played()
         events = exchange.delivered.events if exchange else self._recorded_events(surface, wanted)

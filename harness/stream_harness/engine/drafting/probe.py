@@ -88,7 +88,7 @@ async def _exchange(settings: Settings, seen: SeenExchange) -> None:
 
 
 def _check(seen: SeenExchange, response: Response) -> None:
-    if location := response.headers.get("location") if response.status >= 300 else None:
+    if response.status >= 300 and (location := response.headers.get("location")):
         raise TargetError(f"the target redirects to {location}: give that as --target-url")
     if seen.blocks:
         return

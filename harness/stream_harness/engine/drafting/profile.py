@@ -11,11 +11,12 @@ from stream_harness.engine.drafting.requests import (
     draft_unseen_resume,
 )
 from stream_harness.engine.drafting.resumes import SeenResume, find_resume
-from stream_harness.engine.drafting.seen import SeenExchange, exchanges_in, fields_of
+from stream_harness.engine.drafting.seen import Fields, SeenExchange, exchanges_in
 from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import Record
 from stream_harness.protocols.registry import Profiles
 from stream_harness.traces.redaction import Redactor
+from stream_harness.wire.formats import JSON_LINES
 from stream_harness.wire.sse import Block
 
 # The example keeps this many events from each end of a long stream.
@@ -37,8 +38,12 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
     resume = resumes[0] if resumes else None
     draft = Draft(redactor)
     draft.state("name", name, "It goes into case names and finding ids.")
-    if opening.format.name != "sse":
-        draft.state("framing", opening.format.name)
+    framing = opening.format
+    if opening.was_bare_lines:
+        framing = JSON_LINES
+        draft.guess("framing", framing.name, "the capture has one JSON value on each line")
+    elif framing is JSON_LINES:
+        draft.state("framing", framing.name)
 
     earlier = exchanges[: exchanges.index(opening)]
     issued = b" ".join(exchange.body for exchange in earlier if not exchange.blocks)
@@ -55,8 +60,7 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
     else:
         draft_unseen_resume(draft, opening)
 
-    blocks = _joined(opening, resumes)
-    events = [fields_of(block) for block in blocks] if resumes else opening.events
+    blocks, events = _joined(opening, resumes)
     last = resumes[-1].exchange if resumes else opening
     is_feed = opening.request.method == "GET" and not draft.value_of("resume.stream")
     guess_events(draft, events, last.ended_cleanly or not last.request.method, is_feed)
@@ -66,7 +70,7 @@ def draft_profile(records: Iterable[Record], name: str, redactor: Redactor) -> D
     guess_text(draft, [event for event in events if not is_ping(event)], is_complete, snapshot)
     if is_long:
         blocks = blocks[:_KEPT_EVENTS] + blocks[-_KEPT_EVENTS:]
-    example = b"".join(opening.format.encode(b.data, b.name, b.id, b"\n") for b in blocks)
+    example = b"".join(framing.encode(block.data, block.name, block.id, b"\n") for block in blocks)
     reason = "What the embedded server plays to a client. Read it before you share this file."
     draft.state("serve.example", example.decode(errors="replace"), reason)
 
@@ -96,17 +100,16 @@ def _main_stream(streams: list[SeenExchange]) -> tuple[SeenExchange, list[SeenRe
     ), []
 
 
-def _joined(opening: SeenExchange, resumes: list[SeenResume]) -> list[Block]:
+def _joined(opening: SeenExchange, resumes: list[SeenResume]) -> tuple[list[Block], list[Fields]]:
     """The stream as one connection would have had it."""
-    blocks = list(opening.blocks)
+    joined = list(zip(opening.blocks, opening.events, strict=True))
     for resume in resumes:
-        later = resume.exchange
-        if resume.cursor:
-            known = {fields_of(block).get(resume.cursor) for block in blocks} - {None}
-            pairs = zip(later.blocks, later.events, strict=True)
-            blocks += [block for block, event in pairs if event.get(resume.cursor) not in known]
-        elif later.blocks[0].data == blocks[0].data:
-            blocks = max(blocks, list(later.blocks), key=len)
+        later = list(zip(resume.exchange.blocks, resume.exchange.events, strict=True))
+        if cursor := resume.cursor:
+            known = {event.get(cursor) for _, event in joined} - {None}
+            joined += [(block, event) for block, event in later if event.get(cursor) not in known]
+        elif resume.exchange.blocks[0].data == opening.blocks[0].data:
+            joined = max(joined, later, key=len)
         else:
-            blocks += later.blocks[1:]
-    return blocks
+            joined += later[1:]
+    return [block for block, _ in joined], [event for _, event in joined]

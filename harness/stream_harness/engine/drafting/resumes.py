@@ -103,7 +103,9 @@ def _cursor_of(opening: _Opening, later: SeenExchange, asked: Fields) -> tuple[s
 def _name_of(
     opening: _Opening, later: SeenExchange, asked: Fields, carrier: str
 ) -> StreamName | None:
-    in_url = {str(value) for name, value in asked.items() if name[0] == "q" and name != carrier}
+    in_url = {
+        str(value) for name, value in asked.items() if name.startswith("query.") and name != carrier
+    }
     in_url |= set(path_segments(later.request))
     in_body = {
         str(value)

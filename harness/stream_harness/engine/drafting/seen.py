@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, parse
-from stream_harness.model.trace import Data, End, Record, Request, Response
+from stream_harness.model.trace import Data, End, Header, Record, Request, Response
 from stream_harness.wire.formats import JSON_LINES, SSE_FORMAT, EventFormat, format_of
 from stream_harness.wire.sse import Block
 
@@ -50,6 +50,8 @@ class SeenExchange:
     response: Response | None = None
     body: bytearray = field(default_factory=bytearray)
     ended_cleanly: bool = False
+    # The file was JSON Lines with no headers, whose reader gives each line as an SSE event.
+    was_bare_lines: bool = False
 
     @cached_property
     def format(self) -> EventFormat:
@@ -77,9 +79,12 @@ class SeenExchange:
 
 def exchanges_in(records: Iterable[Record]) -> list[SeenExchange]:
     exchanges: dict[int, SeenExchange] = {}
+    was_bare_lines = False
     for record in records:
-        if isinstance(record, Request):
-            exchanges[record.conn] = SeenExchange(record)
+        if isinstance(record, Header):
+            was_bare_lines = record.source == "jsonl"
+        elif isinstance(record, Request):
+            exchanges[record.conn] = SeenExchange(record, was_bare_lines=was_bare_lines)
         elif isinstance(record, Response | Data | End) and record.conn in exchanges:
             exchange = exchanges[record.conn]
             if isinstance(record, Response):

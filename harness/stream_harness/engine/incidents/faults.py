@@ -6,6 +6,7 @@ from math import ceil
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.scenario import StreamEvent
 from stream_harness.model.trace import FaultSpec
+from stream_harness.protocols.base import Event
 from stream_harness.protocols.replays import Replay
 from stream_harness.rules.client.chains import Chain, ending
 from stream_harness.rules.exchange import Exchange
@@ -60,30 +61,26 @@ def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
         "how": "eof" if how.startswith("clean") else "rst" if reset else "fin",
     }
     pending, count = reading.parser.pending.lstrip(b"\r\n"), len(reading.fingerprints)
+    field = pending.splitlines()[-1].partition(b":")[0] if pending else b""
     if response is None:
         yield cut | {"at": "headers"}
-    elif pending and (field := pending.splitlines()[-1].partition(b":")[0]) in (
-        b"event",
-        b"data",
-        b"id",
-    ):
-        ended = pending.endswith((b"\r", b"\n"))
-        yield cut | {"event": count + 1, "at": "after-" * ended + field.decode()}
+    elif field in (b"event", b"data", b"id"):
+        line_is_whole = pending.endswith((b"\r", b"\n"))
+        place = f"after-{field.decode()}" if line_is_whole else field.decode()
+        yield cut | {"event": count + 1, "at": place}
     else:
         yield cut | ({"event": count} if count else {"at": "body"})
 
 
 def stream_in(chain: Chain, replay: Replay) -> list[StreamEvent]:
     """Without the events that open and close a run, which the embedded server adds itself."""
-    events = {e.key or id(e): e for stream in chain.streams for e in list(stream.delivered.events)}
-    return [
-        StreamEvent(
-            event.kind,
-            event.content.decode(errors="replace")
-            if (data := parse(event.content)) is UNREADABLE
-            else data,
-            event.scope,
-        )
-        for event in events.values()
-        if replay.is_content(event)
-    ]
+    delivered = (event for stream in chain.streams for event in stream.delivered.events)
+    distinct = {event.key or place: event for place, event in enumerate(delivered)}
+    return [_written_out(event) for event in distinct.values() if replay.is_content(event)]
+
+
+def _written_out(event: Event) -> StreamEvent:
+    data = parse(event.content)
+    if data is UNREADABLE:
+        data = event.content.decode(errors="replace")
+    return StreamEvent(event.kind, data, event.scope)

@@ -41,7 +41,7 @@ class IncidentPlan:
         self.context = context
         incidents: list[tuple[str, list[Path]]] = []
         for folder in map(Path, context.settings.traces):
-            prefix = f"{folder.name}/" * (len(context.settings.traces) > 1)
+            prefix = f"{folder.name}/" if len(context.settings.traces) > 1 else ""
             incidents += [(prefix + name, files) for name, files in _incidents(folder).items()]
         for variation in variations:
             if variation.scenario.trace and variation.path:
@@ -76,11 +76,9 @@ class IncidentPlan:
         reproduce = command_for(context.settings, "run", "-k", name)
         if runner := context.runner:
             recording = Recording(name, files, context.judge, tally)
+            api_calls = recording.api_calls(runner)
             trials = await asyncio.gather(
-                *(
-                    play(recording, runner, api_call, name, 0)
-                    for api_call in recording.api_calls(runner)
-                )
+                *(play(recording, runner, api_call, name, speed=0) for api_call in api_calls)
             )
             if not trials:
                 tally.skip(name, f"not covered: this client has no {recording.api}")

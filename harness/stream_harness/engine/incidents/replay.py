@@ -22,6 +22,9 @@ from stream_harness.rules.client.chains import chains_in
 from stream_harness.rules.gaps import check_gaps
 from stream_harness.rules.judge import Judge
 
+# The terminal event is looked for among so many at the end of each connection.
+_LAST_EVENTS = 5
+
 
 class Recording:
     """An incident that is held whole, so that it can be played any number of times."""
@@ -35,7 +38,9 @@ class Recording:
             tally.redactor.learn(record)
         self.evidence = judge.read(self.records)
         chains = [
-            c for c in chains_in(self.evidence) if any("body" not in s.missing for s in c.streams)
+            chain
+            for chain in chains_in(self.evidence)
+            if any("body" not in stream.missing for stream in chain.streams)
         ]
         if not chains:
             causes = (gap.reason for gap in check_gaps(self.evidence) if isinstance(gap, Unsure))
@@ -69,10 +74,8 @@ class Recording:
     def as_case(self, api_call: ApiCall) -> Case:
         """The same faults on the same events, served by the embedded server."""
         cursor = self.chain.streams[0].subscription.cursor
-        own_cursor = self.chain.surface.cursor_kind == "id" and cursor not in (
-            None,
-            api_call.surface.start_cursor,
-        )
+        is_from_start = cursor in (None, api_call.surface.start_cursor)
+        own_cursor = self.chain.surface.cursor_kind == "id" and not is_from_start
         written = stream_in(self.chain, self._replay) if api_call.side.writer else []
         stream = written or api_call.default_stream
         return Case(
@@ -91,9 +94,8 @@ async def play(
         trial = await runner.play(
             case, recording.arguments(api_call), url, silence, lasted / speed if speed else 0
         )
-    told_the_end = any(
-        surface.is_terminal(e) for stream in streams for e in stream.delivered.events[-5:]
-    )
+    closing = (event for stream in streams for event in stream.delivered.events[-_LAST_EVENTS:])
+    told_the_end = any(map(surface.is_terminal, closing))
     if surface.always_terminal and not told_the_end:
         # The recording stops short, so a client that waits for more is right to.
         violations = trial.judgement.violations

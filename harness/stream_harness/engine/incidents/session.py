@@ -10,6 +10,7 @@ import msgspec
 from stream_harness.engine.client.locating import Locator
 from stream_harness.engine.client.plan import ClientPlan
 from stream_harness.engine.client.scheduler import Scheduler
+from stream_harness.engine.configuration import judge_for
 from stream_harness.engine.context import RunContext, StandIns, accounted_context
 from stream_harness.engine.incidents.faults import faults_in
 from stream_harness.engine.incidents.replay import Recording, play
@@ -42,7 +43,7 @@ async def replay(
     stand_ins: StandIns | None = None,
 ) -> None:
     async with accounted_context(settings, tally, stand_ins) as context:
-        recording = Recording(", ".join(files), files, context.judge, tally)
+        recording = Recording(", ".join(files), files, judge_for(settings, exclusive=True), tally)
         tally.details["story"] = tell(recording.evidence)
         scenario: Scenario | None
         if settings.has_target:
@@ -99,14 +100,16 @@ async def _to_a_client(
         profile = recording.chain.surface.profile
         raise UsageError(f"{runner.driver.hello.name} offers no {recording.api} in {profile}")
     trials = await asyncio.gather(
-        *(play(recording, runner, w, f"{w.name}/incident", speed) for w in api_calls)
+        *(play(recording, runner, call, f"{call.name}/incident", speed) for call in api_calls)
     )
     for trial in trials:
         trial.reproduce, trial.faults = reproduce, faults_in(recording.chain)
         tally.add(trial)
+    if not shrinks:
+        return None
     scheduler = Scheduler(runner)
     for api_call, trial in zip(api_calls, trials, strict=True):
-        for violation in (trial.judgement.errors or trial.judgement.violations)[:shrinks]:
+        if violation := next(iter(trial.judgement.errors or trial.judgement.violations), None):
             case, cause = recording.as_case(api_call), cause_of(violation)
             if shows(await scheduler.launch(case), cause):
                 case = await shrink(case, cause, scheduler.launch, tries=1, streams_too=True)

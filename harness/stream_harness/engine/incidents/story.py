@@ -6,10 +6,12 @@ from itertools import groupby, islice
 from stream_harness.protocols.base import CLOSING_EVENTS
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.hashes import NOTHING
 from stream_harness.rules.wording import plural, shorten
 
 _SOURCES = 6
 _CONNECTIONS = 12
+_REMEMBERED_EVENTS = 100_000
 _HOW = {"fin": "FIN", "rst": "RST"}
 
 
@@ -33,16 +35,9 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
     latest: dict[object, Exchange] = {}
     for number, stream in enumerate(streams[:_CONNECTIONS], 1):
         reader = stream.reader, stream.subscription.filter
-        known, fingerprints = seen.setdefault(reader, set()), stream.delivered.fingerprints
+        known = seen.setdefault(reader, set())
         parts = [*_asked(evidence, stream, latest.get(reader)), *_got(stream)]
-        if (
-            again := sum(
-                key != 0 and fingerprint in known
-                for fingerprint, key in zip(fingerprints, stream.delivered.keys, strict=True)
-            )
-            if known
-            else 0
-        ):
+        if known and (again := _count_repeats(stream, known)):
             parts.append(f"{again} of them again")
         yield f"  {number}. {', '.join(parts)}; {_ended(stream)}"
         last = stream.delivered.events[-CLOSING_EVENTS:]
@@ -50,10 +45,16 @@ def _source(evidence: Evidence, source: Source) -> Iterator[str]:
             yield f"     the run failed: {shorten(failure.data.decode(errors='replace'), 200)}"
         yield from (f"     {line}" for line in islice(_without_ids(stream), 3))
         if len(streams) > 1:
-            known.update(fingerprints[-100_000:])
+            known.update(stream.delivered.fingerprints[-_REMEMBERED_EVENTS:])
         latest[reader] = stream
     if len(streams) > _CONNECTIONS:
         yield f"  and {len(streams) - _CONNECTIONS} more"
+
+
+def _count_repeats(stream: Exchange, known: set[int]) -> int:
+    """An event with no id may equal an earlier one and still be new."""
+    events = zip(stream.delivered.fingerprints, stream.delivered.keys, strict=True)
+    return sum(key != NOTHING and fingerprint in known for fingerprint, key in events)
 
 
 def _asked(evidence: Evidence, stream: Exchange, before: Exchange | None) -> Iterator[str]:
@@ -102,7 +103,7 @@ def _ended(stream: Exchange) -> str:
 
 def _without_ids(stream: Exchange) -> Iterator[str]:
     keys = stream.delivered.keys
-    if not stream.surface or stream.surface.cursor_kind != "id" or 0 not in keys:
+    if not stream.surface or stream.surface.cursor_kind != "id" or NOTHING not in keys:
         return
     at = 1
     for keyed, group in groupby(keys, bool):
