@@ -55,8 +55,9 @@ def each_line(change):
         (each_line(lambda line: f"[09:15:02] {line}"), r"'\[09:15:02\] ' before them"),
         (each_line(lambda line: f"api-1  | {line}"), "before them"),
         (each_line(lambda line: f"    {line}"), "before them"),
+        (TEXT.replace(" ", "\xa0"), "line 1: a no-break space"),
     ],
-    ids=["double", "padded", "trailing", "cut", "word-wrapped", "timed", "compose", "indented"],
+    ids=["double", "padded", "trailing", "cut", "wrapped", "timed", "compose", "indent", "copied"],
 )
 def test_other_damage_is_refused_with_its_cause(saved, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -70,8 +71,9 @@ def test_other_damage_is_refused_with_its_cause(saved, text, cause):
         TEXT.replace("event: token\n", "event: token\n\n"),
         "data: a\n\n\n\ndata: b\n\n\n\n",
         "retry: 5\n\n: hello\n\ndata: a\n\n\n\ndata: b\n\n",
+        "data:a\n\ndata:\xa0token\n\n",
     ],
-    ids=["line-break-in-data", "blank-after-name", "extra-blanks", "greeting"],
+    ids=["line-break-in-data", "blank-after-name", "extra-blanks", "greeting", "no-break-space"],
 )
 def test_what_a_server_may_really_have_sent_is_left_to_the_rules(saved, text):
     assert read(saved(text))[0].body == text.encode()
@@ -166,3 +168,15 @@ def test_a_curl_log_whose_lines_end_in_cr_is_refused_but_such_a_stream_is_read(s
 def test_a_first_json_line_that_ends_in_a_comma_is_not_taken_for_a_title(saved, title, line):
     with pytest.raises(InputError, match=f"line {line}: .* comma"):
         read(saved(title.encode() + b'{"type":"a"},\n{"type":"b"}\n{"type":"c"}\n'))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{"type":"a"}\n{"type":"b",}\n', "line 2: this line is not JSON"),
+        (b'{"type":"a"}\r{"type":"b"}\r', "line 1: the lines end in CR alone"),
+    ],
+)
+def test_a_malformed_last_json_line_is_not_taken_for_one_that_was_cut(saved, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(saved(content))

@@ -81,7 +81,9 @@ def test_a_recorded_cut_gets_no_blank_line(curl, options):
     [("/whole", ("server", "eof")), ("/reset", ("server", "rst")), ("/open", ("client", "fin"))],
 )
 def test_endings(curl, options, path, ending):
-    assert read(curl(f"-s -m 0.4 {options}", path))[0].ending == ending
+    # Only the stream that stays open may be ended by curl's own timeout.
+    gives_up = "-m 0.4" if path == "/open" else ""
+    assert read(curl(f"-s {gives_up} {options}", path))[0].ending == ending
 
 
 @pytest.mark.parametrize("options", ["-si", "-sv", "-s " + DUMPS[1]])

@@ -3,42 +3,36 @@
 from collections.abc import Iterator
 from functools import partial
 
+from stream_harness.captures.curl_wire import USE_TRACE
 from stream_harness.captures.exchange import (
     COMPLETE,
-    EVENT_STREAM,
-    PIECE_BYTES,
-    USE_PROXY,
     CapturedExchange,
     Chunk,
     pieces,
+    whole_lines,
 )
 from stream_harness.captures.last_event import with_last_blank_line
 from stream_harness.captures.source import CaptureFile
 from stream_harness.model.errors import LimitError
 from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.limits import MAX_EVENT_BYTES
+from stream_harness.wire.formats import SSE_FORMAT
 
 
-def bare_exchange(content_type: str = EVENT_STREAM) -> CapturedExchange:
+def bare_exchange(content_type: str = SSE_FORMAT.media_type) -> CapturedExchange:
     exchange = CapturedExchange(status=0, headers={"content-type": content_type})
     exchange.lose_request_body(
         "the capture holds no request, so the cursor and the filter are unknown",
-        f"capture with `curl -N --trace FILE --trace-time`, or {USE_PROXY}",
+        USE_TRACE,
     )
     return exchange
 
 
 def read_sse(source: CaptureFile) -> Iterator[CapturedExchange]:
     exchange = bare_exchange()
-    exchange.chunks = with_last_blank_line(_whole_lines(source), source)
+    chunks = ((0.0, piece) for piece in whole_lines(source.open()))
+    exchange.chunks = with_last_blank_line(chunks, source)
     yield exchange
-
-
-def _whole_lines(source: CaptureFile) -> Iterator[Chunk]:
-    """Pieces that split no character, and so stay readable in a trace."""
-    file = source.open()
-    while piece := file.read(PIECE_BYTES):
-        yield 0.0, piece + file.readline(PIECE_BYTES)
 
 
 def read_json_lines(source: CaptureFile) -> Iterator[CapturedExchange]:
@@ -62,7 +56,9 @@ def _as_events(source: CaptureFile) -> Iterator[Chunk]:
             raise source.error(str(error), place) from None
         if readable:
             yield 0.0, b"data: %s\n\n" % line.replace(b"\r", b" ")
-        elif file.read(4096).strip() or line.endswith(b"},") or b"}\r{" in line:
+        elif b"}\r{" in line:
+            raise source.error("the lines end in CR alone; save them with LF or CRLF", place)
+        elif file.read(4096).strip() or line.endswith((b"},", b",}")):
             raise source.error("this line is not JSON in UTF-8", place)
         else:
             source.note(f"{place}, the last, is incomplete, so it was left out")

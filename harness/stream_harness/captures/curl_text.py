@@ -67,11 +67,12 @@ def read_verbose(source: CaptureFile) -> Iterator[CapturedExchange]:
             exchange = bare_exchange()
         elif exchange.announces_request_body:
             exchange.lose_request_body("`curl -v` does not show request bodies", USE_TRACE)
-        while (
-            _is_interim(exchange.status) and (found := _marked_head(_RECEIVED, part, position))[0]
-        ):
-            head, position = found
+        while _is_interim(exchange.status):
+            head, head_end = _marked_head(_RECEIVED, part, position)
+            if not head:
+                break
             set_response(exchange, head)
+            position = head_end
         body = _without_remarks(exchange, part[position:])
         if echoed := _HEAD.match(body):
             body = body[echoed.end() :]

@@ -39,6 +39,8 @@ _JSON_OR_LINE_END = re.compile(
     rb"|\.{1,2}(?=(?:data|event|id|retry):|:|\Z)"
 )
 _DAY = 86400
+# A row stands for at most 64 bytes and a CRLF.
+_LONGEST_SPAN = 66
 
 
 class _Transfer(Struct):
@@ -101,7 +103,7 @@ def _entries(log: bytes, in_hex: bool) -> Iterator[tuple[float, bytes, bytes]]:
             rows = _ROW.findall(entry["rows"])
             offsets = [*(int(offset, 16) for offset, _ in rows), int(entry["size"])]
             restore = _from_hex if in_hex else _from_ascii
-            spans = (min(end - start, 66) for start, end in pairwise(offsets))
+            spans = (min(end - start, _LONGEST_SPAN) for start, end in pairwise(offsets))
             parts = [restore(row[1], span) for row, span in zip(rows, spans, strict=True)]
             if parts and entry.end() == len(log) and not log.endswith(b"\n") and not in_hex:
                 parts[-1] = rows[-1][1]
@@ -117,7 +119,8 @@ def _from_hex(row: bytes, span: int) -> bytes:
 def _from_ascii(row: bytes, span: int) -> bytes:
     """A row ends at a CRLF, which it omits, or at 64 bytes. An editor may have trimmed it."""
     row = row.rstrip() if len(row) > span else row
-    return row.ljust(span - 2) + b"\r\n" if len(row) + 2 <= span <= 66 else row.ljust(span)
+    ended_at_crlf = len(row) + 2 <= span
+    return row.ljust(span - 2) + b"\r\n" if ended_at_crlf else row.ljust(span)
 
 
 def _finished(transfer: _Transfer, in_hex: bool) -> CapturedExchange:

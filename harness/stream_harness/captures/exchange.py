@@ -5,7 +5,7 @@ import re
 from codecs import getincrementaldecoder
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -30,7 +30,6 @@ Lost = Literal["body", "tail", "data", "text", "framing", "request", "timing"]
 
 PIECE_BYTES = 1 << 16
 USE_PROXY = "record with `stream-harness proxy --record`"
-EVENT_STREAM = "text/event-stream"
 
 _LONG_STREAM_SECONDS = 15
 _URL = re.compile(r"(?:[a-zA-Z][\w+.-]*://(?:[^/?#]*@)?(?P<host>[^/?#]*))?(?P<target>[^#]*)")
@@ -189,6 +188,12 @@ def pieces(t: float, body: bytes | bytearray) -> Iterator[Chunk]:
     """A body whose chunk edges are unknown."""
     for start in range(0, len(body), PIECE_BYTES):
         yield t, bytes(body[start : start + PIECE_BYTES])
+
+
+def whole_lines(file: IO[bytes]) -> Iterator[bytes]:
+    """Pieces that end at a line's end, and so split no character, unless the line is very long."""
+    while piece := file.read(PIECE_BYTES):
+        yield piece + file.readline(PIECE_BYTES)
 
 
 def decompressed(exchange: CapturedExchange, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

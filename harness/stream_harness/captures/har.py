@@ -39,6 +39,8 @@ _TOOL = re.compile("mitmproxy|playwright|firefox|polly|webinspector|webkit")
 # These save a body only once it has ended.
 _SAVE_AT_END = ("playwright", "polly", "webinspector", "webkit")
 _YEAR = 365 * 86400
+# The opcodes of WebSocket frames.
+_TEXT, _BINARY, _CLOSE = 1, 2, 8
 
 
 def read_har(source: CaptureFile) -> Iterator[CapturedExchange]:
@@ -176,9 +178,9 @@ def _add_messages(
         text, sent = text_of(message.data), message.type == "send"
         if message.type == "error":
             exchange.outcome = failure(text)
-        elif message.opcode == 8:
+        elif message.opcode == _CLOSE:
             exchange.outcome = CapturedEnd("client" if sent else "server", "close")
-        elif message.opcode in (1, 2):
-            data = text if message.opcode == 1 else b64decode(text)
+        elif message.opcode in (_TEXT, _BINARY):
+            data = text if message.opcode == _TEXT else b64decode(text)
             kept.append((t, data, "client" if sent else "both"))
     exchange.messages = kept

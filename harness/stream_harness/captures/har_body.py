@@ -24,11 +24,10 @@ _NO_BODY = {
         USE_PROXY,
     ),
 }
-
-
-def lose_body(exchange: CapturedExchange, tool: str) -> None:
-    default = "the HAR holds no body: browsers drop one that was cut or is still open", USE_PROXY
-    exchange.lose("body", *_NO_BODY.get(tool, default))
+_DROPPED_BY_BROWSER = (
+    "the HAR holds no body: browsers drop one that was cut or is still open",
+    USE_PROXY,
+)
 
 
 def saved_bytes(content: Content, tool: str, source: CaptureFile) -> Iterator[bytes]:
@@ -74,7 +73,8 @@ def inspected(
             if content.file:
                 cause = "the body's file is not in the HAR's folder"
                 exchange.lose("body", cause, "keep the HAR together with the files saved beside it")
-            lose_body(exchange, tool)
+            else:
+                exchange.lose("body", *_NO_BODY.get(tool, _DROPPED_BY_BROWSER))
     elif tool == "firefox" and at_limit:
         exchange.lose(
             "tail",

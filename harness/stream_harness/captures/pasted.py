@@ -54,7 +54,7 @@ def refuse_damaged_text(source: CaptureFile, start: int = 0) -> None:
     """Looks at the head of the file, from `start` on."""
     lines = re.split(r"\r*\n", source.head[start:].decode(errors="replace"))
     first_line = source.head.count(b"\n", 0, start) + 1
-    for check in (_prefixed, _double_spaced, _padded, _wrapped):
+    for check in (_prefixed, _no_break_spaces, _double_spaced, _padded, _wrapped):
         if found := check(lines):
             index, cause = found
             raise source.error(cause, f"line {first_line + index}")
@@ -76,6 +76,17 @@ def _prefixed(lines: list[str]) -> tuple[int, str] | None:
         f"the stream's lines have {prefix!r} before them, as in a log or a quote; "
         f"cut that off each line and keep the blank ones, or {_SAVE_AGAIN}"
     )
+
+
+def _no_break_spaces(lines: list[str]) -> tuple[int, str] | None:
+    """A token may begin with one, but JSON, an event's name or its id does not."""
+    for index, line in enumerate(lines):
+        if line.startswith(('data:\xa0{"', "event:\xa0", "id:\xa0")):
+            return index, (
+                "a no-break space follows the field's name, as in text copied from a web page; "
+                f"replace those with ordinary spaces, or {_SAVE_AGAIN}"
+            )
+    return None
 
 
 def _double_spaced(lines: list[str]) -> tuple[int, str] | None:

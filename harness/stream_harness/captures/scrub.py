@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stream_harness.captures.exchange import whole_lines
 from stream_harness.captures.scrub_names import NameStandIns
 from stream_harness.captures.scrub_requests import RequestScrubber
 from stream_harness.captures.scrub_text import TextScrubber
@@ -111,25 +112,34 @@ def _bodies(incident: list[Record], stand_ins: NameStandIns) -> Iterator[_Body]:
         # What was sent comes last, so it decides the chunks that both sides share.
         forked = any(chunk.side != "both" for chunk in chunks.values())
         for other in ("sent", "delivered") if forked else ("",):
-            pieces = {place: chunk.data for place, chunk in chunks.items() if chunk.side != other}
-            body = b"".join(pieces.values())
+            places = [place for place, chunk in chunks.items() if chunk.side != other]
+            joined = BytesIO()
+            sizes = [joined.write(chunks[place].data) for place in places]
+            body = joined.getvalue()
             is_stream = _SSE_START.match(body) or (conn in streams and body[:1] != b"{")
             content = _events(body, stand_ins) if is_stream else body
-            yield _Body((conn, other), list(pieces), list(map(len, pieces.values())), content)
+            yield _Body((conn, other), places, sizes, content)
 
 
 def _events(body: bytes, stand_ins: NameStandIns) -> list[_Event]:
-    parser = SseParser()
-    blocks = [*parser.feed(body), Block(parser.pending, None)]
-    # Events repeat their names and ids in their data.
-    stand_ins.keep(*{block.name for block in blocks}, *{block.id or "" for block in blocks})
-    events = []
-    for block in blocks:
+    events, labels = [], set[str]()
+    for block in _blocks(body):
+        labels.update((block.name, block.id or ""))
         text = block.raw.decode(errors="surrogateescape")
         plain = _PLAIN_BLOCK.fullmatch(text)
         before, data, after = plain.groups() if plain else ("", text, "")
         events.append((before, data, after, block.id))
+    # Events repeat their names and ids in their data.
+    stand_ins.keep(*labels)
     return events
+
+
+def _blocks(body: bytes) -> Iterator[Block]:
+    """A few at a time, and last what is unfinished."""
+    parser = SseParser()
+    for piece in whole_lines(BytesIO(body)):
+        yield from parser.feed(piece)
+    yield Block(parser.pending, None)
 
 
 class _Contents:
@@ -146,13 +156,12 @@ class _Contents:
     def body(self, body: _Body) -> bytes:
         if isinstance(body.content, bytes):
             return self._bytes(body.content, body.reader)
-        texts = [
-            before + self._document(data, body.reader, id) + after
-            if before
-            else self._block(data, body.reader, id)
-            for before, data, after, id in body.content
-        ]
-        return "".join(texts).encode(errors="surrogateescape")
+        content = BytesIO()
+        for before, data, after, id in body.content:
+            visit = self._document if before else self._block
+            text = before + visit(data, body.reader, id) + after
+            content.write(text.encode(errors="surrogateescape"))
+        return content.getvalue()
 
     def _record(self, record: Record) -> Record:
         if isinstance(record, Message) and record.side != "client":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
 from operator import call
+from sys import intern
 
 from stream_harness.captures.json_text import KEY, Splitter, respelled, split, unescaped, unquoted
 from stream_harness.captures.scrub_characters import ScrubCharacters
@@ -92,7 +93,8 @@ class TextScrubber:
         if layout.event_id is not None:
             id = values[layout.event_id]
         identity = id or len(self._documents)
-        self._documents.append((layout, values, identity))
+        # Most values come again and again, and are kept once.
+        self._documents.append((layout, tuple(map(intern, values)), identity))
         self._needed_values.update([values[at] for at in layout.needed])
         texts = {at: self._text(values[at]) for at in layout.texts if values[at][:1] == '"'}
         for at, text in texts.items():
