@@ -31,13 +31,19 @@ class Columns:
             self.add(event, None).witnessed = True
 
     def add(self, event: Event, after: Rank | None) -> Column:
-        at_end = after is None or not self.all or after == self.all[-1].rank
-        rank = (len(self.all), 0) if at_end or after is None else (after[0], len(self.all))
+        if after is None or not self.all or after == self.all[-1].rank:
+            rank = len(self.all), 0
+        else:
+            rank = after[0], len(self.all)
         column = Column(event, rank)
         insort(self.all, column, key=_rank)
         for name in (*_names(event), ("cursor", event.cursor)):
             insort(self._named[name], column, key=_rank)
         return column
+
+    def between(self, after: Rank, last: Rank) -> list[Column]:
+        start, end = (bisect_right(self.all, rank, key=_rank) for rank in (after, last))
+        return self.all[start:end]
 
     def with_cursor(self, cursor: str | None) -> list[Column]:
         return self._named.get(("cursor", cursor), []) if cursor else []

@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from stream_harness.model.trace import Data, Message
 from stream_harness.report.columns import Column
 from stream_harness.report.differences import Piece, differences
 from stream_harness.report.lanes import Lane, ending_of, is_cut
@@ -83,11 +82,9 @@ def _is_unbroken(lane: Lane) -> bool:
 
 def _chunks(scene: Scene, stream: Exchange, side: str) -> list[bytes]:
     return [
-        record.binary or record.text.encode()
-        for record in scene.records
-        if isinstance(record, Data | Message)
-        and record.conn == stream.request.conn
-        and record.side in ("both", side)
+        chunk.binary or chunk.text.encode()
+        for chunk in scene.chunks.get(stream.request.conn, ())
+        if chunk.side in ("both", side)
     ]
 
 
@@ -96,7 +93,7 @@ def _on_socket(stream: Exchange) -> bool:
 
 
 def _body(scene: Scene, stream: Exchange, side: str) -> bytes:
-    end = _MESSAGE_END * _on_socket(stream)
+    end = _MESSAGE_END if _on_socket(stream) else b""
     return b"".join(chunk + end for chunk in _chunks(scene, stream, side))
 
 
@@ -137,9 +134,11 @@ def _raw_events(scene: Scene, stream: Exchange) -> list[bytes]:
     if stream.surface.transport in ("sse", "ndjson"):
         parser = stream.format.parser()
         blocks = parser.feed(b"".join(chunks)) + parser.finish()
+    elif _on_socket(stream):
+        blocks = [Block(message + _MESSAGE_END, message) for message in chunks]
     else:
-        whole = chunks if _on_socket(stream) else [b"".join(chunks)]
-        blocks = [Block(data + _MESSAGE_END * _on_socket(stream), data) for data in whole]
+        body = b"".join(chunks)
+        blocks = [Block(body, body)]
     return [block.raw for block in blocks if stream.surface.decode(block)]
 
 

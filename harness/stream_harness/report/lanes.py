@@ -183,9 +183,8 @@ def _lost(lane: Lane, stream: Exchange, scene: Scene, columns: Columns) -> list[
     wanted = asked_filter(stream)
     return [
         column
-        for column in columns.all
-        if first < column.rank <= last
-        and column not in lane.cells
+        for column in columns.between(first, last)
+        if column not in lane.cells
         and (column.witnessed or (scene.witness is None and column.event.key))
         and (surface.shared or column.event.key)
         and surface.matches(wanted, column.event)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
+    causes_with_notes,
     changes_in,
     details_of,
     harm_of,
@@ -19,7 +20,6 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
-from stream_harness.results.causes import causes_of
 from stream_harness.results.compare import Comparison
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -51,7 +51,8 @@ def _result_blocks(result: Result) -> Iterator[str]:
     for first, *others in new_causes(result):
         yield _finding(first, others)
     known = [finding for finding in result.findings if finding.known is not None]
-    yield from _list("Known failures", [f"{_code(k.id)} {_prose(k.known or '')}" for k in known])
+    reasons = [f"{_code(finding.id)} {_prose(finding.known or '')}" for finding in known]
+    yield from _list("Known failures", reasons)
     unjudged = inconclusive_cases(result)
     yield from _list("Cases that could not be judged", [_prose(line) for line in unjudged])
     yield from _list("Notes", [_prose(line) for line in result.notes])
@@ -67,9 +68,8 @@ def _comparison_blocks(comparison: Comparison) -> Iterator[str]:
     for kind, title, changes in sections_of(comparison):
         if kind in ("broken", "found"):
             yield f"### {title}"
-            for note in dict.fromkeys(change.note for change in changes):
-                for first, *others in causes_of(c.finding for c in changes if c.note == note):
-                    yield _finding(first, others, note)
+            for (first, *others), note in causes_with_notes(changes):
+                yield _finding(first, others, note)
         else:
             yield from _list(
                 title,
@@ -124,7 +124,7 @@ def _ticks(text: str, at_least: int) -> str:
 
 def _code(text: str) -> str:
     text = _line(text)
-    ticks, padding = _ticks(text, 1), " " * ("`" in text)
+    ticks, padding = _ticks(text, 1), " " if "`" in text else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
 
 

@@ -1,8 +1,9 @@
 """The part of a finding's trace that is worth showing, with its credentials hidden."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-from stream_harness.model.trace import Reader, Record, Request
+from stream_harness.model.trace import Data, Message, Reader, Request
 from stream_harness.protocols.registry import Profiles
 from stream_harness.results.trials import Proof
 from stream_harness.rules.client.chains import chains_in
@@ -15,7 +16,8 @@ from stream_harness.traces.redaction import Redactor
 class Scene:
     """`streams` are the connections of the reader concerned, in order, without the witness."""
 
-    records: list[Record]
+    # By connection.
+    chunks: dict[int, list[Data | Message]]
     evidence: Evidence
     accused: Exchange
     witness: Exchange | None
@@ -53,4 +55,8 @@ def scene_of(proof: Proof, redactor: Redactor, profiles: Profiles) -> Scene | No
     witness = next((source.witness for source in sources if source.witness), None)
     own = {accused, *(stream for stream in streams if stream.reader == accused.reader)} - {witness}
     ordered = [stream for stream in evidence.streams if stream in own]
-    return Scene(kept, evidence, accused, witness, ordered)
+    chunks = defaultdict(list)
+    for record in kept:
+        if isinstance(record, Data | Message):
+            chunks[record.conn].append(record)
+    return Scene(chunks, evidence, accused, witness, ordered)

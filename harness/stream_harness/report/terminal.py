@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stream_harness.model.verdict import Finding, Result
 from stream_harness.report.escaping import visible
 from stream_harness.report.text import (
+    causes_with_notes,
     changes_in,
     details_of,
     harm_of,
@@ -25,7 +26,6 @@ from stream_harness.report.text import (
     summary_of,
     verdict_of,
 )
-from stream_harness.results.causes import causes_of
 from stream_harness.results.compare import Comparison
 from stream_harness.rules.wording import plural
 
@@ -164,15 +164,17 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     for kind, title, changes in reversed(list(sections_of(comparison))):
         if kind in ("broken", "found"):
             yield style(title, bold=True)
-            for note in dict.fromkeys(change.note for change in changes):
-                for cause in causes_of(c.finding for c in changes if c.note == note):
-                    *lines, blank = _cause_lines(cause)
-                    yield from lines
-                    if note:
-                        yield _labelled("change", visible(note))
-                    yield blank
+            for cause, note in causes_with_notes(changes):
+                *lines, blank = _cause_lines(cause)
+                yield from lines
+                if note:
+                    yield _labelled("change", visible(note))
+                yield blank
         else:
-            lines = [c.finding.id + (c.note and f"  ({c.note})") for c in changes]
+            lines = [
+                f"{change.finding.id}  ({change.note})" if change.note else change.finding.id
+                for change in changes
+            ]
             yield from listed(title, lines, None if kind == "fixed" else _LISTED)
     yield from listed("Inconclusive", comparison.inconclusive)
     yield _verdict_line(comparison, subjects_of(comparison))

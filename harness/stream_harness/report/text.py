@@ -1,4 +1,4 @@
-"""Wording that every format shares, and the defusing of text that came from a stream."""
+"""Wording that every format shares."""
 
 from __future__ import annotations
 
@@ -147,6 +147,13 @@ def sections_of(comparison: Comparison) -> Iterator[tuple[Kind, str, list[Change
     for kind, title in _CHANGES.items():
         if changes := [change for change in comparison.changes if change.kind == kind]:
             yield kind, title, changes
+
+
+def causes_with_notes(changes: list[Change]) -> Iterator[tuple[list[Finding], str]]:
+    """Findings are told together only if they changed in the same way."""
+    for note in dict.fromkeys(change.note for change in changes):
+        for cause in causes_of(change.finding for change in changes if change.note == note):
+            yield cause, note
 
 
 def changes_in(comparison: Comparison) -> str:
