@@ -156,6 +156,7 @@ async def test_a_gateway_that_is_not_set_up_for_the_gate_gets_advice(kind, optio
         ({"listen": "here"}, "HOST:PORT"),
         ({"profile": ()}, "needs one --profile"),
         ({"client": "reference"}, "--client does not go with"),
+        ({"traces": (".",)}, "--traces does not go with"),
         ({"gateway_url": None}, "go with --gateway-url"),
     ],
 )

@@ -24,11 +24,7 @@ from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import FaultSpec
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.report import file_kinds
-from stream_harness.report.destinations import (
-    Output,
-    check_outputs,
-    inputs_in,
-)
+from stream_harness.report.destinations import Output, check_outputs, inputs_in
 from stream_harness.report.terminal import finding_lines
 from stream_harness.traces.files import write_trace
 

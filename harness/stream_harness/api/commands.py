@@ -12,9 +12,7 @@ from stream_harness.engine.selection import selection
 from stream_harness.engine.session import Work, conduct
 from stream_harness.model.errors import UsageError, unknown
 from stream_harness.model.settings import Settings
-from stream_harness.report.destinations import (
-    settings_for_reports,
-)
+from stream_harness.report.destinations import settings_for_reports
 from stream_harness.report.files import write_reports
 
 

@@ -31,7 +31,7 @@ class Rig:
     def __enter__(self) -> Self:
         self._background = background = Background()
         try:
-            self._bench = background.wait(
+            self._context = background.wait(
                 background.exits.enter_async_context(open_context(self._settings))
             )
         except BaseException:
@@ -60,13 +60,13 @@ class Rig:
             name="schedule", calls=[call], stream=written, arguments=arguments, faults=list(faults)
         )
         tally = Tally(self._concluder.redactor)
-        tally.subject = self._bench.subject
-        perform = self._on_the_client if self._bench.runner else self._on_the_server
+        tally.subject = self._context.subject
+        perform = self._on_the_client if self._context.runner else self._on_the_server
         self._background.wait(perform(list(variations_of(scenario)), tally))
         return Outcome(self._concluder.conclude(tally).result)
 
     async def _on_the_client(self, variations: list[Variation], tally: Tally) -> None:
-        context, runner = self._bench, self._bench.runner
+        context, runner = self._context, self._context.runner
         assert runner
         if isinstance(runner, GatewayRunner):
             await GatewayPlan(runner, variations).run_schedule(tally)
@@ -91,6 +91,6 @@ class Rig:
         tally.add(trial)
 
     async def _on_the_server(self, variations: list[Variation], tally: Tally) -> None:
-        gate = server_gate(self._bench, variations)
+        gate = server_gate(self._context, variations)
         gate.shared.hunts_races = False
         await gate.run(gate.case_names()[:1].__contains__, tally)

@@ -5,9 +5,7 @@ import click
 from stream_harness.cli.options import VERDICT, settings_options
 from stream_harness.cli.outcome import finish
 from stream_harness.engine.incidents.check import check_incident
-from stream_harness.report.destinations import (
-    settings_for_reports,
-)
+from stream_harness.report.destinations import settings_for_reports
 
 
 @click.command("check")

@@ -13,10 +13,7 @@ from stream_harness.peers.reference.driver import ReferenceDriver
 from stream_harness.peers.reference.eager import EagerFollower
 from stream_harness.peers.reference.follower import Follower
 from stream_harness.report import file_kinds
-from stream_harness.report.destinations import (
-    Output,
-    check_outputs,
-)
+from stream_harness.report.destinations import Output, check_outputs
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines
 

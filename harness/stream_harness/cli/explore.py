@@ -13,9 +13,7 @@ from stream_harness.cli.options import (
 )
 from stream_harness.cli.outcome import perform
 from stream_harness.engine.search.shares import explore_on_every_core
-from stream_harness.report.destinations import (
-    settings_for_reports,
-)
+from stream_harness.report.destinations import settings_for_reports
 
 
 @click.command("explore")

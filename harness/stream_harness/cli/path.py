@@ -6,9 +6,7 @@ from stream_harness.cli.options import VERDICT, address, settings_options
 from stream_harness.cli.outcome import perform
 from stream_harness.engine.live.path import Route, probe_path
 from stream_harness.model.errors import UsageError
-from stream_harness.report.destinations import (
-    settings_for_reports,
-)
+from stream_harness.report.destinations import settings_for_reports
 from stream_harness.rules.server.timely import IDLE_LIMIT
 
 

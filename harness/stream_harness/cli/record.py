@@ -12,11 +12,7 @@ from stream_harness.engine.record import record_jobs
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
 from stream_harness.report import file_kinds
-from stream_harness.report.destinations import (
-    Output,
-    check_outputs,
-    inputs_in,
-)
+from stream_harness.report.destinations import Output, check_outputs, inputs_in
 from stream_harness.report.escaping import visible
 from stream_harness.traces.files import write_trace
 

@@ -19,9 +19,7 @@ from stream_harness.engine.gate import describe_gate, run_gate
 from stream_harness.engine.last_failed import last_failed, remember_failures, run_failed
 from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.selection import selection
-from stream_harness.report.destinations import (
-    settings_for_reports,
-)
+from stream_harness.report.destinations import settings_for_reports
 from stream_harness.report.escaping import visible
 
 

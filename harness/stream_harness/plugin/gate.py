@@ -18,10 +18,7 @@ from stream_harness.model.errors import HarnessError, Stopped
 from stream_harness.model.settings import Settings
 from stream_harness.plugin.items import ROOT, CaseItem, GateCollector, Outcomes
 from stream_harness.plugin.sharing import scheduler, share_of
-from stream_harness.report.destinations import (
-    Output,
-    settings_for_reports,
-)
+from stream_harness.report.destinations import Output, settings_for_reports
 from stream_harness.report.escaping import visible
 from stream_harness.report.files import write_reports
 from stream_harness.report.terminal import result_lines

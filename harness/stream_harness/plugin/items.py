@@ -33,9 +33,8 @@ class Outcomes:
 
     def settle(self, name: str) -> None:
         cases, strict = self.cases[name], self.conclusion.strict
-        findings = [
-            self.findings[id] for id in dict.fromkeys(id for c in cases for id in c.findings)
-        ]
+        ids = dict.fromkeys(id for case in cases for id in case.findings)
+        findings = [self.findings[id] for id in ids]
         failing = [finding for finding in findings if fails(finding, strict)]
         own = {case.name for case in cases}
         found_its_own = any(finding.minimal.case in own for finding in failing)
@@ -46,12 +45,10 @@ class Outcomes:
             lines: list[str] = []
             for finding in sorted(failing, key=rank):
                 # A cause is told in full once, by its smallest case.
-                told = finding_lines(finding)
-                lines += (
-                    told
-                    if finding.minimal.case in own
-                    else [visible(f"{finding.id}: {finding.message}")]
-                )
+                if finding.minimal.case in own:
+                    lines += finding_lines(finding)
+                else:
+                    lines.append(visible(f"{finding.id}: {finding.message}"))
             pytest.fail(unstyle("\n".join(lines)), pytrace=False)
         if known := [finding for finding in findings if strict or finding.level == "error"]:
             reasons = (f"{finding.id} {finding.known or ''}".strip() for finding in known)
@@ -61,7 +58,7 @@ class Outcomes:
             doubtful = any(case.outcome == "inconclusive" for case in cases)
             if doubtful and self.conclusion.result.inconclusive:
                 pytest.fail(f"inconclusive: {reason}", pytrace=False)
-            pytest.skip("inconclusive: " * doubtful + reason)
+            pytest.skip(f"inconclusive: {reason}" if doubtful else reason)
 
 
 class CaseItem(pytest.Item):

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from msgspec.structs import replace
 
-from stream_harness.model.jsonvalue import as_object, parse_object
+from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Finding
 from stream_harness.peers.drivers.process import SCRIPTS
@@ -220,7 +220,7 @@ def _replies(story: ViewStory) -> dict[str, list[Any]]:
             path = urlsplit(request.url).path
             # Where all calls share one endpoint, the script gives its client the root for it.
             path = "/" if path == endpoint else path
-            name = as_object(parse_object(request.body)).get("method", path)
+            name = parse_object(request.body).get("method", path)
             reply = [response.status, kept_headers(exchange), exchange.body.decode("latin-1")]
             known = replies.setdefault(f"{request.method} {name}", [])
             if reply not in known[-1:]:

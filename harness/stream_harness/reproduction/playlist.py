@@ -117,8 +117,8 @@ class Playlist:
         """Leaves out what lies between the last event that matters and the stream's last."""
         needed = [_FEWEST_EVENTS, last_needed]
         for played in self._played:
-            is_cut_short = played.entries and played.entries[-1] is not self.entries[-1]
-            needed += [self.entries.index(played.entries[-1])] if is_cut_short else []
+            if played.entries and played.entries[-1] is not self.entries[-1]:
+                needed.append(self.entries.index(played.entries[-1]))
             numbers = (fired.fault.get("event") for fired in played.stream.fired)
             reached = [played.entries[:number] for number in numbers if isinstance(number, int)]
             needed += [self.entries.index(entry) for entries in reached for entry in entries[-1:]]
@@ -166,9 +166,9 @@ class Playlist:
 
     def _faults_left(self) -> int:
         """How much more often the last connection's fault would have fired."""
-        fired = Counter(fired.index for each in self._played for fired in each.stream.fired)
+        counts = Counter(fired.index for each in self._played for fired in each.stream.fired)
         left = [
-            last.fault["times"] - fired[last.index]
+            last.fault["times"] - counts[last.index]
             for last in self._played[-1].stream.fired
             if isinstance(last.fault.get("times"), int)
         ]
@@ -188,7 +188,7 @@ class Playlist:
             turn["events"] = [self.entries.index(entry) for entry in played.entries]
         elif self._is_cut(stream):
             turn["count"] = len(played.entries)
-        if played.tail and (turn or not stream.accepted):
+        if played.tail and turn:
             turn["then"] = played.tail.decode("latin-1")
         usual_end = self._usual_end if stream.accepted else "clean"
         return turn | _pace_of(played) | {"end": _end_of(stream, usual_end)}

@@ -13,7 +13,7 @@ from stream_harness.model.trace import Request
 # Letters alone, so that no encoding changes it and no filter takes it for a key or a number.
 _PREFIX, _LETTERS = "harnesscase", 10
 _MARK = re.compile(f"{_PREFIX}[a-z]{{{_LETTERS}}}")
-_HEADER = "x-stream-harness-probe"
+MARK_HEADER = "x-stream-harness-probe"
 _PARAMETER = "stream_harness"
 _PROMPT_KEYS = ("content", "text", "input", "prompt", "message", "query", "question")
 
@@ -23,7 +23,7 @@ def new_mark() -> str:
 
 
 def with_header(request: Request, mark: str) -> Request:
-    return replace(request, headers=request.headers | {_HEADER: mark})
+    return replace(request, headers=request.headers | {MARK_HEADER: mark})
 
 
 def marked(request: Request, mark: str) -> Request:
@@ -52,7 +52,7 @@ def _prompts_in(value: Any) -> list[tuple[dict[str, Any], str]]:
 
 def mark_in(request: Request) -> str:
     """Empty for a request that is not ours."""
-    for text in (request.headers.get(_HEADER, ""), request.url, request.body or ""):
+    for text in (request.headers.get(MARK_HEADER, ""), request.url, request.body or ""):
         if found := _MARK.search(text):
             return found[0]
     return ""

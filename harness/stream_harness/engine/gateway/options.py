@@ -6,7 +6,7 @@ from stream_harness.model.settings import Settings
 
 _NOT_FOR_A_GATEWAY = (
     *("target_url", "target_cmd", "client", "client_cmd"),
-    *("sweep", "workload", "assistant", "golden"),
+    *("sweep", "workload", "assistant", "golden", "traces"),
 )
 
 

@@ -57,7 +57,8 @@ class GatewayPlan:
         ]
 
     def case_names(self) -> list[str]:
-        return [case.name for case in self.cases] + [SEARCH] * self.searches
+        names = [case.name for case in self.cases]
+        return [*names, SEARCH] if self.searches else names
 
     def describe_runs(self, selected: Select) -> list[str]:
         return []

@@ -1,7 +1,7 @@
 """Sends one plain request through the gateway, and says what to change if it does not reach us."""
 
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.gateway.marks import mark_in
+from stream_harness.engine.gateway.marks import MARK_HEADER, mark_in
 from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.gateway.scheduler import was_turned_away
 from stream_harness.engine.target import needs_credentials
@@ -29,10 +29,10 @@ def _nothing_came(runner: GatewayRunner, public: Exchange) -> str:
         return f"cannot reach the gateway at {runner.driver.upstream.name}: {words}"
     if response and response.status in (401, 403):
         return f"{needs_credentials(response.status)}\nIt said: {words}"
-    gave = "It answered by itself" if public.delivered.events and words == "no answer" else ""
+    answered_itself = public.delivered.events and words == "no answer"
+    instead = "It answered by itself" if answered_itself else f"It gave {words}"
     return (
-        f"no request from the gateway came to {runner.provider.address}. "
-        f"{gave or f'It gave {words}'}\n"
+        f"no request from the gateway came to {runner.provider.address}. {instead}\n"
         f"Point the gateway's provider at http://{runner.provider.address}, under any path and "
         "with any key (LiteLLM: `api_base`; nginx: `proxy_pass`), and name the model that goes "
         """there with --input '{"model": "NAME"}'"""
@@ -42,15 +42,16 @@ def _nothing_came(runner: GatewayRunner, public: Exchange) -> str:
 def _about_a_stray(runner: GatewayRunner, stray: Request) -> str:
     came = f"{stray.method} {stray.url.partition('?')[0]} came to {runner.provider.address}"
     back = runner.driver.back
-    speakers = [p for p in runner.judge.profiles if any(s.claims(stray) for s in p.surfaces)]
     if not mark_in(stray):
         return (
             f"{came}, but without the word that tells our cases apart. The gateway must pass on "
-            "the prompt, the URL's query or the header x-stream-harness-probe"
+            f"the prompt, the URL's query or the header {MARK_HEADER}"
         )
-    if speakers := [profile for profile in speakers if not profile.surfaces[0].known_by_url]:
-        name = speakers[0].name
-        return f"{came}, which is {name} and not {back.name}: add --upstream-profile {name}"
+    for profile in runner.judge.profiles:
+        is_claimed = any(surface.claims(stray) for surface in profile.surfaces)
+        if is_claimed and not profile.surfaces[0].known_by_url:
+            name = profile.name
+            return f"{came}, which is {name} and not {back.name}: add --upstream-profile {name}"
     return (
         f"{came}, and does not ask for a stream of {back.name}. Have the gateway stream from its "
         "provider, or name what it speaks there with --upstream-profile"

@@ -47,7 +47,7 @@ class GatewayWatch:
             if isinstance(record, Data):
                 self._bytes_out += len(record.text or record.binary)
                 # A comment only keeps the connection alive.
-                self._has_events |= record.data.lstrip()[:1] not in b":"
+                self._has_events |= record.data.lstrip()[:1] not in (b"", b":")
         else:
             self._note_provider(record)
 
@@ -77,14 +77,12 @@ class GatewayWatch:
         now = self._clock.now
         if len(self._attempts) > FLOOD_ATTEMPTS or self._bytes_out > _MOST_BYTES:
             return True
+        is_retrying = len(self._attempts) > 1
         if not self._attempts:
             patience = _TIME_TO_ASK
         elif self._open:
             patience = self._stall
-        elif (
-            len(self._attempts) > 1
-            and now - self._first_failure > _TIME_FOR_RETRIES + self._excused
-        ):
+        elif is_retrying and now - self._first_failure > _TIME_FOR_RETRIES + self._excused:
             return True
         else:
             patience = TIME_TO_TELL if self._has_events else TIME_TO_RETRY
