@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_harness.faults.actions import Action, Fire, Send, Wait
-from stream_harness.wire.chunks import encode_chunks
+from stream_harness.wire.chunks import encode_chunk, encode_chunks
 from stream_harness.wire.sse import Block
 from stream_harness.wire.websocket import CLOSE, CONTINUATION, Packet, frame_header
 
@@ -72,10 +72,14 @@ def encode(frames: list[Frame], framing: Framing) -> Iterator[Action]:
         if frame.delay:
             yield Wait(frame.delay, since_arrival=True)
         raw = frame.block.raw
-        if framing == "chunks" and raw and not (frame.breaks or frame.fragment or frame.rate):
-            yield send_whole([raw], framing)
-        else:
+        if framing != "chunks" or frame.breaks or frame.rate:
             yield from _encode_pieces(frame, framing)
+        elif size := frame.fragment:
+            for start in range(0, len(raw), size):
+                piece = raw[start : start + size]
+                yield Send(encode_chunk(piece), piece, alone=True)
+        elif raw:
+            yield Send(encode_chunk(raw), raw)
 
 
 def send_whole(raws: list[bytes], framing: Framing) -> Send:

@@ -17,6 +17,7 @@ _SETTING = re.compile(r'\s*([^=,\s]+)\s*=("(?:[^"\\]|\\.)*"|[^,]*)(?:,|\Z)')
 _SCALAR = re.compile(r"true|false|-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 # A value such as 7 is text under these keys.
 _TEXT_KEYS = ("request", "subscription", "kind", "id")
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
 
 
 def parse_fault(text: str) -> FaultSpec:
@@ -86,7 +87,7 @@ def build_fault(spec: FaultSpec) -> Fault:
             raise UsageError(f"fault {name}: {unknown('key', str(key), fault.__struct_fields__)}")
     try:
         # What is not Unicode text could not be written to a trace.
-        json.dumps(settings, ensure_ascii=False, default=str, skipkeys=True).encode()
+        _as_json(settings).encode()
         return msgspec.convert(settings, fault)
     except UnicodeError:
         raise UsageError(f"fault {name}: a value holds half a surrogate pair") from None
