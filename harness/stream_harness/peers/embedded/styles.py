@@ -1,13 +1,21 @@
 """How the embedded server writes a sample out for one case of a client's gate."""
 
+import codecs
 import json
-import re
 from dataclasses import dataclass
 
 from aiohttp import web
 
-LF, CRLF = b"\n", b"\r\n"
-_OUTSIDE_ASCII = re.compile(r"[^\x00-\x7f]+")
+CR, LF, CRLF = b"\r", b"\n", b"\r\n"
+_AS_JSON_ESCAPES = "stream-harness-json-escapes"
+
+
+def _as_json_escapes(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+codecs.register_error(_AS_JSON_ESCAPES, _as_json_escapes)
 
 
 @dataclass(frozen=True)
@@ -19,9 +27,19 @@ class Style:
     def apply(self, events: bytes) -> bytes:
         """Takes whole events."""
         if self.is_ascii and not events.isascii():
-            escaped = _OUTSIDE_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], events.decode())
-            events = escaped.encode()
-        return events.replace(CRLF, LF).replace(LF, self.line_end)
+            events = events.decode().encode("ascii", _AS_JSON_ESCAPES)
+        events = _with_lf(events)
+        return events if self.line_end == LF else events.replace(LF, self.line_end)
+
+
+def _with_lf(events: bytes) -> bytes:
+    if CR not in events:
+        return events
+    # A search for one byte is over ten times as fast as one for two, and a stray CR is rare.
+    without_cr = events.replace(CR, b"")
+    if without_cr.replace(LF, CRLF) == events:
+        return without_cr
+    return events.replace(CRLF, LF)
 
 
 class StyledResponse(web.StreamResponse):

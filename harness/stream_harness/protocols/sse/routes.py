@@ -30,17 +30,18 @@ class PlainRoutes(Routes):
         return f"/sse/{DEFAULT_ASSISTANT}"
 
     async def stream(self, request: web.Request) -> web.StreamResponse:
-        script = self.service.shared(EmbeddedThreads).script(request.match_info["sample"])
         playback = self.service.playback(request.query.get("stream", request.path_qs))
-        pace = pace_in({"pace": parse(request.query.get("pace"))})
-        log = playback.latest or playback.start(
-            _numbered(script.events[0], pace, self.service.timer)
-        )
+        log = playback.latest or playback.start(self._events_for(request))
         position = self.service.start_of(log, request.headers.get("Last-Event-ID") or None)
         if log.closed and position >= len(log.events):
             # The standard's way to tell a client not to come back.
             return web.Response(status=204, headers={"Access-Control-Allow-Origin": "*"})
         return await self.service.stream(request, SSE.surfaces[0], log, position)
+
+    def _events_for(self, request: web.Request) -> AsyncIterator[Event]:
+        script = self.service.shared(EmbeddedThreads).script(request.match_info["sample"])
+        pace = pace_in({"pace": parse(request.query.get("pace"))})
+        return _numbered(script.events[0], pace, self.service.timer)
 
 
 async def _numbered(turn: Turn, pace: float | None, timer: Timer) -> AsyncIterator[Event]:

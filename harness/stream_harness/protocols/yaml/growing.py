@@ -27,13 +27,13 @@ def grown(surface: YamlSurface, blocks: Sequence[Block], pieces: Sequence[str]) 
         return list(blocks)
     place, copy = model
     head, tail = blocks[: place + 1], blocks[place + 1 :]
-    data, slot = copy.data or b"", _SLOT.encode()
-    copies = [
-        Block(b"", data.replace(slot, piece.encode()), copy.name, copy.id) for piece in pieces
-    ]
     if any(text.whole for text in surface.description.text):
         tail = _with_longer_wholes(surface, head, copy, tail, "".join(pieces))
-    return list(_numbered(surface, [*head, *copies, *tail]))
+    # The pieces go in last, so that numbering the events does not parse them.
+    numbered = list(_numbered(surface, [*head, *[copy] * len(pieces), *tail]))
+    for block, piece in zip(numbered[len(head) :], pieces, strict=False):
+        block.data = (block.data or b"").replace(_SLOT.encode(), piece.encode())
+    return numbered
 
 
 def _model_in(surface: YamlSurface, blocks: Sequence[Block]) -> tuple[int, Block] | None:

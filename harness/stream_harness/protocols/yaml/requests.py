@@ -64,7 +64,8 @@ class DescribedRequests(Surface):
         self._name_field = resume.stream if resume else ""
         # A feed is there before anyone asks for it. Any other stream is made by its request.
         self.is_feed = opening.method == "GET" and not self.is_named
-        is_named_at_once = self.is_named and not self._name_field.startswith("data")
+        self.is_named_by_events = self._name_field.startswith("data")
+        is_named_at_once = self.is_named and not self.is_named_by_events
         self.needs_cursor = resumes and not self.is_feed and not is_named_at_once
         same_path = again.path.replace(STREAM, UNIQUE) == opening.path
         has_own_body = again.body is not None and self.is_named
@@ -209,7 +210,7 @@ class DescribedRequests(Surface):
 
     def name_in(self, event: Event) -> str | None:
         """The stream's name, where its events give it."""
-        if not self._name_field.startswith("data"):
+        if not self.is_named_by_events:
             return None
         name = value_at(EventFacts(event), self._name_field)
         return None if name is None else str(name)

@@ -193,6 +193,8 @@ def _echoed(surface: YamlSurface, data: bytes, request: Request) -> bytes:
 
 
 def _name_in(surface: YamlSurface, blocks: Sequence[Block]) -> str:
+    if not surface.is_named_by_events:
+        return ""
     events = filter(None, map(surface.decode, blocks))
     return next(filter(None, map(surface.name_in, events)), "")
 
@@ -210,18 +212,21 @@ def _naming_headers(surface: YamlSurface, name: str) -> dict[str, str]:
 def _fresh(surface: YamlSurface, blocks: Sequence[Block], request: Request) -> list[Block]:
     """The sample under a name and ids of its own, answering this request."""
     token, name, fresh = token_hex(4), _name_in(surface, blocks), []
+    old_name, new_name = dump(name).encode(), dump(name + token).encode()
     own_ids = surface.cursor_in_id and surface.description.events.order != "id"
     for number, block in enumerate(blocks):
         data = block.data or b""
         if name:
-            data = data.replace(dump(name).encode(), dump(name + token).encode())
+            data = data.replace(old_name, new_name)
         data = _echoed(surface, data, request)
         fresh.append(Block(b"", data, block.name, f"{token}-{number}" if own_ids else block.id))
     return fresh
 
 
 def _events(surface: YamlSurface, blocks: Sequence[Block]) -> Iterator[Event]:
+    has_cursor_in_data = surface.carrier is not None and not surface.cursor_in_id
     for block in blocks:
-        event, data = surface.decode(block), block.data or b""
-        cursor = event.cursor if event and not surface.cursor_in_id else block.id
+        data, cursor = block.data or b"", block.id
+        if has_cursor_in_data and (event := surface.decode(block)):
+            cursor = event.cursor
         yield Event(block.name, data, data, key=block.id, cursor=cursor)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 
 from stream_harness.model.jsonvalue import UNREADABLE, dump, parse_object
 from stream_harness.model.scenario import StreamEvent
@@ -19,7 +19,8 @@ from stream_harness.rules.server.state import stored_state
 from stream_harness.traces.files import read_trace
 
 DEFAULT_ASSISTANT = "agent"
-_HYPHEN = ord("-")
+# It begins with a literal, so it rules most texts out far faster than the whole pattern.
+_UUID_MIDDLE = re.compile(rb"-[0-9a-f]{4}-")
 _UUID_HEAD = re.compile(rb"[0-9a-f]{8}(?=(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
@@ -27,13 +28,18 @@ class Template:
     """Text whose UUIDs are new in every run, yet still agree with each other."""
 
     def __init__(self, text: bytes) -> None:
-        self._pieces = _UUID_HEAD.split(text) if _HYPHEN in text else [text]
+        self._pieces = _UUID_HEAD.split(text) if _UUID_MIDDLE.search(text) else [text]
 
     def fill(self, token: bytes) -> bytes:
         return token.join(self._pieces)
 
 
-@dataclass(frozen=True)
+@lru_cache
+def _template_of_scope(scope: tuple[str, ...]) -> Template:
+    return Template("|".join(scope).encode())
+
+
+@dataclass(slots=True)
 class GraphStep:
     at: float
     kind: str
@@ -41,8 +47,8 @@ class GraphStep:
     content: Template
 
     @classmethod
-    def of(cls, at: float, kind: str, scope: Sequence[str], content: bytes) -> "GraphStep":
-        return cls(at, kind, Template("|".join(scope).encode()), Template(content))
+    def of(cls, at: float, kind: str, scope: tuple[str, ...], content: bytes) -> "GraphStep":
+        return cls(at, kind, _template_of_scope(scope), Template(content))
 
 
 @dataclass(frozen=True)
