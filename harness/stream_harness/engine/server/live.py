@@ -153,7 +153,14 @@ class LiveReaders:
     async def end_run(self) -> None:
         """Lets go of the readers that have caught up, except those that a next run needs."""
         await self.stop_rejoining()
-        await clock.wait_until(lambda: not self._behind(), PATIENCE / 2)
+        deadline = clock.now() + PATIENCE / 2
+        while self._behind() and clock.now() < deadline:
+            # One that is behind may be waiting for a connection that these hold.
+            await self._let_go_of_caught_up()
+            await asyncio.sleep(clock.TICK)
+        await self._let_go_of_caught_up()
+
+    async def _let_go_of_caught_up(self) -> None:
         for probe in self._probes[:]:
             is_plain = probe.role == "reader" and probe.subscription.filter == Filter()
             if is_plain and self._has_caught_up(probe):
