@@ -19,6 +19,8 @@ from stream_harness.rules.judge import Judge
 
 RUN = "/threads/t/runs/r/stream"
 CHAT = "/v1/chat/completions"
+EVENTS = "/threads/t/stream/events"
+BODIES = {CHAT: '{"stream": true}', EVENTS: '{"channels": ["custom"]}'}
 FAULT_TIME = 5
 
 
@@ -32,8 +34,8 @@ class Trace:
         self, t, text, how="eof", status=200, follows="", role="resumer", url=RUN, replica=1
     ):
         conn = next(self._conns)
-        name, method = f"{role}-{conn}", "POST" if url == CHAT else "GET"
-        body = '{"stream": true}' if url == CHAT else ""
+        name, method = f"{role}-{conn}", "POST" if url in BODIES else "GET"
+        body = BODIES.get(url, "")
         self.records += [
             Reader(name, role, replica=replica, follows=follows),
             Request(conn, t, method, url, body=body, reader=name),
@@ -136,6 +138,27 @@ def test_a_loss_before_the_fault_is_not_the_faults_doing():
     trace.connection(30, tokens(*range(1, 13)), role="replay")
     trace.controls(tokens(*range(1, 13)))
     assert trace.symptoms() == []
+
+
+def numbered(first_seq, *numbers):
+    """Each connection numbers what it sends, so a lost event shifts all that follow."""
+    envelopes = (
+        {"type": "event", "event_id": f"e{n}", "seq": seq, "method": "custom"}
+        | {"params": {"namespace": [], "data": {"n": n}}}
+        for seq, n in enumerate(numbers, first_seq)
+    )
+    return "".join(f"id: {each['seq']}\ndata: {json.dumps(each)}\n\n" for each in envelopes)
+
+
+@pytest.mark.parametrize(("in_flight", "symptoms"), [((4, 5), []), ((14, 15), ["id-reused@kill"])])
+def test_ids_that_a_loss_had_shifted_before_the_fault_are_not_reused(in_flight, symptoms):
+    trace = Trace()
+    first = trace.connection(0, numbered(1, 1, 2, 3), "rst", url=EVENTS)
+    trace.records.insert(4, Data(1, FAULT_TIME + 0.01, numbered(4, *in_flight)))
+    second = trace.connection(1, numbered(1, 1, 4, 5, 6, 7), "rst", url=EVENTS)
+    for reader in (first, second):
+        trace.connection(7, "", status=404, follows=reader, url=EVENTS)
+    assert trace.symptoms() == symptoms
 
 
 def test_a_loss_that_all_readers_share_shows_beside_undisturbed_runs():

@@ -41,10 +41,15 @@ def _identity(event: Event) -> object:
 
 def _changed(journey: Journey, meanings: _Meanings) -> list[tuple[Event, Event]]:
     changed = {}
+    sent_before = {identity for by_identity in meanings.values() for identity in by_identity}
     for stream in journey.connections:
         events = list(stream.sent.events)
         # Events that share an id on one connection are no doing of the fault.
         held = set(map(_identity, events))
+        if stream.request.t <= journey.fault_time:
+            # These were on their way. Another reader may have them under other ids, if the server
+            # numbers each connection's events and that one lost some as it joined.
+            events = [event for event in events if _identity(event) not in sent_before]
         for event in events:
             if (old := meanings.get(_id_of(event))) and held.isdisjoint(old):
                 changed[_id_of(event)] = (next(iter(old.values())), event)
