@@ -3,7 +3,7 @@
 import pytest
 
 import deployed
-from flawed.deploys import MISTAKES, WRONG_STATUS, options_for, options_with_status
+from flawed.deploys import MISTAKES, WRONG_STATUS, options_for, options_with_status, slow_down
 from gates import gate, ids, together
 from services import redis
 
@@ -15,8 +15,11 @@ def results(tmp_path_factory):
     """The example on Redis, safe and with each mistake."""
     with redis() as address:
 
-        def gated(cases, edits=None, **more):
-            return gate(cases, **options_for(tmp_path_factory.mktemp("app"), address, edits) | more)
+        def gated(cases, edits=None, options=options_for, **more):
+            folder = tmp_path_factory.mktemp("app")
+            more = options(folder, address, edits) | more
+            slow_down(folder)
+            return gate(cases, **more)
 
         gates = {"safe": gated("deploy")}
         for name, mistake in MISTAKES.items():
@@ -24,8 +27,7 @@ def results(tmp_path_factory):
             more = {"recovery_timeout": 10} if "hang" in mistake.finding else {}
             gates[name] = gated(mistake.cases, mistake.edits, replicas=1, **more)
         for name, edits in (("right status", None), ("wrong status", WRONG_STATUS.edits)):
-            options = options_with_status(tmp_path_factory.mktemp("app"), address, edits)
-            gates[name] = gate(WRONG_STATUS.cases, **options)
+            gates[name] = gated(WRONG_STATUS.cases, edits, options_with_status)
         return together(gates)
 
 
