@@ -131,6 +131,15 @@ class End(_Record, tag="end", frozen=True, gc=False):
     code: int | None = None
     detail: str = ""
 
+    @property
+    def is_unknown(self) -> bool:
+        """Whether the capture does not say how it ended, as a saved body does not."""
+        return (self.by, self.how) == ("unknown", "open")
+
+    @property
+    def is_our_failure(self) -> bool:
+        return (self.by, self.how) == ("proxy", "error")
+
 
 class Missing(_Record, tag="missing", frozen=True):
     """Evidence that the recording tool lost.

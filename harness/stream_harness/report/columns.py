@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from stream_harness.protocols.base import Event
-from stream_harness.rules.client.application import meaning
+from stream_harness.rules.sameness import meaning
 
 Rank = tuple[int, int]
 START: Rank = (-1, 0)

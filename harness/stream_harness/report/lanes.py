@@ -144,7 +144,7 @@ def _connection(name: str, stream: Exchange, scene: Scene, columns: Columns) -> 
         lane.arrivals.append(column)
         arrived.add(column)
     last = lane.arrivals[-1] if lane.arrivals else None
-    if stream.delivered.parser.pending.strip():
+    if stream.delivered.stops_mid_event:
         unsent = (column for column in lane.cells if column.rank > highest)
         last = next(unsent, None) or columns.add(
             Event("unfinished", b"", b""), last.rank if last else after

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from stream_harness.model.trace import Data, Record
 from stream_harness.protocols.base import Event, Surface
 from stream_harness.reproduction.rendering import NoScript
-from stream_harness.rules.client.application import ViewStory, meaning
+from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.chains import ending, is_stalled
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.sameness import meaning
 from stream_harness.wire.sse import Block
 
 _ENDS = {"eof": "clean", "fin": "drop", "rst": "reset"}

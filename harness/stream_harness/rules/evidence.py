@@ -66,18 +66,21 @@ class Evidence:
         self.exchanges = self._read(records)
         self._adopt_refusals()
         self.streams = [exchange for exchange in self.exchanges if exchange.surface]
+        self.pauses.sort(key=lambda pause: pause.t)
         for reader, last in {stream.reader: stream for stream in self.streams}.items():
             # A fault of ours may be why nothing more came.
             last.settled = reader in self.settled and not last.fired
-        for stream in self.streams if not (self.call or self.readers) else ():
-            assert stream.surface
-            stream.subscription = stream.surface.as_application_asked(stream.subscription)
+        is_of_an_unknown_client = not (self.call or self.readers)
         for stream in self.streams:
+            assert stream.surface
             stream.is_timed = self.header.timed and "timing" not in stream.missing
+            if is_of_an_unknown_client:
+                stream.subscription = stream.surface.as_application_asked(stream.subscription)
         self._follow_cursors()
         self.controls = self._set_apart("control")
         self.outsiders = self._set_apart("other-user", "anonymous")
-        self._unkey_greetings()
+        if not self.call:
+            self._unkey_greetings()
 
     def _read(self, records: Iterable[Record]) -> list[Exchange]:
         exchanges: dict[int, Exchange] = {}
@@ -155,12 +158,12 @@ class Evidence:
 
     def _unkey_greetings(self) -> None:
         """An id on a greeting or a ping is taken as inherited, which it means."""
-        for source in self.sources if not self.call else ():
+        for source in self.sources:
             if not source.surface.shared and any(any(s.sent.keys) for s in source.streams):
-                readings = [stream.sent for stream in source.streams]
-                for reading, indexes in zip(readings, greetings_in(readings), strict=True):
+                greetings = greetings_in(source.streams)
+                for stream, indexes in zip(source.streams, greetings, strict=True):
                     for index in indexes:
-                        reading.keys[index] = NOTHING
+                        stream.sent.keys[index] = NOTHING
 
     def _follow_cursors(self) -> None:
         """A resume that names no stream goes on with the one that gave out its cursor."""
@@ -192,7 +195,7 @@ class Evidence:
     def paused_between(self, start: float, end: float) -> float:
         """For how many of these seconds the harness or the client was not running."""
         paused = 0.0
-        for pause in sorted(self.pauses, key=lambda pause: pause.t):
+        for pause in self.pauses:
             until = min(end, pause.t + pause.seconds)
             paused += max(0.0, until - max(start, pause.t))
             start = max(start, until)
@@ -231,7 +234,9 @@ class Evidence:
         found: dict[str, list[Exchange]] = {
             segment: [] for exchange in answered for segment in _segments(exchange)
         }
-        for exchange in sorted(self.exchanges, key=_asked_at) if found else ():
+        if not found:
+            return found
+        for exchange in sorted(self.exchanges, key=_asked_at):
             for segment in _segments(exchange) & found.keys():
                 found[segment].append(exchange)
         return found

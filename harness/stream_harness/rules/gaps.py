@@ -25,5 +25,5 @@ def our_failures(evidence: Evidence) -> list[Unsure]:
     return [
         Unsure(f"the proxy itself failed: {end.detail}", reader=exchange.reader, fatal=True)
         for exchange in evidence.exchanges
-        if (end := exchange.end) and (end.by, end.how) == ("proxy", "error")
+        if (end := exchange.end) and end.is_our_failure
     ]

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import compress, count, islice
 from operator import eq
 
-from stream_harness.rules.exchange import Reading
+from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.reading import Reading
 
 _SNAPSHOT = re.compile(r"(?<![a-z])(?i:snapshot|state|init|initial|sync|resync|reset)(?![a-z])")
 _OPENING_EVENTS = 4
 
 
-def replaces_history(reading: Reading) -> bool:
+def replaces_history(reading: Reading, cursor: str | None) -> bool:
     """Whether a connection opens with what may be a snapshot: by its name, or by a later id."""
-    cursor = reading.exchange.upstream_cursor
     for event, key in zip(reading.events[:_OPENING_EVENTS], reading.keys, strict=False):
         if key:
             break
@@ -27,11 +27,12 @@ def _is_later(id: str, cursor: str) -> bool:
     return are_numbers and (len(id), id) > (len(cursor), cursor)
 
 
-def greetings_in(readings: Sequence[Reading]) -> list[set[int]]:
-    """For each of a feed's readings, the indexes of the events whose id is not their own."""
+def greetings_in(streams: Sequence[Exchange]) -> list[set[int]]:
+    """For each of a feed's connections, the indexes of the sent events with no id of their own."""
+    readings = [stream.sent for stream in streams]
     echoes = [set(_echoes(reading.keys)) for reading in readings]
     kinds = _kinds_with_no_own_id(readings, echoes)
-    states = _states_under_a_cursor(readings)
+    states = _states_under_a_cursor(streams)
     greetings = []
     for reading, indexes in zip(readings, echoes, strict=True):
         found = {index for index in indexes if reading.events[index].kind in kinds}
@@ -65,14 +66,17 @@ def _kinds_with_no_own_id(readings: Sequence[Reading], echoes: list[set[int]]) -
     return {kind for kind in kinds if only_opens and _SNAPSHOT.search(kind)}
 
 
-def _states_under_a_cursor(readings: Sequence[Reading]) -> set[Reading]:
+def _states_under_a_cursor(streams: Sequence[Exchange]) -> set[Reading]:
     """The resumes that open with their cursor's id on something other than that id's event."""
     echoing = {
-        reading
-        for reading in readings
-        if any(reading.keys[:1]) and reading.events[0].key == reading.exchange.upstream_cursor
+        stream.sent
+        for stream in streams
+        if any(stream.sent.keys[:1]) and stream.sent.events[0].key == stream.upstream_cursor
     }
+    if not echoing:
+        return set()
     unseen = {reading.fingerprints[0] for reading in echoing}
-    for reading in readings if unseen else ():
-        unseen.difference_update(reading.fingerprints[1 if reading in echoing else 0 :])
+    for stream in streams:
+        first = 1 if stream.sent in echoing else 0
+        unseen.difference_update(stream.sent.fingerprints[first:])
     return {reading for reading in echoing if reading.fingerprints[0] in unseen}

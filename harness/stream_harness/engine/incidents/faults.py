@@ -60,7 +60,7 @@ def _ending(stream: Exchange, is_last: bool) -> Iterator[FaultSpec]:
         "fault": "cut",
         "how": "eof" if how.startswith("clean") else "rst" if reset else "fin",
     }
-    pending, count = reading.parser.pending.lstrip(b"\r\n"), len(reading.fingerprints)
+    pending, count = reading.pending.lstrip(b"\r\n"), len(reading.fingerprints)
     field = pending.splitlines()[-1].partition(b":")[0] if pending else b""
     if response is None:
         yield cut | {"at": "headers"}

@@ -90,7 +90,7 @@ def _got(stream: Exchange) -> Iterator[str]:
 
 def _ended(stream: Exchange) -> str:
     end = stream.end
-    inside = " inside an event" if stream.delivered.parser.pending.strip() else ""
+    inside = " inside an event" if stream.delivered.stops_mid_event else ""
     if end is None or end.how == "open":
         return f"the capture stops{inside}"
     by = "" if end.by == "unknown" else f" by the {end.by}"

@@ -137,7 +137,7 @@ class Grammar:
         """`asked_for` says that the request shows the stream to be of this protocol."""
         events, last = passage.events, len(passage.events) - 1
         end = passage.end
-        end_is_unknown = end is not None and (end.by, end.how) == ("unknown", "open")
+        end_is_unknown = end is not None and end.is_unknown
         is_bare = not passage.request.method or (end_is_unknown and bool(events))
         if not (_was_closed(passage) or is_bare):
             return

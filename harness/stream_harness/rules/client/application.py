@@ -1,42 +1,23 @@
 """What one view of an application showed, beside what was delivered and what the run sent."""
 
-import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import Any
 
 from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
 from stream_harness.model.trace import Call, Seen
 from stream_harness.model.verdict import Violation
 from stream_harness.protocols.base import Event, Surface
-from stream_harness.rules.client.chains import Chain, ending
+from stream_harness.rules.client.chains import Chain
+from stream_harness.rules.client.received import Received, received_on
 from stream_harness.rules.evidence import Evidence
-from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.sameness import canonical, meaning
 from stream_harness.rules.wording import accuse
 from stream_harness.wire.sse import Block
 
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
-_LF = ord("\n")
-# JavaScript cannot tell 1.0 from 1.
-_WHOLE_FLOAT = re.compile(rb"\.0(?=[,\]}])")
 # A client's own watcher asks for no more channels than this, and a view of everything for more.
 _NARROW_SUBSCRIPTION = 4
-
-
-def canonical(value: Any) -> bytes:
-    """The same for values that clients in any language would call equal."""
-    encoded = _encode_sorted(value)
-    return _WHOLE_FLOAT.sub(b"", encoded) if b".0" in encoded else encoded
-
-
-def meaning(event: Event) -> bytes:
-    """The content, whichever way a fault has spread it over lines."""
-    content = event.content
-    is_spread = _LF in content and parse(content) is not UNREADABLE
-    return content.replace(b"\n", b"") if is_spread else content
 
 
 def views_of(call: Call) -> list[str]:
@@ -46,15 +27,6 @@ def views_of(call: Call) -> list[str]:
 def last_word(evidence: Evidence) -> Seen | None:
     """How the call ended, if the trace goes that far."""
     return next((seen for seen in evidence.seen if seen.what in ("end", "error", "timeout")), None)
-
-
-class Received(NamedTuple):
-    """An event that reached the client's socket."""
-
-    event: Event
-    surely_read: bool
-    # Equal for an event and its repeats.
-    identity: Hashable
 
 
 class ViewStory:
@@ -157,26 +129,7 @@ class ViewStory:
 
     @cached_property
     def _received(self) -> list[Received]:
-        received: list[Received] = []
-        for chain in self.chains:
-            for stream, following in zip(chain.streams, [*chain.streams[1:], None], strict=True):
-                read = _surely_read(stream, following)
-                for index, (event, identity) in enumerate(self._identified(stream)):
-                    received.append(Received(event, index < read, identity))
-        return sorted(received, key=lambda delivery: delivery.event.t)
-
-    def _identified(self, stream: Exchange) -> Iterator[tuple[Event, Hashable]]:
-        times_seen: Counter[Hashable] = Counter()
-        for index, event in enumerate(stream.delivered.events):
-            content = (event.kind, meaning(event))
-            if event.key is not None:
-                yield event, (event.key, content)
-            elif self.surface.replays_from_start and not self.surface.has_snapshots:
-                # Of equal events, a replay's third is the first connection's third.
-                times_seen[content] += 1
-                yield event, (times_seen[content], content)
-            else:
-                yield event, (stream.request.conn, index)
+        return received_on(self.surface, self.chains)
 
     @cached_property
     def deliveries(self) -> list[Received]:
@@ -301,17 +254,3 @@ def _common_fields(right: Any, shown: Any) -> tuple[Any, Any]:
         return right, shown
     fields = [name for name in right if name in shown]
     return {name: right[name] for name in fields}, {name: shown[name] for name in fields}
-
-
-def _surely_read(stream: Exchange, following: Exchange | None) -> int:
-    """How many of its events the client must have read. A break may take unread bytes with it."""
-    events, how = stream.delivered.events, ending(stream)
-    # A client may leave a connection at data that it cannot parse, and ask again.
-    left_early = following is not None and "garbles" in stream.effects
-    is_whole = stream.end is None or how.startswith("clean") or (not how and following is None)
-    if is_whole and not left_early:
-        return len(events)
-    # The next connection's cursor shows how far it got.
-    cursor = following.subscription.cursor if following else None
-    cursors = [event.cursor for event in events] if cursor else []
-    return cursors.index(cursor) + 1 if cursor in cursors else 0

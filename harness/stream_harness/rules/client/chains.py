@@ -61,7 +61,7 @@ def ending(stream: Exchange) -> str:
     if end.by == "client":
         return "timeout" if is_stalled(stream) else ""
     if end.how == "eof" or (end.how == "close" and end.code in _NORMAL_CLOSE_CODES):
-        return "clean-end-mid-event" if stream.delivered.parser.pending.strip() else "clean-end"
+        return "clean-end-mid-event" if stream.delivered.stops_mid_event else "clean-end"
     return "drop"
 
 

@@ -224,12 +224,12 @@ def _may_be_harmless(earlier: Exchange, again: Exchange, right: str) -> bool:
     if is_counter and reading.events[0].cursor == str(int(right) + 1):
         return True
     replays = not set(reading.fingerprints).isdisjoint(earlier.delivered.fingerprints)
-    return replays or replaces_history(reading)
+    return replays or replaces_history(reading, again.upstream_cursor)
 
 
 def _is_in_unfinished_event(lost: Exchange, cursor: str) -> bool:
     assert lost.surface
-    pending = lost.delivered.parser.pending
+    pending = lost.delivered.pending
     if not lost.surface.cursor_in_id:
         return cursor.encode() in pending
     id_lines = (line for line in pending.splitlines() if line.startswith(b"id:"))

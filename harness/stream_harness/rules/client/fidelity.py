@@ -9,11 +9,12 @@ from typing import Any
 
 from stream_harness.model.verdict import Held, Observation, Unsure, Violation
 from stream_harness.protocols.base import Event
-from stream_harness.rules.client.application import ViewStory, meaning
+from stream_harness.rules.client.application import ViewStory
 from stream_harness.rules.client.labels import check_labels
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.strays import accuse_of_stray, stray_items, unfinished_events
 from stream_harness.rules.client.waits import BLURRED
+from stream_harness.rules.sameness import meaning
 from stream_harness.rules.wording import contrast, describe, quote
 
 # An event is held back if it waits this long, while the one before it was shown promptly.

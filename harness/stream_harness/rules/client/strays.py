@@ -1,7 +1,6 @@
 """Items that stand for no delivered event, and where each is likely to have come from."""
 
 from collections import Counter
-from copy import deepcopy
 from typing import Any
 
 from stream_harness.model.jsonvalue import as_object
@@ -46,8 +45,11 @@ def _on_other_subscriptions(story: ViewStory) -> set[bytes]:
 
 def _whole_but_for_a_newline(story: ViewStory) -> set[bytes]:
     """A reader of JSON Lines may show a value as soon as it is whole, or wait for its newline."""
-    parsers = (deepcopy(stream.delivered.parser) for stream in story.streams)
-    blocks = (block for parser in parsers for block in parser.finish())
+    blocks = []
+    for stream in story.streams:
+        parser = stream.format.parser()
+        parser.feed(stream.delivered.pending)
+        blocks += parser.finish()
     return {story.sign(event) for event in filter(None, map(story.surface.decode, blocks))}
 
 
@@ -72,10 +74,9 @@ def unfinished_events(story: ViewStory) -> list[bytes]:
     """The signature that each unfinished event would have if a client closed it by itself."""
     signatures = []
     for stream in story.streams:
-        pending = stream.delivered.parser.pending
-        if pending.strip():
+        if stream.delivered.stops_mid_event:
             parser = stream.format.parser()
-            blocks = parser.feed(pending) + parser.feed(b"\r\n\r\n")
+            blocks = parser.feed(stream.delivered.pending) + parser.feed(b"\r\n\r\n")
             events = filter(None, map(story.surface.decode, blocks))
             signatures += [story.sign(event) for event in events] or [b""]
     return signatures

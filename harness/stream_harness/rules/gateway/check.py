@@ -27,7 +27,7 @@ def check_gateway(evidence: Evidence) -> Iterator[Observation]:
 
 def _check(crossing: Crossing) -> Iterator[Observation]:
     ends = [exchange.end for exchange in (crossing.public, *crossing.attempts)]
-    if ours := next((end for end in ends if end and (end.by, end.how) == ("proxy", "error")), None):
+    if ours := next((end for end in ends if end and end.is_our_failure), None):
         yield Unsure(f"the harness failed: {ours.detail}", fatal=True)
     elif not crossing.attempts:
         words = "an answer" if crossing.told == "success" else failure_words(crossing.public)

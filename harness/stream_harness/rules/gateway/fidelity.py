@@ -114,7 +114,7 @@ def _broke(attempt: Exchange) -> bool:
 
 def _is_only_the_unfinished_event(crossing: Crossing, got: list[Any]) -> bool:
     given = _plain(crossing.given())
-    return bool(crossing.last.delivered.parser.pending) and got[:-1] == given
+    return bool(crossing.last.delivered.pending) and got[:-1] == given
 
 
 def _check_part(crossing: Crossing) -> Iterator[Observation]:

@@ -69,7 +69,7 @@ def _is_as_good_as_whole(crossing: Crossing) -> bool:
     if crossing.fate in ("refusal", "error-event"):
         return False
     back, events = crossing.back, crossing.given()
-    if crossing.last.delivered.parser.pending:
+    if crossing.last.delivered.pending:
         events = crossing.given(also_unfinished=True)[: len(events) + 1]
     is_whole = back.is_whole(events) or any(map(back.is_terminal, events))
     return is_whole and back.model_answer(events).text == crossing.answer.text
@@ -84,7 +84,7 @@ def _is_relayed(crossing: Crossing) -> bool:
     if crossing.fate != "early-end" or crossing.translates or crossing.told != "quiet-end":
         return False
     given = last.delivered.fingerprints
-    unfinished = 1 if last.delivered.parser.pending else 0
+    unfinished = 1 if last.delivered.pending else 0
     got = public.delivered.fingerprints
     return got[: len(given)] == given and len(got) <= len(given) + unfinished
 
@@ -98,7 +98,7 @@ def _check_quiet_end(crossing: Crossing) -> Iterator[Observation]:
     happened, received = _WHAT_HAPPENED[crossing.fate], crossing.received
     unreadable = [event for event in received if event.flaw == "unreadable"]
     reading = crossing.public.delivered
-    scraps = [reading.parser.pending, *(block.raw for _, block in reading.bare)]
+    scraps = [reading.pending, *(block.raw for _, block in reading.bare)]
     level: Level = "error"
     if foreign := [event for event in received if looks_like_an_error(event)]:
         symptom, events = "foreign-error", foreign

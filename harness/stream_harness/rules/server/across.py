@@ -38,7 +38,7 @@ def check_across(surface: Surface, chains: list[list[Exchange]]) -> Iterator[Obs
         if stream.is_resume
     ]
     others = _other_readers(chains, resumes) if resumes and len(chains) > 1 else {}
-    baseline_of = cache(lambda stream: Baseline(surface, stream.sent))
+    baseline_of = cache(lambda stream: Baseline.of(surface, stream))
     compared: list[tuple[ReaderComparison, Alignment]] = []
     for resume in resumes:
         baselines = map(baseline_of, others.get(resume, ()))
@@ -144,7 +144,7 @@ def _skipped_ids(resume: _Resume) -> Iterator[Violation]:
         event for event in stream.sent.events[:_SAMPLE] if event.cursor not in (None, "", cursor)
     )
     first = next(news, None)
-    if first is None or len(earlier_ids) < _FEWEST_IDS or replaces_history(stream.sent):
+    if first is None or len(earlier_ids) < _FEWEST_IDS or replaces_history(stream.sent, cursor):
         return
     ids = [*earlier_ids, cursor, first.cursor or ""]
     if not all(id.isdecimal() and len(id) <= _MOST_DIGITS for id in ids):

@@ -14,7 +14,8 @@ from stream_harness.model.jsonvalue import UNREADABLE, parse
 from stream_harness.model.trace import FaultSpec
 from stream_harness.model.verdict import Blame, Violation
 from stream_harness.protocols.base import Event, Filter
-from stream_harness.rules.exchange import Exchange, Reading
+from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.reading import Reading
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.wording import accuse
 from stream_harness.traces.filler import agree

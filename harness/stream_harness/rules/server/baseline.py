@@ -4,14 +4,15 @@ from array import array
 from collections.abc import Iterable, Sequence
 
 from stream_harness.protocols.base import CLOSING_EVENTS, Event, Surface
-from stream_harness.rules.exchange import Reading
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import NOTHING, Index
+from stream_harness.rules.reading import Reading
 
 
 class Baseline:
     """A position counts its events from 0."""
 
-    def __init__(self, surface: Surface, reading: Reading) -> None:
+    def __init__(self, surface: Surface, reading: Reading, is_of_a_run: bool) -> None:
         self.surface = surface
         self.events = reading.events.copy()
         self.fingerprints = reading.fingerprints[:]
@@ -19,10 +20,14 @@ class Baseline:
         self.with_fingerprint = Index(self.fingerprints).places
         self.with_key = Index(self.keys).places
         # Whether the request that got these events started them, so that they have an end.
-        self.is_of_a_run = surface.shared and reading.exchange.subscription.starts_run
-        self._exchange = reading.exchange
+        self.is_of_a_run = is_of_a_run
         self._cursors = array("q")
         self._cursor_index = Index(self._cursors)
+
+    @classmethod
+    def of(cls, surface: Surface, stream: Exchange) -> "Baseline":
+        """What the server sent on this connection."""
+        return cls(surface, stream.sent, surface.shared and stream.subscription.starts_run)
 
     def __len__(self) -> int:
         return len(self.fingerprints)
@@ -52,10 +57,10 @@ class Baseline:
 
     def replaced_by(self, events: Iterable[Event]) -> "Baseline":
         """A baseline of the same stream that holds these events."""
-        reading = Reading(self._exchange, self.events.pager)
+        reading = Reading(self.events.pager)
         for event in events:
             reading.extend([event])
-        return Baseline(self.surface, reading)
+        return Baseline(self.surface, reading, self.is_of_a_run)
 
     def first_of_the_new(self, reading: Reading, start: int) -> int:
         """The index from which no event has a content, a key or a cursor that is known here."""

@@ -21,7 +21,7 @@ def check_completeness(surface: Surface, passage: Passage, last: Exchange) -> It
             yield Remark(_why_not_judged(surface))
         return
     is_an_answer = not surface.stays_open and (passage.from_start or request.method != "GET")
-    end_is_unknown = end is not None and (end.by, end.how) == ("unknown", "open")
+    end_is_unknown = end is not None and end.is_unknown
     if is_an_answer and (last.ended_cleanly or end_is_unknown or not request.method):
         # The protocol's grammar tells of these.
         return

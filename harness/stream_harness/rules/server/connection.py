@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.rules.evidence import Evidence, Source
-from stream_harness.rules.exchange import Exchange, Reading
+from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.hashes import NOTHING, recurring
+from stream_harness.rules.reading import Reading
 from stream_harness.rules.server.feeds import why_no_witness
 from stream_harness.rules.wording import accuse, describe
 from stream_harness.wire.formats import SSE_FORMAT

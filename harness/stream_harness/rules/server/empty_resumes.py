@@ -110,7 +110,7 @@ def _judge(
     level = None
     if existed:
         why = "though events follow its cursor"
-    elif b"data" in giver.sent.parser.pending:
+    elif b"data" in giver.sent.pending:
         why = "though the connection before it broke inside the next event"
     elif surface.always_terminal and giver.subscription.starts_run and not invites_back:
         why = "though the stream had not reached its terminal event"

@@ -187,7 +187,7 @@ class _Ending:
 
     def _accuse(self, stream: Exchange, symptom: str, message: str) -> Violation:
         events = stream.sent.events
-        if stream.sent.parser.pending.strip():
+        if stream.sent.stops_mid_event:
             message += " Its last event is unfinished: it lacks the line end that completes it."
         more: dict[str, Any] = {"events": describe(events[-1:])}
         if not stream.fired:

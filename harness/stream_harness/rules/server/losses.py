@@ -98,7 +98,7 @@ def _lost(history: History, alignment: Alignment, lost: list[int]) -> Violation:
     )
     if baseline.surface.shared or not _fell_while_away(alignment, lost):
         return violation
-    if replaces_history(alignment.stream.sent):
+    if replaces_history(alignment.stream.sent, alignment.stream.upstream_cursor):
         excuse = "snapshot-instead", "Its first event may be a snapshot that stands for them."
     elif not history.replays:
         excuse = "live-only", "No reader got a replay, so the feed may be meant to be read live."

@@ -63,7 +63,7 @@ def _compare_with_witness(
     began = witness.request.t
     if source.surface.stays_open:
         began = next(_run_starts(evidence), began)
-    baseline = Baseline(source.surface, witness.sent)
+    baseline = Baseline.of(source.surface, witness)
     others = [stream for stream in streams if stream is not witness]
     for stream in others:
         # Where a server may close for its client to poll, the witness has several connections.
@@ -113,9 +113,8 @@ def _without_witness(
         for chain in chains:
             yield from check_chain(evidence, source, chain, compare=True)
         return
-    baseline = Baseline(source.surface, reference.sent)
     # The rule `golden` tells of a stream that ends before its reference does.
-    baseline.is_of_a_run = False
+    baseline = Baseline(source.surface, reference.sent, is_of_a_run=False)
     yield from _compare(baseline, streams, None).judge()
     for chain in chains:
         for observation in check_chain(evidence, source, chain, compare=False):

@@ -59,7 +59,7 @@ class _Stretch:
 
     @classmethod
     def starting_with(cls, surface: Surface, stream: Exchange) -> "_Stretch":
-        return cls(stream, stream, ReaderComparison(Baseline(surface, stream.sent), None))
+        return cls(stream, stream, ReaderComparison(Baseline.of(surface, stream), None))
 
 
 def check_chain(

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from stream_harness.model.errors import LimitError
-from stream_harness.rules.client.application import canonical
+from stream_harness.rules.sameness import canonical
 from stream_harness.rules.shown.deliveries import Arrival, value_of
 
 Path = tuple[str | int, ...]
