@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. A target's violation is a finding, never an exception."""
+"""Errors that are the user's to fix. A target's violation is a finding, never an exception."""
 
 from collections.abc import Iterable
 

@@ -19,6 +19,12 @@ def parse(text: bytes | str | None) -> Any:
         raise LimitError("JSON is nested too deeply") from None
 
 
+def value_or_text(data: bytes) -> Any:
+    """The value, or the text where it is no JSON."""
+    value = parse(data)
+    return data.decode(errors="replace") if value is UNREADABLE else value
+
+
 def parse_object(text: bytes | str | None) -> dict[str, Any]:
     return as_object(parse(text))
 

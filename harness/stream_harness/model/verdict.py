@@ -15,6 +15,8 @@ Outcome = Literal["passed", "failed", "inconclusive", "skipped"]
 # What a finding costs the application's user, worst first.
 Harm = Literal["leak", "silent loss", "wrong content", "hang", "flood", "needless error", "other"]
 
+EXIT_STATUSES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
+
 
 class Held(Struct, frozen=True):
     """A rule had evidence to judge."""
@@ -47,7 +49,7 @@ class Remark(Struct, frozen=True):
 
 
 class Violation(Struct, kw_only=True):
-    """`symptom` tells one cause from another, so it holds no offset, seed or run id."""
+    """`symptom` tells one bug from another, so it holds no offset, seed or run id."""
 
     rule: str
     symptom: str
@@ -113,7 +115,7 @@ class Finding(Struct, kw_only=True):
     known: str | None = None
     minimal: Minimal
     reproduce: str = ""
-    # Equal for the findings that one patch would mend: the id of the worst of them.
+    # Equal for the findings that one patch would fix: the id of the worst of them.
     cause: str = ""
     harm: Harm = "other"
     advice: str = ""
@@ -173,4 +175,4 @@ class Result(Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        return {"pass": 0, "fail": 1, "inconclusive": 3}[self.verdict]
+        return EXIT_STATUSES[self.verdict]

@@ -1,4 +1,4 @@
-"""A result's causes, worst first. A cause is the findings that one patch would mend."""
+"""A result's causes, worst first. A cause is the findings that one patch would fix."""
 
 from collections import defaultdict
 from collections.abc import Iterable

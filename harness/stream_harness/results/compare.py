@@ -10,7 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_harness.model.errors import InputError
-from stream_harness.model.verdict import RESULT_FORMAT, Finding, Level, Result, Verdict
+from stream_harness.model.verdict import (
+    EXIT_STATUSES,
+    RESULT_FORMAT,
+    Finding,
+    Level,
+    Result,
+    Verdict,
+)
 from stream_harness.results.known import is_covered
 
 COMPARISON_FORMAT = 1
@@ -41,7 +48,7 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        return {"pass": 0, "fail": 1, "inconclusive": 3}[self.verdict]
+        return EXIT_STATUSES[self.verdict]
 
 
 def read_result(path: Path) -> Result:

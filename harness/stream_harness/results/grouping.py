@@ -1,4 +1,4 @@
-"""Decides which findings one patch would mend."""
+"""Decides which findings one patch would fix."""
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass

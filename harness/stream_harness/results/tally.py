@@ -20,6 +20,9 @@ from stream_harness.rules.judge import Judgement
 from stream_harness.rules.symptoms import advice_for, harm_of, remedy_for
 from stream_harness.traces.redaction import Redactor
 
+# A case of several trials has the outcome that comes last here.
+_RANK: list[Outcome] = ["skipped", "passed", "inconclusive", "failed"]
+
 
 class Tally:
     def __init__(
@@ -163,9 +166,6 @@ class Tally:
             details=self.details,
             cases=sorted(self.cases.values(), key=lambda case: case.name),
         )
-
-
-_RANK: list[Outcome] = ["skipped", "passed", "inconclusive", "failed"]
 
 
 def _outcome(judgement: Judgement) -> tuple[Outcome, str]:

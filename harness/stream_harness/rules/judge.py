@@ -90,17 +90,7 @@ class Judge:
         return Evidence(records, self.profiles, golden)
 
     def judge(self, evidence: Evidence, server: bool = True, client: bool = True) -> Judgement:
-        checks = [check_gaps, *_SERVER_CHECKS * server, *[check_client, check_shown] * client]
-        sides = {"both", *["server"] * server, *["client"] * client}
-        checks += [check for rule, check in _OWN_RULES.values() if rule.side in sides]
-        # Its readers ask for the stream in ways, and through hops, that only this check knows of.
-        if is_path_trace(evidence):
-            checks = [check_path]
-        elif is_gateway_trace(evidence):
-            own = [check for rule, check in _OWN_RULES.values() if rule.side == "gateway"]
-            checks = [check_gateway, *own]
-        elif is_deploy_trace(evidence):
-            checks = [check_gaps, check_recovery]
+        checks = _checks_for(evidence, server, client)
         return self.weigh(_observe(checks, evidence), evidence.event_count)
 
     def weigh(self, observations: Iterable[Observation], events: int = 0) -> Judgement:
@@ -132,6 +122,29 @@ class Judge:
             or of_profile.get(violation.rule)
             or self.rules[violation.rule].level
         )
+
+
+def _checks_for(evidence: Evidence, server: bool, client: bool) -> list[Check]:
+    # Its readers ask for the stream in ways, and through hops, that only this check knows of.
+    if is_path_trace(evidence):
+        return [check_path]
+    if is_gateway_trace(evidence):
+        return [check_gateway, *_own_checks({"gateway"})]
+    if is_deploy_trace(evidence):
+        return [check_gaps, check_recovery]
+    checks: list[Check] = [check_gaps]
+    sides = {"both"}
+    if server:
+        checks += _SERVER_CHECKS
+        sides.add("server")
+    if client:
+        checks += [check_client, check_shown]
+        sides.add("client")
+    return checks + _own_checks(sides)
+
+
+def _own_checks(sides: set[str]) -> list[Check]:
+    return [check for rule, check in _OWN_RULES.values() if rule.side in sides]
 
 
 def _observe(checks: list[Check], evidence: Evidence) -> Iterator[Observation]:

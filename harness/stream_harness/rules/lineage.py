@@ -17,7 +17,7 @@ _UNNUMBERED_FILLER = re.compile(r"\*{3}(?![*/\d])")
 _DEVICE = ("user-agent", "x-forwarded-for")
 
 
-def audience(stream: Exchange) -> Hashable:
+def requester(stream: Exchange) -> Hashable:
     """What a server can go by, besides the URL, in choosing which events to send."""
     request = stream.request
     credentials = {
@@ -43,16 +43,16 @@ def lineages(streams: Sequence[Exchange]) -> list[list[Exchange]]:
     """The connections of each reader, in order. A cursor is better evidence than a time."""
     if len(streams) < 2:
         return [[stream] for stream in streams]
-    audiences: dict[Exchange, Hashable] = {
-        stream: (audience(stream), *map(stream.request.headers.get, _DEVICE)) for stream in streams
+    requesters: dict[Exchange, Hashable] = {
+        stream: (requester(stream), *map(stream.request.headers.get, _DEVICE)) for stream in streams
     }
     links: _Links = {}
     if any(stream.is_resume for stream in streams):
         reached = {stream: _reached(stream) for stream in streams}
-        _link_by_cursor(reached, audiences, links)
+        _link_by_cursor(reached, requesters, links)
         # A token can be renewed between two connections.
         _link_by_cursor(reached, {}, links)
-    _link_by_time(audiences, links)
+    _link_by_time(requesters, links)
     later = set(links.values())
     found = [[stream] for stream in streams if stream not in later]
     for lineage in found:
@@ -76,12 +76,12 @@ def _reached(stream: Exchange) -> str | None:
 
 
 def _link_by_cursor(
-    reached: dict[Exchange, str | None], audiences: dict[Exchange, Hashable], links: _Links
+    reached: dict[Exchange, str | None], requesters: dict[Exchange, Hashable], links: _Links
 ) -> None:
     waiting: dict[Hashable, list[Exchange]] = defaultdict(list)
     later = set(links.values())
     for stream, cursor in reached.items():
-        who = audiences.get(stream)
+        who = requesters.get(stream)
         earlier = waiting[who, stream.subscription.cursor]
         if stream.is_resume and earlier and stream not in later:
             links[earlier.pop()] = stream
@@ -89,12 +89,12 @@ def _link_by_cursor(
             waiting[who, cursor].append(stream)
 
 
-def _link_by_time(audiences: dict[Exchange, Hashable], links: _Links) -> None:
-    """What is left follows the connection of its audience that ended last."""
+def _link_by_time(requesters: dict[Exchange, Hashable], links: _Links) -> None:
+    """What is left follows the connection of its requester that ended last."""
     under_way: dict[Hashable, list[tuple[float, int, Exchange]]] = defaultdict(list)
     ended: dict[Hashable, list[Exchange]] = defaultdict(list)
     later, number = set(links.values()), count()
-    for stream, who in audiences.items():
+    for stream, who in requesters.items():
         while under_way[who] and under_way[who][0][0] <= stream.request.t:
             ended[who].append(heappop(under_way[who])[2])
         if stream not in later:

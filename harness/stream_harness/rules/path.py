@@ -130,15 +130,16 @@ def _span(stream: Exchange) -> float:
 
 def _hold(pair: _Pair) -> str:
     """How events were held back, if they were. A path does so throughout; a hiccup is brief."""
-    sent, got = (
-        [event.t for event in side.delivered.events] for side in (pair.origin, pair.public)
-    )
-    places = _places(pair)
-    alike = _are_alike(pair)
+    sent = [event.t for event in pair.origin.delivered.events]
+    got = [event.t for event in pair.public.delivered.events]
+    if alike := _are_alike(pair):
+        places = _places(pair)
+    else:
+        # Where each reader gets a stream of its own, only their rhythms can be compared.
+        places = [(at, at) for at in range(min(len(sent), len(got)))]
     bursts: list[list[float]] = []
     began = -1.0
-    # Where each reader gets a stream of its own, only their rhythms can be compared.
-    for at, place in places if alike else enumerate(range(min(len(sent), len(got)))):
+    for at, place in places:
         if got[at] - began > _BURST:
             began = got[at]
             bursts.append([])
@@ -150,7 +151,8 @@ def _hold(pair: _Pair) -> str:
         return f"{plural(len(longest), 'event')}, sent over {max(spans):.1f} s, came all at once"
     end = pair.public.end
     if alike and end and end.how != "eof":
-        overdue = [t for t in sent[places[-1][1] + 1 if places else 0 :] if t < end.t - _OVERDUE]
+        first_absent = places[-1][1] + 1 if places else 0
+        overdue = [t for t in sent[first_absent:] if t < end.t - _OVERDUE]
         if overdue:
             waited = end.t - overdue[0]
             return f"{plural(len(overdue), 'event')} still had not come, after {waited:.1f} s"
@@ -168,10 +170,13 @@ def _moments(times: list[float]) -> int:
 def _places(pair: _Pair) -> list[tuple[int, int]]:
     """For each public event that the origin's reader also got, its index on both sides."""
     waiting: dict[int, deque[int]] = defaultdict(deque)
-    for place, print in enumerate(pair.origin.delivered.fingerprints):
-        waiting[print].append(place)
-    fingerprints = enumerate(pair.public.delivered.fingerprints)
-    return [(at, waiting[print].popleft()) for at, print in fingerprints if waiting[print]]
+    for place, fingerprint in enumerate(pair.origin.delivered.fingerprints):
+        waiting[fingerprint].append(place)
+    return [
+        (at, waiting[fingerprint].popleft())
+        for at, fingerprint in enumerate(pair.public.delivered.fingerprints)
+        if waiting[fingerprint]
+    ]
 
 
 def _silence_before(stream: Exchange, moment: float) -> float:

@@ -1,6 +1,7 @@
-"""Forms of values and events in which the differences that no application sees are gone."""
+"""Compares values and events, leaving aside the differences that no application sees."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -25,3 +26,11 @@ def meaning(event: Event) -> bytes:
     content = event.content
     is_spread = _LF in content and parse(content) is not UNREADABLE
     return content.replace(b"\n", b"") if is_spread else content
+
+
+def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
+    """How many items the two have in common before they first differ."""
+    for at, (ours, theirs) in enumerate(zip(first, second, strict=False)):
+        if ours != theirs:
+            return at
+    return min(len(first), len(second))

@@ -8,8 +8,12 @@ from stream_harness.model.jsonvalue import difference, dump
 from stream_harness.model.verdict import Blame, Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.sameness import shared_length
 
 _QUOTED_EVENTS = 4
+# Of two texts that agree for so many characters, only about the last few of those are quoted.
+_LONG_AGREEMENT = 80
+_QUOTED_AGREEMENT = 30
 
 
 def shorten(text: str, limit: int = 200) -> str:
@@ -43,11 +47,9 @@ def contrast(expected: Any, seen: Any) -> dict[str, str]:
     """`expected` and `seen` for a violation, narrowed to the first place where they differ."""
     place, expected, seen = difference(expected, seen) or ("", expected, seen)
     if isinstance(expected, str) and isinstance(seen, str):
-        same = next(
-            (at for at, pair in enumerate(zip(expected, seen, strict=False)) if pair[0] != pair[1]),
-            min(len(expected), len(seen)),
-        )
-        if same > 80 and (word := expected.rfind(" ", 0, same - 30)) > 0:
+        same = shared_length(expected, seen)
+        word = expected.rfind(" ", 0, same - _QUOTED_AGREEMENT)
+        if same > _LONG_AGREEMENT and word > 0:
             expected, seen = "…" + expected[word:], "…" + seen[word:]
     prefix = f"{place} = " if place else ""
     return {"expected": prefix + quote(expected), "seen": prefix + quote(seen)}

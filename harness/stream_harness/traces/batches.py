@@ -50,9 +50,10 @@ class BatchRedactor:
         """Takes the next batch, and gives back the one before it, redacted."""
         others = [record for record in batch if type(record) is not Data]
         awaited = self._redactor.stream_names.awaited
-        for record in batch if others or awaited else ():
-            if type(record) is not Data or record.conn in awaited:
-                self._redactor.learn(record)
+        if others or awaited:
+            for record in batch:
+                if type(record) is not Data or record.conn in awaited:
+                    self._redactor.learn(record)
         batch = self._refusals.without_echoes(batch, others)
         records, self._held = self._held, self._bystanders.without_bodies(batch, others)
         earlier, self.unrelated = self.unrelated, self._bystanders.take_unrelated()

@@ -72,7 +72,9 @@ def _name_the_breaks(violations: list[Violation], evidence: Evidence) -> None:
     for violation in violations:
         if not violation.faults:
             unnamed[violation.conn].append(violation)
-    for chain in chains_in(evidence) if unnamed else ():
+    if not unnamed:
+        return
+    for chain in chains_in(evidence):
         for place, stream in enumerate(chain.streams):
             for violation in unnamed.get(stream.request.conn, ()):
                 led_up = Chain(chain.surface, chain.streams[max(0, place - 1) : place + 1])

@@ -42,12 +42,14 @@ class ViewStory:
         self.replies = [seen.value for seen in self.reports if self._is_reply(seen.value)]
         self.items = [seen.value for seen in self.reports if not self._is_reply(seen.value)]
         self.all_chains = chains
+        self.all_streams = [stream for chain in chains for stream in chain.streams]
+        # Those that carry this view's events.
         self.chains = [chain for chain in chains if self._serves(chain)] or chains
         self.streams = sorted(
             (stream for chain in self.chains for stream in chain.streams),
             key=lambda stream: stream.request.t,
         )
-        self.effects = {e for chain in chains for stream in chain.streams for e in stream.effects}
+        self.effects = {effect for stream in self.all_streams for effect in stream.effects}
         # No client looks out for a repeat where nothing resumes, or where events have no identity.
         knows_repeats = surface.resumable and (surface.cursor_kind or surface.promises_dedup)
         unnoticeable = {"lossy"} if knows_repeats else {"lossy", "repeating"}
@@ -113,8 +115,8 @@ class ViewStory:
     @cached_property
     def got_its_end(self) -> bool:
         """Whether the event at which the application stops was delivered, on any connection."""
-        streams = (stream for chain in self.all_chains for stream in chain.streams)
-        return any(self.is_last(event) for stream in streams for event in stream.delivered.events)
+        events = (event for stream in self.all_streams for event in stream.delivered.events)
+        return any(map(self.is_last, events))
 
     def _until_done(self, events: Iterable[Event]) -> list[Event]:
         runs = 2 if "respond" in self.call.arguments else 1

@@ -48,8 +48,7 @@ def ending(stream: Exchange) -> str:
 
     Empty if it is still open, or if the client closed it for reasons of its own.
     """
-    status = stream.response.status if stream.response else 0
-    end = stream.end
+    status, end = stream.status, stream.end
     if status >= 500:
         return "5xx"
     if status >= 300 or status == 204:

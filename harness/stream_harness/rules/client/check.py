@@ -1,7 +1,6 @@
 """Puts the client checks together, and keeps the first divergence from its consequences."""
 
 from collections.abc import Iterator
-from math import inf
 
 from stream_harness.model.trace import Call, Seen
 from stream_harness.model.verdict import Delivery, Held, Observation, Remark, Unsure, Violation
@@ -10,7 +9,7 @@ from stream_harness.rules.client.application import ViewStory, last_word, views_
 from stream_harness.rules.client.chains import Chain, chains_in, is_stalled
 from stream_harness.rules.client.conduct import check_connections_closed, check_log
 from stream_harness.rules.client.crash import crash_in
-from stream_harness.rules.client.cursors import Harm, check_cursors
+from stream_harness.rules.client.cursors import Aftermath, check_cursors
 from stream_harness.rules.client.fidelity import (
     check_damaged_projection,
     check_items,
@@ -48,7 +47,7 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         return
     chains, call = chains_in(evidence), evidence.call
     observations = list(check_single_run(evidence, chains))
-    harm = None
+    aftermath = None
     if call:
         answering = _answering(chains)
         if not answering:
@@ -61,12 +60,12 @@ def check_client(evidence: Evidence) -> Iterator[Observation]:
         surface = answering[0].surface
         stories = [ViewStory(evidence, call, name, surface, answering) for name in views_of(call)]
         of_application = list(_check_application(stories, last_word(evidence)))
-        harm = _harm(stories, of_application)
+        aftermath = _aftermath(stories, of_application)
         observations += of_application
     for chain in chains:
         readers = chain.readers(evidence)
         if not (call and chain.only_listens):
-            observations += check_cursors(evidence, chain, readers, harm)
+            observations += check_cursors(evidence, chain, readers, aftermath)
         observations += check_retries(evidence, readers)
         observations += check_recovery(chain)
     for observation in _without_consequences(observations):
@@ -83,8 +82,9 @@ def _answering(chains: list[Chain]) -> list[Chain]:
 
 def _was_starved(call: Call, chain: Chain) -> bool:
     """Whether the client timed out on a stream that had more to bring and was not stalled."""
-    timeout = call.arguments.get("timeout") or inf
-    for stream in chain.streams if timeout < inf else ():
+    if not (timeout := call.arguments.get("timeout")):
+        return False
+    for stream in chain.streams:
         # After its last event, a stream that stays open is silent by nature.
         if any(map(chain.surface.is_terminal, stream.delivered.events)):
             return False
@@ -179,18 +179,18 @@ def _lacking(story: ViewStory) -> list[Event]:
     )
 
 
-def _harm(stories: list[ViewStory], observations: list[Observation]) -> Harm:
+def _aftermath(stories: list[ViewStory], observations: list[Observation]) -> Aftermath:
     story, read_until = stories[0], max(story.read_until for story in stories)
     violations = [found for found in observations if isinstance(found, Violation)]
     # A client that misreads the stream cannot be expected to know its cursor.
     if any(found.rule == "delivery" and _is_causal(found) for found in violations):
-        return Harm(read_until=read_until)
+        return Aftermath(read_until=read_until)
     # A fault that repeats events itself would repeat them under any cursor.
     injected = story.effects & {"repeating", "replaces-ids", "renumbers", "reorders"}
     repeated = any(found.rule == "dedup" for found in violations) and not injected
     incomplete = any(isinstance(found, Delivery) and not found.delivered for found in observations)
     finished = any(seen.what == "end" for seen in story.evidence.seen)
-    return Harm(repeated, incomplete and finished and not story.lossy, read_until)
+    return Aftermath(repeated, incomplete and finished and not story.lossy, read_until)
 
 
 def _is_causal(violation: Violation) -> bool:

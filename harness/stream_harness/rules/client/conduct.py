@@ -14,7 +14,7 @@ _LINGER_SECONDS = 1.5
 
 def check_log(story: ViewStory) -> Iterator[Observation]:
     """For a call that finished with all its events."""
-    streams = [stream for chain in story.all_chains for stream in chain.streams]
+    streams = story.all_streams
     if not _was_untroubled(story) or not any(stream.arrivals for stream in streams):
         return
     # What is logged before the first byte, such as a notice of a beta, is not about the stream.
@@ -32,8 +32,7 @@ def _was_untroubled(story: ViewStory) -> bool:
     if any(chain.reconnects or chain.is_broken for chain in story.all_chains):
         return False
     for exchange in story.evidence.exchanges:
-        was_refused = exchange.response is not None and exchange.response.status >= 400
-        if was_refused or exchange.delivered.refusals:
+        if exchange.status >= 400 or exchange.delivered.refusals:
             return False
     events = (event for stream in story.streams for event in stream.delivered.events)
     return not any(map(story.surface.is_failure, events))
@@ -44,7 +43,7 @@ def check_connections_closed(story: ViewStory, last_word: Seen) -> Iterator[Obse
     # How long views that are read together take to close is a race. Each is judged by itself.
     if len(views_of(story.call)) > 1:
         return
-    for stream in (stream for chain in story.all_chains for stream in chain.streams):
+    for stream in story.all_streams:
         end = stream.end
         if end is None or end.how != "open" or not stream.accepted:
             continue

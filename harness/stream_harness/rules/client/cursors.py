@@ -7,16 +7,15 @@ from msgspec import Struct
 
 from stream_harness.model.verdict import Held, Level, Observation, Violation
 from stream_harness.rules.client.chains import Chain, asks_a_question, ending, is_prompt
+from stream_harness.rules.counters import is_counter
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.wording import accuse
 
-_LONGEST_COUNTER = 19
 
-
-class Harm(Struct, frozen=True):
-    """What the application is known to have suffered."""
+class Aftermath(Struct, frozen=True):
+    """What came of the call for its application."""
 
     repeated: bool = False
     lost: bool = False
@@ -25,15 +24,15 @@ class Harm(Struct, frozen=True):
 
 
 def check_cursors(
-    evidence: Evidence, chain: Chain, readers: list[Chain], harm: Harm | None
+    evidence: Evidence, chain: Chain, readers: list[Chain], aftermath: Aftermath | None
 ) -> Iterator[Observation]:
-    """`harm` is None where no application reported."""
+    """`aftermath` is None where no application reported."""
     # The check of the trace's gaps says that such a capture cannot show cursors.
     if not all(stream.knows_request for stream in chain.streams):
         return
     for reader in readers:
         if chain.surface.cursor_kind == "id":
-            yield from _IdCursor(evidence, reader, harm).check()
+            yield from _IdCursor(evidence, reader, aftermath).check()
         elif chain.surface.cursor_kind == "order":
             yield from _check_order_cursor(evidence, chain, reader)
 
@@ -71,8 +70,8 @@ def ids_set_by(stream: Exchange) -> Iterator[tuple[int, str]]:
 class _IdCursor:
     """Follows one reader's connections as a right client would, and compares at each reconnect."""
 
-    def __init__(self, evidence: Evidence, chain: Chain, harm: Harm | None) -> None:
-        self.evidence, self.chain, self.harm = evidence, chain, harm
+    def __init__(self, evidence: Evidence, chain: Chain, aftermath: Aftermath | None) -> None:
+        self.evidence, self.chain, self.aftermath = evidence, chain, aftermath
         self.profile = chain.surface.profile
         self.callers_own = chain.streams[0].subscription.cursor
         # What a right client would send now, and all that it has ever been given.
@@ -115,11 +114,11 @@ class _IdCursor:
         # A client may leave a connection at data that it cannot parse.
         if "garbles" in stream.effects:
             return False
-        if self.harm is None or ending(stream).startswith("clean"):
+        if self.aftermath is None or ending(stream).startswith("clean"):
             return True
         # A reset can discard bytes that the client has not read yet.
         events = stream.delivered.events
-        return index < len(events) and events[index].t <= self.harm.read_until
+        return index < len(events) and events[index].t <= self.aftermath.read_until
 
     def _check_reconnect(self, lost: Exchange, again: Exchange) -> Iterator[Observation]:
         sent = again.subscription.cursor
@@ -160,9 +159,9 @@ class _IdCursor:
 
     def _check_dropped(self, lost: Exchange, again: Exchange, right: str) -> Iterator[Violation]:
         message = "The client had an id to resume from, but reconnected without it."
-        if self.harm is not None:
+        if self.aftermath is not None:
             # A client may ask for a replay and drop the repeats, as its application then shows.
-            if self.harm.repeated or self.harm.lost:
+            if self.aftermath.repeated or self.aftermath.lost:
                 yield _wrong_cursor(again, "cursor-dropped", message, right, "error")
             return
         may_be_new_reader = _may_be_new_reader(lost, again, self.evidence.header.timed)
@@ -176,7 +175,7 @@ class _IdCursor:
     def _check_other_id(self, lost: Exchange, again: Exchange, sent: str) -> Iterator[Violation]:
         if sent in self.given:
             # The client may not have read the later events, or may drop the repeats.
-            if self.harm and self.harm.repeated:
+            if self.aftermath and self.aftermath.repeated:
                 message = (
                     "The client resumed from an old id, so it asked for events that it already had."
                 )
@@ -186,7 +185,7 @@ class _IdCursor:
                 "The client resumed from the id of an unfinished event, so that event is lost."
             )
             yield _wrong_cursor(again, "cursor-ahead", message, self.right)
-        elif self.harm is not None:
+        elif self.aftermath is not None:
             # In a capture the id may come from a connection that was not recorded.
             message = "The client sent an id that it was never given."
             yield _wrong_cursor(again, "cursor-garbled", message, self.right)
@@ -220,8 +219,7 @@ def _may_be_harmless(earlier: Exchange, again: Exchange, right: str) -> bool:
     reading = again.delivered
     if not reading.fingerprints:
         return not again.accepted
-    is_counter = right.isdecimal() and len(right) <= _LONGEST_COUNTER
-    if is_counter and reading.events[0].cursor == str(int(right) + 1):
+    if is_counter(right) and reading.events[0].cursor == str(int(right) + 1):
         return True
     replays = not set(reading.fingerprints).isdisjoint(earlier.delivered.fingerprints)
     return replays or replaces_history(reading, again.upstream_cursor)

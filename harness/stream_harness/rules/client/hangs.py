@@ -32,15 +32,13 @@ UNANSWERED = "the server had not answered the client's request"
 
 def check_timeout(story: ViewStory, timeout: Seen) -> Iterator[Observation]:
     idle = as_object(timeout.value).get("idle")
-    chains = story.all_chains
-    streams = (stream for chain in chains for stream in chain.streams)
     if not idle:
         yield _still_at_work(story)
     elif _awaits_the_server(story, timeout):
         yield Unsure(UNANSWERED)
-    elif any(is_stalled(stream) and not ending(stream) for stream in streams):
+    elif any(is_stalled(stream) and not ending(stream) for stream in story.all_streams):
         yield _after_a_stall(story, idle)
-    elif broken := [chain for chain in chains if chain.is_broken]:
+    elif broken := [chain for chain in story.all_chains if chain.is_broken]:
         yield _after_a_break(story, broken[0], idle)
     else:
         yield _with_nothing_broken(story, idle)
@@ -117,7 +115,7 @@ def _resumed_without_cursor(story: ViewStory, chain: Chain) -> bool:
     refused = [
         exchange
         for exchange in story.evidence.exchanges
-        if exchange.response and exchange.response.status == HTTPStatus.METHOD_NOT_ALLOWED
+        if exchange.status == HTTPStatus.METHOD_NOT_ALLOWED
         if (exchange.request.method, exchange.request.url)
         == (lost.request.method, lost.request.url)
     ]

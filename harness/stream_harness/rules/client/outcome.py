@@ -57,10 +57,10 @@ def check_error(story: ViewStory, error: Seen) -> Iterator[Observation]:
 
 
 def _had_cause_to_raise(story: ViewStory) -> bool:
-    """Whether something went wrong that no reconnect would mend."""
+    """Whether something went wrong that no reconnect would fix."""
     if story.lossy or story.unparsable:
         return True
-    for stream in (stream for chain in story.all_chains for stream in chain.streams):
+    for stream in story.all_streams:
         if stream.delivered.refusals or any(map(story.surface.is_failure, stream.delivered.events)):
             return True
     evidence = story.evidence

@@ -198,24 +198,19 @@ def check_single_run(evidence: Evidence, chains: list[Chain]) -> Iterator[Observ
     for surface, example in {chain.surface: chain.streams[0] for chain in chains}.items():
         unanswered: dict[tuple[str, str | None], Exchange] = {}
         for exchange in evidence.exchanges:
-            if evidence.role(exchange) or not surface.starts_run(exchange.request):
+            if evidence.role(exchange) or _refused(exchange):
+                continue
+            if not surface.starts_run(exchange.request):
                 continue
             asked = exchange.request.url, exchange.request.body
             earlier = unanswered.pop(asked, None)
-            if (
-                earlier
-                and not _refused(exchange)
-                and (evidence.call or _is_retry(earlier, exchange, rejoined))
-            ):
-                yield _restart(
-                    example, exchange, bool(evidence.call) or is_prompt(earlier, exchange)
-                )
-            cut = ending(exchange) == "drop" or "cuts" in exchange.effects
-            if cut and not _refused(exchange):
+            if earlier and evidence.call:
+                yield _restart(example, exchange, automatic=True)
+            elif earlier and _is_retry(earlier, exchange, rejoined):
+                yield _restart(example, exchange, automatic=is_prompt(earlier, exchange))
+            if ending(exchange) == "drop" or "cuts" in exchange.effects:
                 yield Held("single-run", surface.profile)
                 unanswered[asked] = exchange
-            elif earlier and _refused(exchange):
-                unanswered[asked] = earlier
 
 
 def _restart(example: Exchange, again: Exchange, automatic: bool) -> Observation:

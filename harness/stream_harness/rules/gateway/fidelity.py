@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_harness.model.answer import ModelAnswer
-from stream_harness.model.jsonvalue import UNREADABLE, dump, parse
+from stream_harness.model.jsonvalue import dump, parse, value_or_text
 from stream_harness.model.verdict import Held, Observation, Remark, Violation
 from stream_harness.protocols.base import Event, Filter, Flaw, Passage, Surface
 from stream_harness.rules.client.chains import stall_seconds
@@ -16,6 +16,7 @@ from stream_harness.rules.gateway.crossing import (
     looks_like_an_error,
     tag_of,
 )
+from stream_harness.rules.sameness import shared_length
 from stream_harness.rules.wording import contrast, describe, shorten
 
 _NAMES = {
@@ -154,8 +155,7 @@ def _prose(answer: ModelAnswer) -> tuple[str, str]:
 
 def _starts_again(got: Sequence[Any], given: Sequence[Any]) -> bool:
     """Whether `got` leaves `given` only to go back to its start."""
-    pairs = enumerate(zip(got, given, strict=False))
-    fork = next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(got), len(given)))
+    fork = shared_length(got, given)
     # The repeat may happen to begin like what should have come.
     return fork < len(got) and any(
         got[at : fork + 1] == given[: fork + 1 - at] for at in range(1, fork + 1)
@@ -189,11 +189,7 @@ def _texts_in(value: Any) -> list[str]:
 
 def _plain(events: Sequence[Event]) -> list[Any]:
     """Each event's name and value, however it was spelled."""
-    values = [(event, parse(event.content)) for event in events]
-    return [
-        [event.kind, event.content.decode(errors="replace") if value is UNREADABLE else value]
-        for event, value in values
-    ]
+    return [[event.kind, value_or_text(event.content)] for event in events]
 
 
 def _parts_of(crossing: Crossing, surface: Surface, events: Sequence[Event]) -> dict[str, Any]:
@@ -233,7 +229,8 @@ def _differs(crossing: Crossing, part: str, given: Any, got: Any) -> Violation:
 
 def _inspected(stream: Exchange, surface: Surface) -> list[Flaw | str]:
     events = list(stream.delivered.events)
-    return list(surface.inspect(Passage(events, stream.request, Filter(), True, True, stream.end)))
+    passage = Passage(events, stream.request, Filter(), from_start=True, whole=True, end=stream.end)
+    return list(surface.inspect(passage))
 
 
 def _check_grammar(crossing: Crossing) -> Iterator[Held | Violation]:

@@ -13,7 +13,7 @@ def check_access(evidence: Evidence) -> Iterator[Observation]:
     for stream in evidence.outsiders:
         assert stream.surface
         is_user = evidence.role(stream) == "other-user"
-        status = stream.response.status if stream.response else 0
+        status = stream.status
         if shown := _owners_events(evidence, stream):
             yield _intrusion(stream, shown, is_user)
         elif is_user and status == 401:

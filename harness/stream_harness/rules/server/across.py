@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.base import Filter, Surface
+from stream_harness.rules.counters import is_counter
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.hashes import NOTHING
-from stream_harness.rules.lineage import audience, is_anonymised
+from stream_harness.rules.lineage import is_anonymised, requester
 from stream_harness.rules.server.alignment import Alignment, align
 from stream_harness.rules.server.baseline import Baseline
 from stream_harness.rules.server.replay import ReaderComparison
@@ -20,7 +21,6 @@ from stream_harness.rules.wording import accuse, label, plural
 # How many events on each side of a resume show how the ids are counted, and the fewest that do.
 _SAMPLE = 200
 _FEWEST_IDS = 3
-_MOST_DIGITS = 19
 
 
 class _Resume(NamedTuple):
@@ -64,11 +64,11 @@ def _other_readers(
     edges = {_first_with_id(resume.stream) for resume in resumes}
     edges |= {_last_with_id(resume.before) for resume in resumes}
     chain_of = {stream: chain for chain in chains for stream in chain}
-    # By audience and fingerprint: how many events a connection has on that side, and which one.
+    # By requester and fingerprint: how many events a connection has on that side, and which one.
     most_before: dict[Hashable, tuple[int, Exchange]] = {}
     most_after: dict[Hashable, tuple[int, Exchange]] = {}
     for stream in chain_of:
-        who, fingerprints = audience(stream), stream.sent.fingerprints
+        who, fingerprints = requester(stream), stream.sent.fingerprints
         for index, fingerprint in enumerate(fingerprints):
             if fingerprint in edges:
                 following = len(fingerprints) - 1 - index
@@ -77,7 +77,7 @@ def _other_readers(
                         best[who, fingerprint] = reach, stream
     found = {}
     for resume in resumes:
-        who, own_chain = audience(resume.stream), chain_of[resume.stream]
+        who, own_chain = requester(resume.stream), chain_of[resume.stream]
         candidates = (
             most_before.get((who, _first_with_id(resume.stream))),
             most_after.get((who, _last_with_id(resume.before))),
@@ -147,7 +147,7 @@ def _skipped_ids(resume: _Resume) -> Iterator[Violation]:
     if first is None or len(earlier_ids) < _FEWEST_IDS or replaces_history(stream.sent, cursor):
         return
     ids = [*earlier_ids, cursor, first.cursor or ""]
-    if not all(id.isdecimal() and len(id) <= _MOST_DIGITS for id in ids):
+    if not all(map(is_counter, ids)):
         return
     *earlier, last, following = map(int, ids)
     rose_by_one = earlier[0] < earlier[-1] and all(b - a in (0, 1) for a, b in pairwise(earlier))

@@ -65,6 +65,11 @@ class Alignment(Struct):
         return self.missing_head + self.missing_within + self.missing_tail
 
     @property
+    def paired(self) -> list[Pair]:
+        """The events that the connection got in any form, changed or not."""
+        return self.matched + self.renamed + self.altered
+
+    @property
     def is_filtered(self) -> bool:
         return self.wanted != Filter()
 
@@ -234,7 +239,7 @@ class _Aligner:
 
     def note_missing(self, first_owed: int | None, to_end: bool) -> None:
         baseline, alignment = self.baseline, self.alignment
-        got = {at for at, _ in alignment.matched + alignment.renamed + alignment.altered}
+        got = {at for at, _ in alignment.paired}
         first_got, last_got = min(got, default=len(baseline)), max(got, default=0)
         start = first_got if first_owed is None else first_owed
         stop = max(baseline.owed, last_got) if to_end or self._went_further() else last_got

@@ -1,9 +1,8 @@
 """Events that a reader got, but not as the baseline has them, or should not have got at all."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.jsonvalue import value_or_text
 from stream_harness.model.verdict import Violation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.server.alignment import Alignment
@@ -52,13 +51,8 @@ def _content_changed(alignment: Alignment, known: Event, got: Event) -> Violatio
         f"content-changed:{known.kind}",
         f"A `{known.kind}` event came again with its id but with other content.",
         events=describe([known, got]),
-        **contrast(_content(known), _content(got)),
+        **contrast(value_or_text(known.content), value_or_text(got.content)),
     )
-
-
-def _content(event: Event) -> Any:
-    value = parse(event.content)
-    return event.content.decode(errors="replace") if value is UNREADABLE else value
 
 
 def _id_changed(alignment: Alignment, known: Event, got: Event) -> Violation:

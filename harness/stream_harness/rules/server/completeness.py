@@ -7,13 +7,13 @@ from stream_harness.protocols.base import Passage, Surface
 from stream_harness.rules.exchange import Exchange
 
 # A run's last events may follow its terminal one, so that is looked for among this many.
-_CLOSING_EVENTS = 50
+_TERMINAL_REACH = 50
 
 
 def check_completeness(surface: Surface, passage: Passage, last: Exchange) -> Iterator[Remark]:
     """`passage` is the last stretch that a reader got, and `last` its last connection."""
     end, request = last.end, passage.request
-    if any(map(surface.is_terminal, reversed(passage.events[-_CLOSING_EVENTS:]))):
+    if any(map(surface.is_terminal, reversed(passage.events[-_TERMINAL_REACH:]))):
         return
     if not surface.always_terminal:
         # A run whose protocol has no terminal event is ended by the end of its response.

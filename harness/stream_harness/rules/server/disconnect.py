@@ -1,10 +1,11 @@
 """What becomes of a run when the request that started it is cut."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from http import HTTPStatus
 
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.base import CLOSING_EVENTS, Event
+from stream_harness.rules.counters import is_counter, rises_by_one, shows_dense_ids
 from stream_harness.rules.evidence import Evidence, Source
 from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.server.ending import has_ended, was_broken, was_closed
@@ -18,8 +19,6 @@ _GRACE_POLLS = 6
 # A run that ends this soon after the cut, where its control had so many more events, was stopped.
 _FEW_EVENTS = 3
 _MANY_EVENTS = 12
-# So many steps of one show that ids are counted without gaps.
-_DENSE_STEPS = 8
 
 
 def check_disconnects(evidence: Evidence) -> Iterator[Observation]:
@@ -55,21 +54,22 @@ class _Departure:
         failures = [event for event in self.got[-CLOSING_EVENTS:] if self.surface.is_failure(event)]
         if failures or self.outcome in ("failed", "cancelled"):
             text = "The run failed when its first request was cut, though it should go on."
-            yield self._accuse("run-stopped", text, describe(failures) or [f"run {self.outcome}"])
+            seen = describe(failures)[0] if failures else f"run {self.outcome}"
+            yield self._accuse("run-stopped", text, seen)
         elif self._is_turned_away(last):
             # 410 says that the cursor has left a bounded buffer, which is a fair signal.
-            is_gone = last.response is not None and last.response.status == 410
+            is_gone = last.status == HTTPStatus.GONE
             if self.surface.resumes_after_end and not (self.surface.resume_is_optional or is_gone):
                 text = "After its first request was cut, the run's stream could not be resumed."
-                yield self._accuse("refused", text, [refusal_of(last) or "HTTP 204"])
+                yield self._accuse("refused", text, refusal_of(last) or "HTTP 204")
         elif self._is_unfinished(last):
             yield self._unfinished(last)
         elif has_ended(last) and self._is_cut_short():
             text = "The answer ended where its first request was cut, as if it were complete."
-            yield self._accuse("run-stopped", text, describe(self.got[-1:]))
+            yield self._accuse("run-stopped", text, describe(self.got[-1:])[0])
         elif lost := self._skipped():
             text = f"{plural(lost, 'event')} sent while the reader was disconnected never arrived."
-            yield self._accuse("lost-while-away", text, [label(self.got[0])])
+            yield self._accuse("lost-while-away", text, label(self.got[0]))
         elif has_ended(last) or self.outcome in ("succeeded", "paused"):
             yield self.held
 
@@ -82,15 +82,14 @@ class _Departure:
         if self.outcome == "succeeded":
             if went_on:
                 text = "The run should stop when its reader leaves, but it went on to its end."
-                yield self._accuse("kept-running", text, ["run succeeded"])
+                yield self._accuse("kept-running", text, "run succeeded")
         elif not self._is_turned_away(last) and self._is_unfinished(last):
             yield self._unfinished(last)
         else:
             yield self.held
 
     def _is_turned_away(self, stream: Exchange) -> bool:
-        is_empty = stream.response is not None and stream.response.status == 204
-        return bool(refusal_of(stream)) or is_empty
+        return bool(refusal_of(stream)) or stream.status == HTTPStatus.NO_CONTENT
 
     def _is_unfinished(self, last: Exchange) -> bool:
         if has_ended(last):
@@ -102,9 +101,7 @@ class _Departure:
     def _unfinished(self, last: Exchange) -> Violation:
         text = "After its first request was cut, the stream never reached its last event."
         ending = "the server closed it" if was_closed(last) or was_broken(last) else "silence"
-        return self._accuse(
-            "unfinished", text, [f"{plural(len(self.got), 'event')}, then {ending}"]
-        )
+        return self._accuse("unfinished", text, f"{plural(len(self.got), 'event')}, then {ending}")
 
     def _is_cut_short(self) -> bool:
         if self.surface.has_snapshots or self.outcome != "unknown":
@@ -120,14 +117,14 @@ class _Departure:
         """How many numbers the resume left out, where they are known to have no gaps."""
         cursor, numbers = self.returns[0].upstream_cursor or "", _numbers(self.got)
         control = _numbers(self.control)
-        is_dense = len(control) > _DENSE_STEPS and _is_dense(control) and _is_dense(numbers)
+        is_dense = shows_dense_ids(control) and rises_by_one(numbers)
         if not (is_dense and numbers and cursor.isdecimal()) or self.surface.has_snapshots:
             return 0
         # Numbers that several runs share are dense only while one runs alone.
-        starts_alike = _numbers([*self.starter.sent.events][:1]) == control[:1]
+        starts_alike = _numbers(self.starter.sent.events[:1]) == control[:1]
         return max(0, numbers[0] - int(cursor) - 1) if starts_alike else 0
 
-    def _accuse(self, symptom: str, message: str, seen: list[str]) -> Violation:
+    def _accuse(self, symptom: str, message: str, seen: str) -> Violation:
         cut = {"fault": "cut", "event": max(1, len(self.starter.sent.events)), "connection": 1}
         stops = self.surface.stops_on_disconnect(self.starter.request)
         expected = "a run that stops, and says so" if stops else "the rest of the answer"
@@ -137,16 +134,11 @@ class _Departure:
             symptom,
             message,
             expected=expected,
-            seen=seen[0],
+            seen=seen,
             faults=[cut],
         )
 
 
 def _numbers(events: Sequence[Event]) -> list[int]:
     cursors = [event.cursor for event in events if event.cursor]
-    are_numbers = all(cursor.isdecimal() and len(cursor) < 20 for cursor in cursors)
-    return list(map(int, cursors)) if are_numbers else []
-
-
-def _is_dense(numbers: list[int]) -> bool:
-    return all(later == earlier + 1 for earlier, later in pairwise(numbers))
+    return list(map(int, cursors)) if all(map(is_counter, cursors)) else []

@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from stream_harness.model.verdict import Observation
 from stream_harness.protocols.base import Event, Surface
 from stream_harness.rules.evidence import Source
 from stream_harness.rules.exchange import Exchange
-from stream_harness.rules.lineage import audience
+from stream_harness.rules.lineage import requester
 from stream_harness.rules.wording import accuse, describe
 
 # A response that stays empty for longer is a long poll, or an idle stream that timed out.
 _AT_ONCE_SECONDS = 2.0
-_NO_CONTENT = 204
 
 # Who asked, and with which cursor.
 _Place = tuple[Hashable, str | None]
@@ -51,7 +51,7 @@ def _is_empty_resume(surface: Surface, stream: Exchange) -> bool:
     rejoins = surface.replays_from_start and not stream.subscription.starts_run
     if not (stream.is_resume or rejoins) or not surface.resumes_after_end:
         return False
-    if response.status == _NO_CONTENT:
+    if response.status == HTTPStatus.NO_CONTENT:
         return True
     if sent.events or sent.refusals or stream.missing.keys() & {"body", "tail"}:
         return False
@@ -60,7 +60,7 @@ def _is_empty_resume(surface: Surface, stream: Exchange) -> bool:
 
 
 def _place(surface: Surface, stream: Exchange, cursor: str | None = None) -> _Place:
-    who = stream.subscription.filter if surface.shared else audience(stream)
+    who = stream.subscription.filter if surface.shared else requester(stream)
     return who, cursor or stream.upstream_cursor
 
 
@@ -93,10 +93,9 @@ def _knowledge(source: Source, places: set[_Place]) -> dict[_Place, _Knowledge]:
 def _judge(
     surface: Surface, stream: Exchange, known: _Knowledge, served_later: bool
 ) -> Iterator[Observation]:
-    assert stream.response
     following, giver = known.following, known.giver
     existed = following is not None and following.t <= stream.request.t
-    if stream.response.status == _NO_CONTENT:
+    if stream.status == HTTPStatus.NO_CONTENT:
         if following and existed:
             message = "A resume was told that the stream is over, though events follow its cursor."
             events = describe([following])
@@ -126,6 +125,6 @@ def _judge(
         f"A resume got a success status but no event, {why}.",
         level=level,
         expected=f"the events after {stream.upstream_cursor or 'the start'}, or an error",
-        seen=f"HTTP {stream.response.status}, and the end of the response",
+        seen=f"HTTP {stream.status}, and the end of the response",
         events=describe([following] if following else []),
     )

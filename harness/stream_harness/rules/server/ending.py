@@ -12,6 +12,8 @@ from stream_harness.rules.wording import accuse, describe, plural
 
 STREAM_ENDS = "stream-ends"
 _UNNAMED = "message"
+# A few events may follow the one that ends a run, so that is looked for among this many.
+_TERMINAL_REACH = 5
 
 
 def may_close_early(profile: Profile) -> bool:
@@ -167,9 +169,8 @@ class _Ending:
         if not self.surface.stays_open:
             return not has_ended(stream)
         # Between two runs, a server may let go of an idle reader.
-        is_between_runs = reached == 0 or any(
-            map(self.surface.is_terminal, events[max(0, reached - 5) : reached])
-        )
+        latest = events[max(0, reached - _TERMINAL_REACH) : reached]
+        is_between_runs = reached == 0 or any(map(self.surface.is_terminal, latest))
         return not is_between_runs and any(map(self.surface.is_terminal, events[reached:]))
 
     @cached_property

@@ -12,8 +12,8 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.wording import accuse, contrast, describe, label
 from stream_harness.traces.filler import agree
 
-# A few events may follow the one that ends a run.
-_CLOSING_EVENTS = 3
+# A few events may follow the one that ends a run, so that is looked for among this many.
+_TERMINAL_REACH = 3
 
 
 def _references(golden: Evidence | None, source: Source) -> list[Exchange]:
@@ -111,7 +111,7 @@ def _is_whole_run(reference: Exchange) -> bool:
 
 def _has_ended(source: Source, passage: Passage) -> bool:
     surface = source.surface
-    if surface.stays_open and any(map(surface.is_terminal, passage.events[-_CLOSING_EVENTS:])):
+    if surface.stays_open and any(map(surface.is_terminal, passage.events[-_TERMINAL_REACH:])):
         # The golden trace may go on with a run that was never started here.
         return False
     return passage.whole or surface.is_terminal(passage.events[-1])

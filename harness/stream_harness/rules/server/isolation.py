@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, permutations
 from statistics import median
 
-from stream_harness.model.jsonvalue import UNREADABLE, parse
+from stream_harness.model.jsonvalue import value_or_text
 from stream_harness.model.verdict import Held, Observation
 from stream_harness.protocols.base import Event
 from stream_harness.rules.evidence import Evidence, Source
@@ -28,6 +28,8 @@ _AT_ONCE_SECONDS = 0.05
 
 def check_isolation(evidence: Evidence) -> Iterator[Observation]:
     """Judges a trace that has a control, and the witnesses of runs side by side."""
+    if not evidence.controls:
+        return
     witnesses = [
         (source, stream)
         for source in evidence.sources
@@ -35,7 +37,7 @@ def check_isolation(evidence: Evidence) -> Iterator[Observation]:
     ]
     # The requests of different jobs rightly differ, as in a model's name that any stream may hold.
     is_one_job = len(witnesses) < FEWEST_JOBS
-    for (source, own), (_, other) in permutations(witnesses if evidence.controls else (), 2):
+    for (source, own), (_, other) in permutations(witnesses, 2):
         if own.surface is other.surface and own.sent.fingerprints and other.sent.fingerprints:
             yield from _check_pair(evidence, source, own, other, is_one_job)
 
@@ -48,7 +50,7 @@ def _first_connections(evidence: Evidence, source: Source) -> list[Exchange]:
 def _check_pair(
     evidence: Evidence, source: Source, own: Exchange, other: Exchange, is_one_job: bool
 ) -> Iterator[Observation]:
-    marks = _marks(other, is_one_job) - _marks(own, with_body=True)
+    marks = _marks(other, with_body=is_one_job) - _marks(own, with_body=True)
     others_alone = set(other.sent.fingerprints) - set(own.sent.fingerprints)
     for stream in source.accepted():
         if foreign := _foreign_events(stream, marks, others_alone):
@@ -161,8 +163,7 @@ def _tokens(stream: Exchange) -> list[tuple[Event, frozenset[str]]]:
 
 
 def _texts_in(event: Event) -> frozenset[str]:
-    value = parse(event.content)
-    pending = [event.content.decode(errors="replace") if value is UNREADABLE else value]
+    pending = [value_or_text(event.content)]
     texts = set()
     while pending:
         if isinstance(value := pending.pop(), dict | list):

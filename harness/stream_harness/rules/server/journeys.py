@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from http import HTTPStatus
 from typing import Literal
 
 from stream_harness.model.jsonvalue import dump
@@ -14,7 +15,6 @@ from stream_harness.rules.server.ending import was_broken, was_closed
 # "told": a failure event, an error status, or a break that no client takes for an end.
 # "cut-short": a clean end with no last event, and no way to resume.
 Close = Literal["complete", "told", "cut-short", "silent", "unknown"]
-_NO_CONTENT = 204
 
 
 class Journey:
@@ -74,12 +74,11 @@ class Journey:
         surface, last = self.surface, self.last
         if self.last_events:
             return "told" if self.has_failure_event else "complete"
-        response = last.response
-        if response and response.injected:
+        if last.response and last.response.injected:
             return "unknown"
-        if last.sent.refusals or (response and response.status >= 400):
+        if last.sent.refusals or last.status >= 400:
             return "told"
-        if response and response.status == _NO_CONTENT and surface.always_terminal:
+        if last.status == HTTPStatus.NO_CONTENT and surface.always_terminal:
             # Where a run that is over cannot be resumed, a client knows to load the stored answer.
             return "cut-short" if surface.resumes_after_end else "told"
         if not surface.always_terminal and self._ended_cleanly(settled):

@@ -57,6 +57,7 @@ class _Recovery:
     def __init__(self, evidence: Evidence, surface: Surface, faults: list[Fired]) -> None:
         self.evidence, self.surface, self.faults = evidence, surface, faults
         self.fault_time = faults[0].t
+        self.back_time = max(fault.t + (fault.seconds or 0) for fault in faults)
         self.journeys = journeys_in(evidence, surface, self.fault_time)
         self.first = self.journeys[0]
         replays = (stream for stream in evidence.streams if evidence.role(stream) in LATE_ROLES)
@@ -81,11 +82,10 @@ class _Recovery:
         first, *others = (journey.connections[0] for journey in self.journeys)
         if others and not why_no_witness(first, others[0]):
             yield from self._check_ids()
-        back = max(fault.t + (fault.seconds or 0) for fault in self.faults)
         is_alive = any(len(newcomer.events) >= _FEWEST_LIVE_EVENTS for newcomer in self.replays)
         for journey in self.journeys:
             reader = journey.last.reader
-            went_on = any(event.key and event.t > back for event in journey.events)
+            went_on = any(event.key and event.t > self.back_time for event in journey.events)
             if went_on or journey.close(settled=False) == "told":
                 yield Held(RECOVERY, self.surface.profile, reader)
             elif is_alive and reader in self.evidence.settled:
@@ -112,8 +112,7 @@ class _Recovery:
             yield self._disagreement(journey, "failed")
 
     def _silence(self, journey: Journey) -> Violation:
-        back = max(fault.t + (fault.seconds or 0) for fault in self.faults)
-        since = max([back, *(event.t for event in journey.events[-1:])])
+        since = max([self.back_time, *(event.t for event in journey.events[-1:])])
         until = journey.last.end.t if journey.last.end else journey.last.request.t
         seconds = self.evidence.running_time(since, max(since, until))
         seen = f"{plural(len(journey.events), 'event')}, then nothing for {seconds:.0f} s"
@@ -140,9 +139,8 @@ class _Recovery:
             text = "the stream's final state differs from the one that the server stored."
             told = contrast(*pair)
             yield self._accuse(journey, "state-differs", text, told["seen"], (), told["expected"])
-        if (start := self._repeats_from(journey)) is not None and not self._has_sign(
-            journey, start
-        ):
+        start = self._repeats_from(journey)
+        if start is not None and not self._has_sign(journey, start):
             text = "the run started over and repeated its text, with no sign of that in the stream."
             seen = "text from before the fault, again, as new events"
             violation = self._accuse(journey, "started-over", text, seen, [journey.events[start]])

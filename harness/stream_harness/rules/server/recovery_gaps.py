@@ -7,12 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from stream_harness.protocols.base import Event, Filter, Flaw, Passage
+from stream_harness.rules.counters import shows_dense_ids
 from stream_harness.rules.server.journeys import Journey
 
 # Two runs of a real model can agree on a shorter answer by chance.
 _FEWEST_EVENTS_OF_A_FIXED_ANSWER = 10
-# So many steps of one show that ids are counted without gaps.
-_DENSE_STEPS = 8
 # A server that dies between taking a number and using it leaves a hole of one.
 _FEWEST_MISSING_NUMBERS = 2
 _NUMBER_AT_THE_END = re.compile(r"(?<!\d)\d{1,18}$")
@@ -123,8 +122,8 @@ def _gap_in_final_text(journey: Journey, control: Journey) -> Gap | None:
 def gap_in_numbers(journey: Journey, control: Journey) -> Gap | None:
     """A hole in ids that an undisturbed run counts one by one, from the same start."""
     usual, own = _numbered(control.events), _numbered(journey.events)
-    is_dense = all(later == earlier + 1 for (earlier, _), (later, _) in pairwise(usual))
-    if not (own and len(usual) > _DENSE_STEPS and is_dense and usual[0][0] == own[0][0]):
+    is_dense = shows_dense_ids([number for number, _ in usual])
+    if not (own and is_dense and usual[0][0] == own[0][0]):
         return None
     if journey.surface.has_snapshots:
         return None

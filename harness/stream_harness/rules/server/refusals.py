@@ -1,6 +1,7 @@
 """Resumes that the server turned down. A signal is right for some cursors, but not for all."""
 
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import NamedTuple
 
 from stream_harness.model.verdict import Held, Level, Observation, Violation
@@ -23,7 +24,7 @@ class _CoveredResume(NamedTuple):
 def refusal_of(stream: Exchange) -> str:
     """What the server said, if it turned the request down for any reason but its rate limit."""
     response = stream.response
-    if response is None or response.injected or response.status == 429:
+    if response is None or response.injected or response.status == HTTPStatus.TOO_MANY_REQUESTS:
         return ""
     if response.status >= 400:
         return f"HTTP {response.status}"
@@ -32,7 +33,7 @@ def refusal_of(stream: Exchange) -> str:
 
 def check_refusals(source: Source, baseline: Baseline) -> Iterator[Observation]:
     for stream in source.streams:
-        if stream.response and stream.response.status < 500 and refusal_of(stream):
+        if stream.status < 500 and refusal_of(stream):
             if stream.upstream_cursor is not None:
                 yield Held("bad-cursor", source.surface.profile, stream.reader)
     resumes = list(_resumes_with_events_to_come(source, baseline))
@@ -71,7 +72,7 @@ def _resumes_with_events_to_come(source: Source, baseline: Baseline) -> Iterator
 
 def _was_told_it_is_over(resume: _CoveredResume, baseline: Baseline) -> bool:
     response = resume.stream.response
-    if response is None or response.status != 204 or response.injected:
+    if response is None or response.status != HTTPStatus.NO_CONTENT or response.injected:
         return False
     return baseline.surface.shared or any(baseline.keys[resume.covered :])
 
@@ -95,9 +96,8 @@ def _refused_at_times(
 
 
 def _is_servers_own_choice(source: Source, resume: _CoveredResume) -> bool:
-    response = resume.stream.response
     # A socket is bound to whichever runs it finds, and a stream may admit one reader at a time.
-    return source.surface.transport != "websocket" and not (response and response.status == 409)
+    return source.surface.transport != "websocket" and resume.stream.status != HTTPStatus.CONFLICT
 
 
 def _asks_to_wait(stream: Exchange) -> bool:

@@ -102,10 +102,8 @@ class ReaderComparison:
         surface = self.surface
         if cursor is not None:
             positions = self.baseline.with_cursor(cursor)
-            asks_for_all = cursor == (
-                "0" if surface.cursor_kind == "order" else surface.start_cursor
-            )
-            return [START] if asks_for_all and not positions else positions
+            start_cursor = "0" if surface.cursor_kind == "order" else surface.start_cursor
+            return [START] if cursor == start_cursor and not positions else positions
         began_the_run = joined == "during" and stream.subscription.starts_run
         if joined == "before" or began_the_run or surface.replays_from_start:
             return [START]
@@ -149,7 +147,7 @@ class ReaderComparison:
         if any(join.joined == "after" and join.first_matched == 0 for join in joins):
             for join in joins:
                 if join.joined == "during" and not join.is_filtered:
-                    got = (at for at, _ in join.matched + join.renamed + join.altered)
+                    got = (at for at, _ in join.paired)
                     join.missing_head = list(range(min(got, default=0)))
 
     def _evidence(self, alignment: Alignment) -> Iterator[Observation]:

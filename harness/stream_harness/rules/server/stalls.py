@@ -59,8 +59,7 @@ def check_early_end(last: Alignment, history: History) -> Iterator[Observation]:
 
 def _next_owed(alignment: Alignment, history: History) -> Event | None:
     baseline, surface = history.baseline, history.baseline.surface
-    pairs = alignment.matched + alignment.renamed + alignment.altered
-    reached = [position for position, _ in pairs]
+    reached = [position for position, _ in alignment.paired]
     if alignment.anchor is not None:
         reached.append(alignment.anchor)
     if not reached or alignment.beyond:

@@ -16,14 +16,16 @@ def stored_state(evidence: Evidence, stream: Exchange, after: float) -> Any:
     """The first state fetched after `after`, unless something else had changed it by then."""
     assert stream.surface
     url = stream.surface.state_url(stream.subscription.source)
-    folder = str(url).rpartition("/")[0]
-    for other in evidence.asked_since(after, folder.rpartition("/")[2]) if url else ():
+    if not url:
+        return UNREADABLE
+    folder = url.rpartition("/")[0]
+    for other in evidence.asked_since(after, folder.rpartition("/")[2]):
         request, path = other.request, other.request.url.partition("?")[0]
         if other is stream or folder not in path:
             continue
         if request.method != "GET" and (not other.surface or other.subscription.starts_run):
             break
-        if path.endswith(str(url)) and other.accepted and not other.fired:
+        if path.endswith(url) and other.accepted and not other.fired:
             return parse(bytes(other.body))
     return UNREADABLE
 

@@ -109,11 +109,8 @@ def _add_silent_resumes(source: Source, stretch: _Stretch) -> None:
         is_silent = not (stream.sent.events or stream.ended_cleanly or stream.missing)
         # A socket is owed nothing until it subscribes.
         has_asked = source.surface.transport != "websocket" or bool(stream.commands)
-        if (
-            is_silent
-            and has_asked
-            and stream.subscription.filter == stretch.first.subscription.filter
-        ):
+        asks_the_same = stream.subscription.filter == stretch.first.subscription.filter
+        if is_silent and has_asked and asks_the_same:
             stretch.comparison.add(stream)
 
 

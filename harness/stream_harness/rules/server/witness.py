@@ -72,7 +72,7 @@ def _is_start_of_the_run(fullest: Alignment, alignments: list[Alignment]) -> boo
 
 def _gaps(fullest: Alignment) -> dict[int, list[Event]]:
     """What the witness lacks, by the position of the event that follows."""
-    positions = {index: at for at, index in fullest.matched + fullest.renamed + fullest.altered}
+    positions = {index: at for at, index in fullest.paired}
     extra = set(fullest.extra)
     gaps: dict[int, list[Event]] = {}
     gap: list[Event] = []

@@ -9,6 +9,7 @@ from stream_harness.model.verdict import Blame, Held, Observation, Remark, Unsur
 from stream_harness.rules.client.chains import Chain, chains_in, ending, is_stalled
 from stream_harness.rules.client.outcome import phrase
 from stream_harness.rules.evidence import Evidence
+from stream_harness.rules.sameness import shared_length
 from stream_harness.rules.shown.deliveries import Arrival, arrivals
 from stream_harness.rules.shown.diagnosis import (
     Fit,
@@ -16,7 +17,6 @@ from stream_harness.rules.shown.diagnosis import (
     is_doubled,
     is_optional,
     owed,
-    parting,
 )
 from stream_harness.rules.shown.field_guess import squeezed
 from stream_harness.rules.wording import accuse, contrast, quote, shorten
@@ -26,7 +26,9 @@ _ADVICE = "Give `expected`, which is what the application shows of an unbroken s
 
 def check_shown(evidence: Evidence) -> Iterator[Observation]:
     reports = [seen for seen in evidence.seen if seen.view == "shown"]
-    chains = chains_in(evidence) if reports else []
+    if not reports:
+        return
+    chains = chains_in(evidence)
     since = -1.0
     for report in reports:
         candidates = _read_between(chains, since, report.t)
@@ -54,6 +56,10 @@ def _read_between(chains: list[Chain], start: float, end: float) -> list[Chain]:
     return candidates
 
 
+def _single_spaced(shown: Any) -> Any:
+    return " ".join(shown.split()) if isinstance(shown, str) else shown
+
+
 class _Report:
     """What an application showed, taken to be of this chain."""
 
@@ -73,7 +79,8 @@ class _Report:
 
     def judge(self) -> Iterator[Observation]:
         profile = self.chain.surface.profile
-        if self.expected is not None and self._coded(self.shown) == self._coded(self.expected):
+        is_as_expected = _single_spaced(self.shown) == _single_spaced(self.expected)
+        if self.expected is not None and is_as_expected:
             yield from self._raised()
         elif "lossy" in self.effects:
             yield Remark(
@@ -92,9 +99,6 @@ class _Report:
             yield Remark(f"What the application showed was compared with {self.guess.name}.")
             if len(owed(self.guess)) < len(self.guess.pieces):
                 yield Held("dedup", profile)
-
-    def _coded(self, shown: Any) -> Any:
-        return " ".join(shown.split()) if isinstance(shown, str) else shown
 
     def _accuse(
         self, rule: str, symptom: str, message: str, blame: Blame = "client", **more: Any
@@ -116,7 +120,7 @@ class _Report:
         if self.expected is None and self.guess:
             pieces = [piece for piece in owed(self.guess) if not is_optional(piece)]
             ours, theirs = [piece.code for piece in pieces], list(self.guess.shown)
-        at = parting(ours, theirs)
+        at = shared_length(ours, theirs)
         return {
             label: f"item {at + 1} = {quote(items[at])}" if at < len(items) else f"{at} items"
             for label, items in (("expected", right), ("seen", self.shown))
@@ -183,7 +187,9 @@ class _Report:
         chain, seen = self.chain, shorten(self.error)
         last = chain.streams[-1]
         if chain.is_broken or "stalls" in last.effects or chain.may_have_a_gap:
-            how = ending(last) if chain.is_broken else "timeout" if is_stalled(last) else "gap"
+            how = "timeout" if is_stalled(last) else "gap"
+            if chain.is_broken:
+                how = ending(last)
             if self.must_recover:
                 message = "The application had to recover, but gave up with an error."
                 yield self._accuse("reconnect", f"gave-up:{how}", message, level="error", seen=seen)
@@ -260,7 +266,7 @@ class _Report:
         violations: list[Observation] = [v for v in found if isinstance(v, Violation)]
         if violations:
             return violations
-        shown, right = self._coded(self.shown), self._coded(self.expected)
+        shown, right = _single_spaced(self.shown), _single_spaced(self.expected)
         if self.error is not None and shown == right[: len(shown)]:
             return list(self._raised())
         if self.noun == "text":

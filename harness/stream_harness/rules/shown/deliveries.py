@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from stream_harness.model.jsonvalue import UNREADABLE, as_object, dump, parse
+from stream_harness.model.jsonvalue import as_object, dump, value_or_text
 from stream_harness.protocols.base import Event
 from stream_harness.rules.exchange import Exchange
 
@@ -38,14 +38,9 @@ class Arrival(Struct, frozen=True):
         return named or (isinstance(self.value, str) and bool(_MARKER.fullmatch(self.value)))
 
 
-def value_of(data: bytes) -> Any:
-    value = parse(data)
-    return data.decode(errors="replace") if value is UNREADABLE else value
-
-
 def _meaning(event: Event) -> object:
     """The same whichever way a fault has spread the event over lines."""
-    return event.kind, event.scope, dump(value_of(event.content))
+    return event.kind, event.scope, dump(value_or_text(event.content))
 
 
 def arrivals(streams: Sequence[Exchange]) -> Iterator[Arrival]:
@@ -71,4 +66,4 @@ def arrivals(streams: Sequence[Exchange]) -> Iterator[Arrival]:
             elif known and (event.key in known or None in known or not event.key):
                 standing = "either" if may_recur or event.key else "new"
             known.add(event.key)
-            yield Arrival(event, stream, value_of(event.data), standing)
+            yield Arrival(event, stream, value_or_text(event.data), standing)

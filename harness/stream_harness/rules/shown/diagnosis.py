@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 from typing import Any
 
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.sameness import shared_length
 from stream_harness.rules.shown.deliveries import arrivals
 from stream_harness.rules.shown.field_guess import (
     FieldGuess,
@@ -59,15 +60,9 @@ def _fit(guess: FieldGuess, is_text: bool) -> Fit:
     return Fit.FOREIGN if mostly else Fit.UNKNOWN
 
 
-def parting(first: Sequence[Any], other: Sequence[Any]) -> int:
-    """The first place where the two differ."""
-    pairs = enumerate(zip(first, other, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(other)))
-
-
 def is_doubled(right: Sequence[Any], shown: Sequence[Any]) -> bool:
     """Whether `shown` is `right` with one stretch said again."""
-    same, extra = parting(right, shown), len(shown) - len(right)
+    same, extra = shared_length(right, shown), len(shown) - len(right)
     return 0 < extra <= same and shown[same:] == right[same - extra :]
 
 

@@ -12,8 +12,9 @@ from typing import Any
 from msgspec import Struct
 
 from stream_harness.model.errors import LimitError
+from stream_harness.model.jsonvalue import value_or_text
 from stream_harness.rules.sameness import canonical
-from stream_harness.rules.shown.deliveries import Arrival, value_of
+from stream_harness.rules.shown.deliveries import Arrival
 
 Path = tuple[str | int, ...]
 
@@ -128,7 +129,7 @@ def _item_guesses(arrivals: Sequence[Arrival], items: list[Any]) -> Iterator[Fie
 
 
 def _parsed(value: Any) -> Any:
-    return value_of(value.encode()) if isinstance(value, str) else value
+    return value_or_text(value.encode()) if isinstance(value, str) else value
 
 
 def _selections(pieces: list[Piece], is_shown: Callable[[Piece], bool]) -> Iterator[list[Piece]]:
