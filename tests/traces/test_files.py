@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +46,20 @@ def test_a_failed_write_leaves_the_old_file(path):
     with pytest.raises(InputError):
         write_trace(path, failing())
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_a_trace_goes_to_the_file_behind_a_link_however_long_its_name(path):
+    target = path.with_name("x" * 250)
+    path.symlink_to(target)
+    write_trace(path, RECORDS)
+    assert path.is_symlink()
+    assert list(read_trace(target))[1:] == RECORDS
+
+
+def test_a_trace_goes_to_a_descriptor_that_is_redirected_to_a_file(path):
+    with path.open("wb") as file:
+        write_trace(Path(f"/dev/fd/{file.fileno()}"), RECORDS)
+    assert list(read_trace(path))[1:] == RECORDS
 
 
 def test_a_key_is_hidden_even_before_the_request_that_shows_it(path):

@@ -1,5 +1,6 @@
 """Reads and writes trace files: JSON Lines, a header first."""
 
+from stream_harness.model.writing import draft_beside, is_device
 import os
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
@@ -115,20 +116,26 @@ def write_trace(path: Path, records: Iterable[Record], redactor: Redactor | None
     rest = iter(records)
     first = next(rest, _PLAIN_HEADER)
     opening = [first] if isinstance(first, Header) else [_PLAIN_HEADER, first]
-    # A pipe or a device cannot be replaced, only written to.
-    in_place = path.exists() and not path.is_file()
-    draft = path if in_place else path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    lines = map(_encode_lines, redactor.batches(chain(opening, rest)))
     try:
-        with open(_create(draft), "wb") as file:
-            file.writelines(map(_encode_lines, redactor.batches(chain(opening, rest))))
-        if not in_place:
-            draft.replace(path)
+        if is_device(path):
+            with path.open("ab") as device:
+                device.writelines(lines)
+        else:
+            _replace(Path(os.path.realpath(path)), lines)
     except OSError as error:
         raise _unwritable(path, error) from None
+
+
+def _replace(path: Path, lines: Iterable[bytes]) -> None:
+    draft = draft_beside(path)
+    try:
+        with open(_create(draft), "wb") as file:
+            file.writelines(lines)
+        draft.replace(path)
     finally:
-        if not in_place:
-            with suppress(OSError):
-                draft.unlink()
+        with suppress(OSError):
+            draft.unlink()
 
 
 class TraceWriter:
