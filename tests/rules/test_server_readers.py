@@ -181,6 +181,13 @@ def test_a_feed_that_never_replays_may_be_only_live():
     assert "error resume-complete/lost-during-run" in live.reader(ITEMS[2:], cursor="2").findings()
 
 
+def test_a_live_event_that_follows_the_state_at_once_is_no_replay():
+    trace = Trace(FEED).witness(ITEMS).twin(ITEMS)
+    # The witness gets the third event at 11.2 s.
+    trace.reader(ITEMS[1:], cursor="2", at=11.199, pace=0.001)
+    assert trace.findings() == ["warning resume-exclusive/cursor-resent"]
+
+
 def test_a_feed_may_open_each_connection_with_its_latest_event():
     trace = Trace(FEED).witness(ITEMS).twin(ITEMS).reader(ITEMS[7:], cursor="8")
     assert trace.findings() == ["warning resume-exclusive/cursor-resent"]

@@ -197,6 +197,9 @@ class ReaderComparison:
         position, index = alignment.matched[0]
         if position != alignment.anchor:
             return False
+        if self.began is not None:
+            # A witness shows which events were live, and one can follow the state at once.
+            return True
         times = [event.t for event in stream.sent.events[index : index + 2]]
         came_together = len(times) > 1 and times[1] - times[0] < _SAME_WRITE_SECONDS
         return not (came_together and stream.is_timed)
