@@ -1,6 +1,5 @@
 """Reads and writes trace files: JSON Lines, a header first."""
 
-from stream_harness.model.writing import draft_beside, is_device
 import os
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +16,7 @@ import msgspec
 from stream_harness.model.errors import HarnessError, InputError
 from stream_harness.model.limits import MAX_EVENT_BYTES, MAX_NESTING
 from stream_harness.model.trace import FORMAT, Data, End, Header, Record, Request, Response
+from stream_harness.model.writing import draft_beside, is_device
 from stream_harness.traces.batches import BatchRedactor, weight
 from stream_harness.traces.redaction import Redactor
 from stream_harness.traces.relevance import without_path
