@@ -38,7 +38,7 @@ releases: .venv/installed
 history: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=fixtures:reports $(BIN)/python -m history
 
-# Needs Linux, and nginx on the PATH.
+# Needs Linux, and nginx and redis-server on the PATH.
 benchmarks: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases
 	.ci/install-mitm

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import check, commands, endurance, proxy
+from benchmarks import check, commands, endurance, features, proxy
 
 _PARTS = {
     "proxy": proxy.relaying,
@@ -15,6 +15,12 @@ _PARTS = {
     "scaling": check.scaling,
     "search": commands.searching,
     "commands": commands.commanding,
+    "json-lines": commands.json_lines,
+    "init": commands.drafting,
+    "page": commands.drawing,
+    "gateways": features.gateways,
+    "deploys": features.deploys,
+    "clients": features.clients,
     "endurance": endurance.enduring,
 }
 

@@ -58,6 +58,13 @@ def medians(trials: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[st
     }
 
 
+def growth(work: str, cost: Callable[[int], Figures], size: int) -> Iterator[Row]:
+    """Ten times the input may take twelve times the CPU and the memory."""
+    small, large = cost(size // 10), cost(size)
+    yield Row(work, "s", large["cpu"], "a tenth of it", small["cpu"], 12)
+    yield Row("The same: memory", "MB", large["mb"], "a tenth of it", small["mb"], 12)
+
+
 def run(command: Command, folder: Path, statuses: Sequence[int] = (0,)) -> Figures:
     """The seconds and peak megabytes of a command. Its output is left in `folder / "output"`."""
     costs = folder / "costs"

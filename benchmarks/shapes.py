@@ -1,4 +1,4 @@
-"""Sound traffic of any size, in each of the shapes that could make a checker slow."""
+"""Traffic of any size, in each of the shapes that could make a command slow."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -129,6 +129,32 @@ def ollama_of(events: list[str]) -> Iterator[Record]:
     return _answer("/api/chat", {"content-type": "application/x-ndjson"}, lines)
 
 
+def lossy_resumes(events: int, each: int) -> Iterator[Record]:
+    """Beside a reader that is never cut, one whose every resume skips an event."""
+    traffic, run = _Traffic(), list(run_of(events))
+    yield from traffic.stream(run)
+    for since in range(0, len(run), each):
+        skipped = 1 if since else 0
+        yield from traffic.stream(run[since + skipped : since + each], since=since)
+
+
+def own_protocol(events: int, connections: int = 1) -> Iterator[Record]:
+    """An answer in a protocol that no profile knows, resumed so that it takes `connections`."""
+    texts = ['event: start\ndata: {"chat":"chat-1"}']
+    texts += (f"event: token\ndata: {_json({'text': f'{_WORD}{n}'})}" for n in range(events))
+    texts.append("event: done\ndata: {}")
+    chunks = [f"id: {number}\n{text}\n\n" for number, text in enumerate(texts, 1)]
+    each = len(chunks) // connections + 1
+    for conn, start in enumerate(range(0, len(chunks), each), 1):
+        if start:
+            yield Request(conn, conn, "GET", "/chats/chat-1/events", {"last-event-id": str(start)})
+        else:
+            yield Request(conn, conn, "POST", "/chats", {}, _json({"prompt": "Hello"}))
+        yield Response(conn, conn, 200, _STREAMED)
+        yield from (Data(conn, conn, chunk) for chunk in chunks[start : start + each])
+        yield End(conn, conn, "server", "fin" if start + each < len(chunks) else "eof")
+
+
 def _answer(path: str, headers: dict[str, str], chunks: list[str]) -> Iterator[Record]:
     yield Request(1, 0, "POST", path, {}, _json({"model": "m", "stream": True}))
     yield Response(1, 0, 200, headers)
@@ -145,7 +171,8 @@ def _large_event(events: int) -> Iterator[Record]:
     return stream_of(text[at : at + 16384] for at in range(0, len(text), 16384))
 
 
-# Each takes a size. 500,000 gives as many events, or an event of 16 MB, or 750,000 fragments.
+# All are sound, and take a size. 500,000 gives as many events, or an event of 16 MB,
+# or 750,000 fragments.
 SHAPES: dict[str, Callable[[int], Iterator[Record]]] = {
     "One long stream": lambda events: stream_of(run_of(events)),
     "A long stream, resumed 3 times": lambda events: _resumed(events, events // 4 + 1),
