@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 Language = Literal["py", "mjs"]
 
@@ -62,4 +62,9 @@ def render(template: str, language: Language, **values: Any) -> Script:
 
 def render_file(path: Path, language: Language, **values: Any) -> str:
     """The part of a script that a driver or a protocol supplies."""
-    return _environment(language).from_string(path.read_text("utf-8")).render(values).strip()
+    return _template_in(path, language).render(values).strip()
+
+
+@cache
+def _template_in(path: Path, language: Language) -> Template:
+    return _environment(language).from_string(path.read_text("utf-8"))
