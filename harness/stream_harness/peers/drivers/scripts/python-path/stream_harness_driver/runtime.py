@@ -256,6 +256,8 @@ def serve(output: Output, hello: Json, application: Application) -> None:
     output({"type": "hello", "protocol": 1, **abilities, **hello})
     # Spares every later collection the modules that the client has imported.
     gc.freeze()
+    # With hundreds of cases open, Python's default collections take an eighth of the time.
+    gc.set_threshold(20_000, 10, 10)
     threading.Thread(target=listen, daemon=True).start()
     loop.run_forever()
 
