@@ -34,6 +34,7 @@ class Variation:
     arguments: dict[str, Any]
     stream: Any
     path: Path | None = None
+    number: int = 1
 
     @property
     def name(self) -> str:
@@ -91,7 +92,7 @@ def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Vari
         raise UsageError(f"'vary' must give between 1 and {MAX_VARIATIONS:,} variations")
     written = {key: getattr(scenario, key) for key in ("faults", "stream", "arguments")}
     labels: set[str] = set()
-    for values in product(*scenario.vary.values()):
+    for number, values in enumerate(product(*scenario.vary.values()), 1):
         chosen = dict(zip(scenario.vary, values, strict=True))
         label = "-".join(re.sub(r"[^\w.+-]+", "_", str(value)) for value in values)
         labels.add(label := unused(label, labels))
@@ -102,7 +103,7 @@ def variations_of(scenario: Scenario, path: Path | None = None) -> Iterator[Vari
         except (ValueError, msgspec.ValidationError) as error:
             raise UsageError(str(error).replace("$.", "")) from None
         faults = list(map(_fault, filled.faults))
-        yield Variation(scenario, label, faults, filled.arguments, filled.stream, path)
+        yield Variation(scenario, label, faults, filled.arguments, filled.stream, path, number)
 
 
 def _fault(written: FaultSpec | str) -> FaultSpec:

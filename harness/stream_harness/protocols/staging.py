@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from stream_harness.model.scenario import Job, StreamEvent
 from stream_harness.peers.embedded.styles import CRLF, Style
+from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.calls import Arguments, ClientCase
 
 if TYPE_CHECKING:
@@ -27,11 +28,15 @@ class Staging:
     job: Job | None
     # Closed when the case is over.
     tidy: AsyncExitStack
+    # The embedded server plays this case's run by it. With wall time, the machine's load would
+    # decide whether a run is over when its client is back.
+    timer: Timer = field(default_factory=Timer)
 
     def new_playback(self) -> str:
         """An id that keeps this case's stream on the embedded server apart from all others."""
         playback = str(uuid4())
         if self.target.embedded:
+            self.target.embedded.playback(playback).timer = self.timer
             self.tidy.callback(self.target.embedded.forget, playback)
         return playback
 

@@ -18,7 +18,7 @@ from stream_harness.proxy.server import Proxy
 from stream_harness.proxy.upstream import Upstream
 
 # The arguments that say how we prepare a case, which the driver is not told.
-_OURS = ("pace", "join", "after", "path", "headers", "trace", "most_requests")
+_OURS = ("pace", "join", "after", "path", "headers", "trace", "most_requests", "time_to_hang_up")
 _TIME_TO_SAY_WHERE = 1.0
 
 
@@ -85,12 +85,12 @@ class Caller:
             await watchdog.wait()
             if listener and timed_out(watchdog.records):
                 await listener.ask()
-            await watchdog.wait_for_hanging_up()
+            has_hung_up = await watchdog.wait_for_hanging_up()
         finally:
             cancel()
             signal.cancel()
             await proxy.close()
-        if timed_out(watchdog.records):
+        if timed_out(watchdog.records) or not has_hung_up:
             self._hold_port(proxy)
         return proxy.unfired
 

@@ -1,7 +1,7 @@
 """Crosses scenarios with the ways in which a client can be called."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from stream_harness.engine.client.calls import GROUPS, ApiCall, api_calls_of, calls_matching
@@ -41,6 +41,8 @@ class Case:
     arguments: dict[str, Any]
     group: str = ""
     slow: bool = False
+    # Its place among the variations of its scenario.
+    number: int = 1
 
     @property
     def name(self) -> str:
@@ -58,6 +60,9 @@ class Case:
     def control(cls, api_call: ApiCall) -> "Case":
         """The call on its own sample, with no fault."""
         return cls(api_call, CONTROL, [], api_call.default_stream, {})
+
+    def with_arguments(self, **arguments: Any) -> "Case":
+        return replace(self, arguments=self.arguments | arguments)
 
     @property
     def is_control(self) -> bool:
@@ -87,11 +92,14 @@ class Case:
         return repeats or is_paced or "stalls" in self._effects
 
     @property
-    def priority(self) -> int:
-        """Those that may wait longest start first. After a break, a client may hang."""
+    def priority(self) -> float:
+        """Those that may wait longest start first, and then the first variations of the others.
+
+        Those find most of the bugs, whose reruns in real time then overlap with the rest.
+        """
         if any(fault.get("times") == "forever" for fault in self.faults):
             return 3
-        return 2 if self.is_about_waiting else 1 if "breaking" in self._effects else 0
+        return 2 if self.is_about_waiting else 1 / self.number
 
     @property
     def _effects(self) -> set[Effect]:
@@ -171,6 +179,7 @@ def plan_cases(
                     variation.arguments,
                     scenario.name,
                     scenario.slow,
+                    variation.number,
                 )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import compress, islice
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
@@ -20,6 +20,8 @@ _REPEATS = 2
 _REPEATS_OF_A_RARE_FINDING = 6
 _QUICK_TO_REPEAT_SECONDS = 5
 _RUNS_KEPT_FOR_THE_SERVER = 2
+# By then, most findings have their smallest case.
+_MOSTLY = 0.8
 HELD_BACK_BY_CONTROL = "not covered: this call fails with no fault at all"
 
 
@@ -34,7 +36,7 @@ class ScriptedRun:
     def __init__(self, scheduler: Scheduler, cases: Sequence[Case], tally: Tally) -> None:
         self.scheduler, self.cases, self.tally = scheduler, cases, tally
         scheduler.confirmations.take_as_known(tally.shown_before)
-        self.finished = asyncio.Event()
+        self.mostly_finished, self.finished = asyncio.Event(), asyncio.Event()
         self._repeats: dict[str, list[asyncio.Task[Trial]]] = defaultdict(list)
         self.sound: dict[ApiCall, asyncio.Future[bool]] = {
             case.api_call: asyncio.Future() for case in cases if case.is_control
@@ -42,8 +44,13 @@ class ScriptedRun:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for case in self.cases:
+            tasks = [
                 group.create_task(self._control(case) if case.is_control else self._case(case))
+                for case in self.cases
+            ]
+            for task in islice(asyncio.as_completed(tasks), int(_MOSTLY * len(tasks))):
+                await task
+            self.mostly_finished.set()
         self.finished.set()
         for proof in await self.find_races():
             self.tally.proofs[proof.violation.id].violation.race = True

@@ -22,7 +22,7 @@ _TOLERATED_LAG = 0.08
 
 class Launcher:
     def __init__(self, process: ClientProcess, most_open: int) -> None:
-        self._process = process
+        self.process = process
         self._open = asyncio.Semaphore(most_open)
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._numbers = count()
@@ -62,7 +62,7 @@ class Launcher:
                 self._changed.clear()
                 await self._changed.wait()
                 continue
-            clock = self._process.clock
+            clock = self.process.clock
             if alone or (clock and clock.lag > _TOLERATED_LAG):
                 await self._ticks(1)
             *_, turn = heappop(self._waiting)
@@ -72,4 +72,4 @@ class Launcher:
 
     async def _ticks(self, number: int) -> None:
         for _ in range(number):
-            await self._process.next_tick()
+            await self.process.next_tick()

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from stream_harness.engine.client.cases import Case
-from stream_harness.engine.client.launcher import URGENT
-from stream_harness.engine.client.scheduler import RETRY_RULES, SPEED, Scheduler
-from stream_harness.engine.client.watchdog import has_ended, was_cut_short
+from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
+from stream_harness.engine.client.watchdog import BRIEF_TIME_TO_HANG_UP, has_ended, was_cut_short
 from stream_harness.model.jsonvalue import dump
 from stream_harness.model.trail import Trail
 from stream_harness.results.locations import locate, steps_in
 from stream_harness.results.tally import Tally
 from stream_harness.results.trials import Proof, Trial
+from stream_harness.rules.client.conduct import LEFT_OPEN
 from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
 
 _TRIES_OF_A_RACE = 3
@@ -56,7 +56,7 @@ class Locator:
         case = proof.trial.case
         if proof.trial.trail or not (case and self._can_repeat(case, proof.trial)):
             return proof.trial, []
-        twins = map(self._trace, self._twins_of(case, proof))
+        twins = (self._trace(twin, proof) for twin in self._twins_of(case, proof))
         failing, *others = await asyncio.gather(self._fail_again(case, proof), *twins)
         return failing, [twin.trail for twin in others if twin.trail and _passes(twin, proof)]
 
@@ -66,9 +66,9 @@ class Locator:
 
     async def _fail_again(self, case: Case, proof: Proof) -> Trial:
         if proof.violation.rule in RETRY_RULES:
-            case = replace(case, arguments=case.arguments | {"most_requests": _REQUESTS_OF_A_LOOP})
+            case = case.with_arguments(most_requests=_REQUESTS_OF_A_LOOP)
         tries = _TRIES_OF_A_RACE if proof.violation.race else 1
-        trials = await asyncio.gather(*(self._trace(case, number) for number in range(tries)))
+        trials = await asyncio.gather(*(self._trace(case, proof, n) for n in range(tries)))
         return next((trial for trial in trials if _shows(trial, proof)), trials[0])
 
     def _twins_of(self, case: Case, proof: Proof) -> list[Case]:
@@ -87,17 +87,14 @@ class Locator:
         twins = sorted(candidates, key=lambda other: _distance(case, other))[:1]
         return [*twins, replace(case, faults=[])] if case.faults else twins
 
-    def _trace(self, case: Case, number: int = 0) -> asyncio.Task[Trial]:
+    def _trace(self, case: Case, proof: Proof, number: int = 0) -> asyncio.Task[Trial]:
         """Many findings share a case, or a twin."""
+        if proof.violation.symptom != LEFT_OPEN:
+            case = case.with_arguments(time_to_hang_up=BRIEF_TIME_TO_HANG_UP)
         key = f"{case.api_call.name} {case.faults} {case.stream} {case.arguments} {number}"
         if key not in self._traced:
-            self._traced[key] = asyncio.create_task(self._run(case))
+            self._traced[key] = asyncio.create_task(self._scheduler.trace(case))
         return self._traced[key]
-
-    async def _run(self, case: Case) -> Trial:
-        hurried = {"speed": SPEED} if self._scheduler.can_hurry(case) else {}
-        async with self._scheduler.launcher.turn(URGENT) as started:
-            return await self._scheduler.runner.run(case, started, trace=True, **hurried)
 
 
 def _of_the_client(proofs: Iterable[Proof]) -> list[Proof]:

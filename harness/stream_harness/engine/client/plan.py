@@ -113,8 +113,9 @@ class ClientPlan:
         return [*shared, *own, repeats] if own else [*shared]
 
     async def run(self, selected: Select, tally: Tally) -> None:
-        scheduler = Scheduler(self.runner)
         chosen = [case for case in self.cases if selected(case.name)]
+        is_large = len(chosen) >= _CASES_WORTH_A_PROCESS and not self.runner.job
+        scheduler = Scheduler(self.runner, is_large)
         searches = self.searches and selected(SEARCH)
         ramps = [ramp for ramp in self.ramps if selected(ramp.name)]
         tally.planned += len(chosen) + len(ramps) + (_SEARCHED_CASES if searches else 0)
@@ -124,13 +125,12 @@ class ClientPlan:
         if has_views and not self.context.settings.slow:
             tally.not_covered.append("long streams and large events in projections: add --slow")
         locator = Locator(scheduler, tally, self.cases)
-        apart = self.context.can_be_copied and len(chosen) >= _CASES_WORTH_A_PROCESS
+        apart = self.context.can_be_copied and is_large
         async with asyncio.TaskGroup() as group:
             if ramps and apart:
                 limits = partial(_try_limits, self.context.settings, {ramp.name for ramp in ramps})
                 group.create_task(delegate(limits, self.context.settings, tally))
             await self._run_cases(ScriptedRun(scheduler, chosen, tally), searches, locator)
-            await locator.trace_ahead()
         if not apart:
             # Last, since their long streams would pause the cases that are timed.
             await LimitSearch(scheduler, tally).run(ramps)
@@ -141,14 +141,18 @@ class ClientPlan:
         async with asyncio.TaskGroup() as group:
             group.create_task(scripted.run())
             if searches:
-                search = Search(scripted.scheduler, scripted.tally)
-                await search.try_all(await self._generated_cases(scripted))
-                group.create_task(scripted.find_races())
-                group.create_task(locator.trace_ahead())
-                group.create_task(search.report(scripted))
+                group.create_task(self._search(scripted))
+            await scripted.mostly_finished.wait()
+            group.create_task(scripted.find_races())
+            group.create_task(locator.trace_ahead())
             await scripted.finished.wait()
             await locator.trace_ahead()
         scripted.explain_skipped_cases()
+
+    async def _search(self, scripted: ScriptedRun) -> None:
+        search = Search(scripted.scheduler, scripted.tally)
+        await search.try_all(await self._generated_cases(scripted))
+        await search.report(scripted)
 
     async def _generated_cases(self, scripted: ScriptedRun) -> list[Case]:
         api_calls, seed = all_api_calls(self.context), self.context.settings.seed

@@ -8,8 +8,9 @@ from stream_harness.engine import clock
 from stream_harness.engine.client.client_clock import ClientClock
 from stream_harness.peers.drivers.protocol import Driver
 
-# How many cases share a process: at first, after one crash of their process, and after two.
-CASES_IN_A_PROCESS = (800, 8, 1)
+MOST_CASES = 800
+# How many cases share a process after one crash of their process, and after two.
+_CASES_AFTER_A_CRASH = (8, 1)
 
 
 class ClientProcess:
@@ -49,11 +50,13 @@ class ClientProcess:
         await self._exits.aclose()
 
 
-def processes_for(driver: Driver, exits: AsyncExitStack) -> list[ClientProcess]:
-    """From the most shared to the one that runs a case alone. Each starts when it is needed."""
-    shared, *smaller = CASES_IN_A_PROCESS
-    processes = [ClientProcess(driver, shared, uses_original=True)]
-    processes += [ClientProcess(driver, room) for room in smaller]
-    for process in processes:
-        exits.push_async_callback(process.close)
-    return processes
+class ClientProcesses:
+    """Each starts when it is first needed."""
+
+    def __init__(self, driver: Driver, exits: AsyncExitStack) -> None:
+        self.main = ClientProcess(driver, MOST_CASES, uses_original=True)
+        # For the reruns of a large gate. The main one is then so busy that its clock runs slow.
+        self.spare = ClientProcess(driver, MOST_CASES)
+        self.after_a_crash = [ClientProcess(driver, room) for room in _CASES_AFTER_A_CRASH]
+        for process in (self.main, self.spare, *self.after_a_crash):
+            exits.push_async_callback(process.close)

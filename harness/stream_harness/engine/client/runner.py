@@ -10,7 +10,7 @@ from stream_harness.engine.client.allowance import RunAllowance
 from stream_harness.engine.client.calling import Caller, TrailListener
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.client_clock import ClientClock
-from stream_harness.engine.client.processes import processes_for
+from stream_harness.engine.client.processes import ClientProcess, ClientProcesses
 from stream_harness.engine.client.watchdog import SLOW_DEADLINE, Watchdog, has_ended
 from stream_harness.engine.client.witness import Witness
 from stream_harness.engine.target import Target
@@ -20,7 +20,6 @@ from stream_harness.model.scenario import Job
 from stream_harness.model.trace import FaultSpec, Record, Response, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.peers.drivers.protocol import Driver
-from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.staging import Staging
 from stream_harness.proxy.upstream import Upstream
 from stream_harness.results.trials import Trial
@@ -43,32 +42,31 @@ class Runner:
     ) -> None:
         self.target, self.driver, self.judge, self.job = target, driver, judge, job
         self.exits = AsyncExitStack()
-        self.processes = processes_for(driver, self.exits)
+        self.processes = ClientProcesses(driver, self.exits)
         self._caller = Caller(target, self.exits)
-        self._has_crashed = False
 
     def needs_a_run(self, case: Case) -> bool:
         return case.api_call.side.needs_a_run(case)
 
     async def run(
-        self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
+        self,
+        case: Case,
+        on_responsive: Callable[[], None] = lambda: None,
+        process: ClientProcess | None = None,
+        **more: Any,
     ) -> Trial:
         """A case whose process crashes runs again among fewer others, and at last alone."""
         arguments = case.arguments | more
         remarks: list[str] = []
-        for process in self.processes:
+        processes = [process or self.processes.main, *self.processes.after_a_crash]
+        for process in processes:
             async with process.place() as clock:
-                self._has_crashed |= process is not self.processes[0]
-                if self.target.embedded:
-                    # Otherwise the load would decide whether a run is over when its client is back.
-                    # After a crash, one process that freezes must not stop the others' runs.
-                    self.target.embedded.timer = Timer() if self._has_crashed else clock
                 watchdog = self._watchdog(case, arguments, clock, self._longest_silence(case))
                 trial = await self._run_once(case, arguments, watchdog, on_responsive)
             if trial:
                 trial.judgement.remarks += remarks
                 return trial
-            if process is self.processes[-1]:
+            if process is processes[-1]:
                 break
             crashed = f"The client's process {clock.driver.crash}"
             if self.needs_a_run(case) and not self.target.take_run():
@@ -90,7 +88,7 @@ class Runner:
         upstream, trial = self.target.upstream, None
         try:
             async with AsyncExitStack() as tidy:
-                staging = Staging(self.target, self.job, tidy)
+                staging = Staging(self.target, self.job, tidy, watchdog.clock)
                 prepared = await case.api_call.side.prepare(case, arguments, staging)
                 arguments = prepared | case.api_call.arguments | arguments
                 unfired = await self._caller.call(
@@ -130,7 +128,7 @@ class Runner:
         self, case: Case, arguments: dict[str, Any], url: str, silence: float, seconds: float
     ) -> Trial:
         """Calls the client on a recording at `url`, which lasts and falls silent for so long."""
-        async with self.processes[0].place() as clock:
+        async with self.processes.main.place() as clock:
             watchdog = self._watchdog(case, arguments, clock, silence, seconds)
             await self._caller.call(case, arguments, watchdog, lambda: None, Upstream(url))
         return self._judged(case, watchdog, [], server=False)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.confirming import (
@@ -13,7 +14,7 @@ from stream_harness.engine.client.confirming import (
     time_asleep,
 )
 from stream_harness.engine.client.launcher import ALONE, URGENT, Launcher
-from stream_harness.engine.client.processes import CASES_IN_A_PROCESS
+from stream_harness.engine.client.processes import MOST_CASES
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.client.watchdog import DEADLINE, has_ended, was_cut_short
 from stream_harness.engine.target import MAX_CONNECTIONS
@@ -41,11 +42,12 @@ _FEW_ATTEMPTS = 4
 
 
 class Scheduler:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, is_large_gate: bool = False) -> None:
         self.runner = runner
         on_a_target = MAX_CONNECTIONS // _CONNECTIONS_OF_A_CASE
-        most_open = on_a_target if runner.job else CASES_IN_A_PROCESS[0]
-        self.launcher = Launcher(runner.processes[0], most_open)
+        most_open = on_a_target if runner.job else MOST_CASES
+        self.launcher = Launcher(runner.processes.main, most_open)
+        self._spare = Launcher(runner.processes.spare, most_open) if is_large_gate else None
         settings = runner.target.settings
         known = settings.known if settings.known != settings.write_known else None
         self.confirmations = Confirmations(read_known(Path(known)) if known else [])
@@ -60,9 +62,9 @@ class Scheduler:
     async def launch(self, case: Case, priority: float = URGENT, hurried: bool = False) -> Trial:
         """Runs a case, and again if a pause of ours or the client's may explain its result."""
         more = {"speed": SPEED} if hurried else {}
+        is_rerun = self.can_hurry(case) and not hurried
         for tries in range(1, _TRIES_WHEN_DISTURBED + 1):
-            async with self.launcher.turn(priority) as started:
-                trial = await self.runner.run(case, started, **more)
+            trial = await self._run(case, priority, is_rerun, **more)
             if not _was_disturbed(case, trial):
                 return trial
             if tries == _TRIES_WHEN_DISTURBED or not self._may_repeat(case):
@@ -71,6 +73,16 @@ class Scheduler:
             case = _with_more_time(case)
         reason = f"{case.name}: the harness or the client was paused each time that it ran"
         return replace(trial, judgement=Judgement(unsure=[Unsure(reason, fatal=True)]))
+
+    async def trace(self, case: Case) -> Trial:
+        """Runs a case once, and follows it through the client's own code."""
+        more = {"speed": SPEED} if self.can_hurry(case) else {}
+        return await self._run(case, URGENT, is_rerun=True, trace=True, **more)
+
+    async def _run(self, case: Case, priority: float, is_rerun: bool, **more: Any) -> Trial:
+        launcher = self._spare if self._spare and is_rerun else self.launcher
+        async with launcher.turn(priority) as started:
+            return await self.runner.run(case, started, launcher.process, **more)
 
     async def settle(self, case: Case, on_lead: Callable[[Trial], None] | None = None) -> Trial:
         """Runs a case until its result can be believed. `on_lead` gets one not yet confirmed."""
@@ -170,7 +182,7 @@ def _with_more_time(case: Case) -> Case:
     timeout = case.arguments.get("timeout")
     if not timeout or any("seconds" in fault for fault in case.faults):
         return case
-    return replace(case, arguments=case.arguments | {"timeout": 2 * timeout})
+    return case.with_arguments(timeout=2 * timeout)
 
 
 def _missed_its_aim(trial: Trial) -> bool:

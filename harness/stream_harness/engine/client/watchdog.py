@@ -44,6 +44,8 @@ _MOST_REQUESTS = FLOOD_ATTEMPTS + 20
 _LONGEST_HEARTBEAT = 24
 # How long a client has to close its connections, once its call is over.
 _TIME_TO_HANG_UP = 2.0
+# For a run that need not show whether the client leaves one open.
+BRIEF_TIME_TO_HANG_UP = 0.25
 _POLL = 0.25
 
 
@@ -99,6 +101,7 @@ class Watchdog:
         self._awaits_a_retry = False
         self._requests = 0
         self._most_requests = arguments.get("most_requests", _MOST_REQUESTS)
+        self._time_to_hang_up = arguments.get("time_to_hang_up", _TIME_TO_HANG_UP)
         self._unended: set[int] = set()
         self._warnings_since_request: set[str] = set()
 
@@ -207,11 +210,13 @@ class Watchdog:
     def add_pauses(self) -> None:
         self.records += self.clock.pauses(self.recorder)
 
-    async def wait_for_hanging_up(self) -> None:
+    async def wait_for_hanging_up(self) -> bool:
+        """Returns whether all of the client's connections have ended."""
         if not (self.broken or timed_out(self.records)):
-            deadline = self.clock.now + _TIME_TO_HANG_UP
+            deadline = self.clock.now + self._time_to_hang_up
             while self._unended and self.clock.now < deadline and not self.clock.driver.failure:
                 await self.clock.next_tick()
+        return not self._unended
 
 
 def _is_heartbeat(data: Data) -> bool:

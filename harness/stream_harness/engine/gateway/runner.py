@@ -10,6 +10,7 @@ import msgspec
 
 from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.client_clock import ClientClock
+from stream_harness.engine.client.processes import ClientProcess
 from stream_harness.engine.client.runner import NEVER_FIRED, Runner
 from stream_harness.engine.gateway.driver import GATEWAY, GatewayDriver
 from stream_harness.engine.gateway.marks import marked, new_mark
@@ -62,12 +63,16 @@ class GatewayRunner(Runner):
         self.provider = Provider(target, driver.back.surfaces[0])
 
     async def run(
-        self, case: Case, on_responsive: Callable[[], None] = lambda: None, **more: Any
+        self,
+        case: Case,
+        on_responsive: Callable[[], None] = lambda: None,
+        process: ClientProcess | None = None,
+        **more: Any,
     ) -> Trial:
         trace = _Trace()
         recorder = Recorder(trace.add)
         numbers = range(1, case.arguments.get("readers", 1) + 1)
-        async with self.processes[0].place() as clock:
+        async with self.processes.main.place() as clock:
             crossings = (self._cross(case, number, trace, recorder, clock) for number in numbers)
             unfired = set.intersection(*await asyncio.gather(*crossings))
             on_responsive()

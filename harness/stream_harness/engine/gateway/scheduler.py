@@ -34,7 +34,7 @@ class GatewayScheduler(Scheduler):
 
     def __init__(self, runner: GatewayRunner) -> None:
         super().__init__(runner)
-        self.launcher = Launcher(runner.processes[0], MAX_CONNECTIONS)
+        self.launcher = Launcher(runner.processes.main, MAX_CONNECTIONS)
         # Why a case that ran showed nothing, by its name.
         self.uncovered: dict[str, str] = {}
         self._recovering = asyncio.Lock()

@@ -17,8 +17,8 @@ from stream_harness.results.trials import Trial
 from stream_harness.rules.judge import Judgement
 
 _IN_FLIGHT = 96
-# After the scripted cases that may hang. What they show takes long to shrink and confirm.
-_PRIORITY = 0.5
+# After the first few variations of each scenario. A lead takes long to shrink and confirm.
+_PRIORITY = 0.15
 _CONFIRMATIONS = 3
 # The smallest may show the cause only by a race, or only with sleeps shortened.
 _CASES_OF_A_LEAD = 4
@@ -63,11 +63,14 @@ class Search:
             return None if self.tally.proof_like(lead.cause) else await self._pursue(lead)
 
         # How a client retries is slow to show, and left to the scripted cases.
-        leads = [lead for lead in self._leads.values() if not lead.cause.startswith(RETRY_RULES)]
-        found = await asyncio.gather(*map(pursue, leads))
-        await scripted.finished.wait()
-        for lead, trial in zip(leads, found, strict=True):
-            if trial and not self.tally.proof_like(lead.cause):
+        causes = [cause for cause in self._leads if not cause.startswith(RETRY_RULES)]
+        async with asyncio.TaskGroup() as group:
+            pursuits = {cause: group.create_task(pursue(self._leads[cause])) for cause in causes}
+            await scripted.finished.wait()
+            for cause in filter(self.tally.proof_like, causes):
+                pursuits.pop(cause).cancel()
+        for pursuit in pursuits.values():
+            if trial := pursuit.result():
                 self.tally.add(trial)
         self._count_the_cases()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case, fits
+from stream_harness.engine.client.watchdog import BRIEF_TIME_TO_HANG_UP
 from stream_harness.model.growth import Growth
 from stream_harness.model.trace import FaultSpec
 from stream_harness.rules.client.retries import ENDLESS_ATTEMPTS
@@ -165,7 +166,11 @@ class Ramp:
         assert stream
         faults = dimension.faults(api_call, amount)
         most_requests = _REQUESTS_TO_SHOW_A_LOOP + _REQUESTS_AFTER_A_FAULT * len(faults)
-        arguments: dict[str, Any] = {"pace": 0, "most_requests": most_requests}
+        arguments: dict[str, Any] = {
+            "pace": 0,
+            "most_requests": most_requests,
+            "time_to_hang_up": BRIEF_TIME_TO_HANG_UP,
+        }
         if self.late:
             arguments["delay"] = _LATE_SECONDS
         if dimension.holds:

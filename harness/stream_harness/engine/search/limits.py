@@ -22,6 +22,7 @@ from stream_harness.model.trace import Data, Message
 from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
 from stream_harness.results.tally import Tally
 from stream_harness.results.trials import Trial
+from stream_harness.rules.client.conduct import LEFT_OPEN
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.wording import plural
 
@@ -261,7 +262,7 @@ def _of_delivery(reading: Measurement) -> list[Violation]:
         for violation in reading.judgement.violations
         if violation.blame == "client" and violation.rule not in RETRY_RULES
         if violation.level == "error" or violation.rule == "dedup"
-        if not violation.symptom.startswith(("held-back", "connection-left-open"))
+        if not violation.symptom.startswith(("held-back", LEFT_OPEN))
     ]
 
 

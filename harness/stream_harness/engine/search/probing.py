@@ -66,7 +66,7 @@ class Prober:
                 reports_waits="waits" in abilities,
                 length=_LONGEST_CASE_SECONDS,
             )
-            staging = Staging(target, None, tidy)
+            staging = Staging(target, None, tidy, clock)
             prepared = await case.api_call.side.prepare(case, arguments, staging)
             arguments = prepared | case.api_call.arguments | arguments
             began = driver.cpu_seconds()

@@ -11,10 +11,11 @@ _LONGEST_PLAY_SECONDS = 10
 
 
 class Playback:
-    def __init__(self, capacity: int, timer: Timer) -> None:
+    def __init__(self, capacity: int) -> None:
         # By the streams' names, the oldest first.
         self.logs: dict[str, EventLog] = {}
-        self._capacity, self._timer = capacity, timer
+        self.timer = Timer()
+        self._capacity = capacity
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
@@ -33,7 +34,7 @@ class Playback:
 
     async def whole(self) -> list[Event]:
         """The events of the latest stream, once it has been played to its end."""
-        await until_played(self._tasks, self._timer)
+        await until_played(self._tasks, self.timer)
         return self.latest.events if self.latest else []
 
     def close(self) -> None:
@@ -43,7 +44,7 @@ class Playback:
             log.close()
 
     async def _paced(self, events: Iterable[Event], pace: float) -> AsyncIterator[Event]:
-        timer = self._timer.for_pace(pace)
+        timer = self.timer.for_pace(pace)
         for event in events:
             yield event
             if pace:

@@ -11,7 +11,6 @@ from stream_harness.model.scenario import StreamEvent
 from stream_harness.peers.embedded.log import EventLog
 from stream_harness.peers.embedded.playback import Playback
 from stream_harness.peers.embedded.styles import Style, StyledResponse
-from stream_harness.peers.embedded.timer import Timer
 from stream_harness.protocols.base import Event, Filter, Surface
 from stream_harness.protocols.registry import Profiles
 
@@ -42,7 +41,6 @@ class Service:
     def __init__(self, buffer: int = DEFAULT_BUFFER) -> None:
         self.buffer = buffer
         self.profiles = Profiles()
-        self.timer = Timer()
         # The streams that scenarios write out, by the name under which each is played.
         self.written: dict[str, Sequence[StreamEvent]] = {}
         # By the id of a playback or a thread, which every request for it has in its URL.
@@ -60,7 +58,7 @@ class Service:
 
     def playback(self, id: str) -> Playback:
         if id not in self._playbacks:
-            self._playbacks[id] = Playback(self.buffer, self.timer)
+            self._playbacks[id] = Playback(self.buffer)
         return self._playbacks[id]
 
     def forget(self, id: str) -> None:

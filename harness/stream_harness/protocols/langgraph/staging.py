@@ -36,6 +36,8 @@ async def prepare(case: ClientCase, arguments: Arguments, staging: Staging) -> A
     threads = target.shared(TargetThreads)
     thread = await threads.create()
     staging.tidy.push_async_callback(threads.delete, thread)
+    if target.embedded:
+        target.embedded.shared(EmbeddedThreads).thread(thread).timer = staging.timer
     if job:
         assistant, input = job.assistant, job.input
     else:

@@ -31,17 +31,17 @@ class PlainRoutes(Routes):
 
     async def stream(self, request: web.Request) -> web.StreamResponse:
         playback = self.service.playback(request.query.get("stream", request.path_qs))
-        log = playback.latest or playback.start(self._events_for(request))
+        log = playback.latest or playback.start(self._events_for(request, playback.timer))
         position = self.service.start_of(log, request.headers.get("Last-Event-ID") or None)
         if log.closed and position >= len(log.events):
             # The standard's way to tell a client not to come back.
             return web.Response(status=204, headers={"Access-Control-Allow-Origin": "*"})
         return await self.service.stream(request, SSE.surfaces[0], log, position)
 
-    def _events_for(self, request: web.Request) -> AsyncIterator[Event]:
+    def _events_for(self, request: web.Request, timer: Timer) -> AsyncIterator[Event]:
         script = self.service.shared(EmbeddedThreads).script(request.match_info["sample"])
         pace = pace_in({"pace": parse(request.query.get("pace"))})
-        return _numbered(script.events[0], pace, self.service.timer)
+        return _numbered(script.events[0], pace, timer)
 
 
 async def _numbered(turn: Turn, pace: float | None, timer: Timer) -> AsyncIterator[Event]:

@@ -124,7 +124,7 @@ class YamlRoutes(Routes):
     async def _from_snapshot(
         self, incoming: web.Request, request: Request, surface: YamlSurface, log: EventLog
     ) -> web.StreamResponse:
-        own = Playback(self.service.buffer, self.service.timer)
+        own = Playback(self.service.buffer)
         try:
             summed_up = own.start(_summed_up(surface, log, request))
             return await self.service.stream(incoming, surface, summed_up, 0)

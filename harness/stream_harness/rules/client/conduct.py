@@ -8,6 +8,7 @@ from stream_harness.rules.client.application import ViewStory, views_of
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.wording import accuse, shorten
 
+LEFT_OPEN = "connection-left-open"
 # A connection that is open so long after its call has ended has been left behind.
 _LINGER_SECONDS = 1.5
 
@@ -51,7 +52,7 @@ def check_connections_closed(story: ViewStory, last_word: Seen) -> Iterator[Obse
             yield accuse(
                 stream,
                 "no-silent-end",
-                "connection-left-open",
+                LEFT_OPEN,
                 "The call is over, but the client keeps its connection open.",
                 "client",
                 level="warning",

@@ -66,8 +66,9 @@ async def play(
 
 
 class Thread:
-    def __init__(self, id: str, capacity: int, timer: Timer) -> None:
-        self.id, self.timer = id, timer
+    def __init__(self, id: str, capacity: int) -> None:
+        self.id = id
+        self.timer = Timer()
         self.events = EventLog(capacity)
         self.parts = EventLog(capacity)
         self.runs: dict[str, Run] = {}
@@ -230,7 +231,7 @@ class EmbeddedThreads:
 
     def thread(self, id: str) -> Thread:
         if id not in self.by_id:
-            self.by_id[id] = Thread(id, self.service.buffer, self.service.timer)
+            self.by_id[id] = Thread(id, self.service.buffer)
         return self.by_id[id]
 
     def delete(self, id: str) -> None:
