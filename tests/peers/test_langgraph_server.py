@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 import stream_harness
 from releases import ROOT, WORKLOAD, langgraph_dev, python_client
+from stream_harness.model.documents import read_document
+from stream_harness.model.scenario import Workload
 
 pytestmark = pytest.mark.peers
 
@@ -42,15 +45,22 @@ def errors(outcome):
     return {finding.id for finding in outcome.findings if finding.level == "error"}
 
 
+def dense_workload(folder):
+    """A race needs an event to fall inside a replay, so the long job sends more of them, faster.
+
+    At its usual pace, a gate can hit one of the races only once.
+    """
+    workload = read_document(WORKLOAD, Workload)
+    [long] = [job for job in workload.runs if job.assistant == "long"]
+    long.input.update(tokens=500, delay=0.004)
+    path = folder / "workload.json"
+    path.write_bytes(msgspec.json.encode(workload))
+    return path
+
+
 def test_pytest_finds_the_real_defects_and_no_others(server, tmp_path):
-    options = [
-        "--target-url",
-        server,
-        "--stream-workload",
-        WORKLOAD,
-        "--stream-json",
-        "result.json",
-    ]
+    options = ["--target-url", server, "--stream-workload", dense_workload(tmp_path)]
+    options += ["--stream-json", "result.json"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True
     )
