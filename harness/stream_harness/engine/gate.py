@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Protocol
 
-from stream_harness.engine.client.plan import ClientPlan, SweepPlan
+from stream_harness.engine.client.plan import ClientPlan
 from stream_harness.engine.context import RunContext, StandIns, accounted_context, open_context
 from stream_harness.engine.gateway.plan import GatewayPlan
 from stream_harness.engine.gateway.runner import GatewayRunner
 from stream_harness.engine.incidents.plan import IncidentPlan
 from stream_harness.engine.scenarios import Variation, load_variations
 from stream_harness.engine.search.server import server_gate
+from stream_harness.engine.search.sweep import SweepPlan
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings

@@ -18,6 +18,8 @@ from stream_harness.protocols.clients import ClientSide, client_side
 from stream_harness.protocols.registry import Profiles
 
 CONTROL = "control"
+_SIZE_OF_AN_ARGUMENT = 1000
+_SIZE_OF_ANOTHER_SAMPLE = 100
 _NEEDS = (
     "gateway",
     "reconnect",
@@ -100,6 +102,16 @@ class Case:
         if any(fault.get("times") == "forever" for fault in self.faults):
             return 3
         return 2 if self.is_about_waiting else 1 / self.number
+
+    @property
+    def size(self) -> int:
+        """Breaks ties between cases with as many faults. Arguments count most, then the stream."""
+        size = _SIZE_OF_AN_ARGUMENT * len(self.arguments)
+        if isinstance(self.stream, list):
+            size += len(self.stream)
+        elif self.stream != self.api_call.default_stream:
+            size += _SIZE_OF_ANOTHER_SAMPLE
+        return size
 
     @property
     def _effects(self) -> set[Effect]:

@@ -112,11 +112,7 @@ class ScriptedRun:
         violation = proof.violation
         if violation.id in self.tally.shown_before:
             return self.tally.shown_before[violation.id]
-        slow = lasted(proof.trial) >= _QUICK_TO_REPEAT_SECONDS
-        if self.scheduler.can_hurry(case) and timed_out(proof.trial.records):
-            # The trial may be the one in real time.
-            slow = False
-        if violation.race or violation.rule in RETRY_RULES or slow:
+        if violation.race or violation.rule in RETRY_RULES or self._is_slow(case, proof.trial):
             return False
         if violation.symptom == "crash":
             # It has shown three times already, and would take other cases down with it.
@@ -127,6 +123,12 @@ class ScriptedRun:
             judgement.unsure or any(found.id == violation.id for found in judgement.violations)
             for judgement in judgements
         )
+
+    def _is_slow(self, case: Case, trial: Trial) -> bool:
+        if self.scheduler.can_hurry(case) and timed_out(trial.records):
+            # The trial may be the one in real time, and the repeats will be hurried.
+            return False
+        return lasted(trial) >= _QUICK_TO_REPEAT_SECONDS
 
     async def _repeat(self, case: Case, times: int) -> list[Trial]:
         """Findings that share their smallest case share its repeats."""

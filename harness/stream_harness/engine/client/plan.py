@@ -1,4 +1,4 @@
-"""What a client's gate consists of: scripted cases and a short search, or a sweep."""
+"""What a client's gate consists of: scripted cases, a short search and its limits."""
 
 import asyncio
 from contextlib import aclosing
@@ -17,7 +17,6 @@ from stream_harness.engine.search.client import Search
 from stream_harness.engine.search.dimensions import ramps_of
 from stream_harness.engine.search.generating import SEARCH, generated_cases
 from stream_harness.engine.search.limits import LimitSearch
-from stream_harness.engine.search.sweep import ENDINGS, sweep, sweep_names
 from stream_harness.engine.selection import Select
 from stream_harness.model.errors import UsageError
 from stream_harness.model.settings import Settings
@@ -161,7 +160,7 @@ class ClientPlan:
             generated_cases(api_calls, seed, True, length=_SEARCHED_CASES)
         ) as series:
             drawn = [case async for case in series]
-        sound = set(await sound_api_calls(scripted.scheduler, api_calls, scripted))
+        sound = set(await _sound_api_calls(scripted.scheduler, api_calls, scripted))
         return [case for case in drawn if case.api_call in sound]
 
 
@@ -172,7 +171,7 @@ async def _try_limits(settings: Settings, names: set[str], tally: Tally) -> None
         await LimitSearch(Scheduler(_runner(context)), tally).run(chosen)
 
 
-async def sound_api_calls(
+async def _sound_api_calls(
     scheduler: Scheduler, api_calls: list[ApiCall], scripted: ScriptedRun
 ) -> list[ApiCall]:
     """Those that pass with no fault. A control case that the gate does not report runs here."""
@@ -185,38 +184,3 @@ async def sound_api_calls(
 
     verdicts = await asyncio.gather(*map(passes, api_calls))
     return [api_call for api_call, sound in zip(api_calls, verdicts, strict=True) if sound]
-
-
-class SweepPlan:
-    """One way of calling is swept, the first that the selection leaves, as each takes a while."""
-
-    def __init__(self, context: RunContext) -> None:
-        self.runner = _runner(context)
-        if self.runner.job:
-            raise UsageError("a client is swept against the embedded server: drop --target-url")
-        api_calls = [api_call for api_call in all_api_calls(context) if api_call.group == "streams"]
-        self.api_calls = sorted(
-            api_calls, key=lambda api_call: api_call.api != api_call.side.swept_call
-        )
-
-    def case_names(self) -> list[str]:
-        return [name for api_call in self.api_calls for name in sweep_names(api_call)]
-
-    def describe_runs(self, selected: Select) -> list[str]:
-        return []
-
-    async def run(self, selected: Select, tally: Tally) -> None:
-        first, *others = (
-            api_call for api_call in self.api_calls if any(map(selected, sweep_names(api_call)))
-        )
-        endings = [
-            how for how, name in zip(ENDINGS, sweep_names(first), strict=True) if selected(name)
-        ]
-        scheduler = Scheduler(self.runner)
-        await sweep(scheduler, first, endings, tally)
-        await Locator(scheduler, tally).locate()
-        if others:
-            names = ", ".join(api_call.name for api_call in others)
-            tally.not_covered.append(
-                f"only {first.name} was swept; choose another with -k: {names}"
-            )

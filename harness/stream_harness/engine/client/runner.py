@@ -196,11 +196,6 @@ class Runner:
         unfired: list[int] | None = None,
     ) -> Trial:
         faults = [fault for at, fault in enumerate(case.faults) if at not in (unfired or ())]
-        size = len(case.arguments) * 1000 + (
-            len(case.stream)
-            if isinstance(case.stream, list)
-            else 100 * (case.stream != case.api_call.default_stream)
-        )
         return Trial(
             case.name,
             judgement,
@@ -208,7 +203,7 @@ class Runner:
             faults,
             case.api_call.offer.variant,
             group=case.group,
-            size=size,
+            size=case.size,
             unfired=bool(unfired and judgement.unsure),
         )
 

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 
 from stream_harness.engine import clock
-from stream_harness.engine.client.cases import CONTROL, Case
+from stream_harness.engine.client.cases import Case
 from stream_harness.engine.client.gate import ScriptedRun
 from stream_harness.engine.client.locating import Locator
 from stream_harness.engine.client.plan import all_api_calls
@@ -72,9 +72,7 @@ async def _client(
         raise UsageError("no call of this client is left to explore")
     lanes = LANES[share[0] :: share[1]]
     own = [api_call for api_call, its in lanes_of(api_calls).items() if set(its) & set(lanes)]
-    controls = ScriptedRun(
-        scheduler, [Case(w, CONTROL, [], w.default_stream, {}) for w in own], tally
-    )
+    controls = ScriptedRun(scheduler, list(map(Case.control, own)), tally)
 
     def is_sound(case: Case) -> bool:
         """A call joins the search once its control has passed."""

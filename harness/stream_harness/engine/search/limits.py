@@ -3,27 +3,21 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from math import ceil
 
-from msgspec.structs import replace
-
 from stream_harness.engine.client.confirming import Claim
 from stream_harness.engine.client.processes import ClientProcess
-from stream_harness.engine.client.scheduler import RETRY_RULES, Scheduler
-from stream_harness.engine.client.watchdog import has_ended, was_cut_short
+from stream_harness.engine.client.scheduler import Scheduler
+from stream_harness.engine.client.watchdog import was_cut_short
 from stream_harness.engine.reproduce import command_for
+from stream_harness.engine.search.climbing import Climb, Failure, delivery_failures, is_conclusive
 from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
-from stream_harness.engine.search.narrowing import next_amount
 from stream_harness.engine.search.probing import MOST_CPU_SECONDS, Measurement, Prober
-from stream_harness.engine.search.shrinking import cause_of
 from stream_harness.model.trace import Data, Message
 from stream_harness.model.verdict import Harm, Held, Level, Unsure, Violation
 from stream_harness.results.tally import Tally
 from stream_harness.results.trials import Trial
-from stream_harness.rules.client.conduct import LEFT_OPEN
-from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.wording import plural
 
 RULE = "capacity"
@@ -51,59 +45,6 @@ _COSTS: dict[str, Harm] = {
     "dedup": "wrong content",
     "loss": "silent loss",
 }
-
-
-@dataclass
-class _Failure:
-    reading: Measurement
-    violation: Violation
-
-    @property
-    def harm(self) -> str:
-        symptom = self.violation.symptom
-        if self.violation.rule == "retry-limit":
-            return "loop"
-        if self.violation.rule == "dedup" or symptom == "cursor-behind":
-            return "dedup"
-        if symptom.startswith(("hang", "crash")):
-            return "crash" if symptom == "crash" else "hang"
-        return "loss" if has_ended(self.reading.records) else "raised"
-
-
-class _Climb:
-    """Tries amounts of one ramp, and compares each with the least."""
-
-    def __init__(self, prober: Prober, ramp: Ramp, least: Measurement) -> None:
-        self.prober, self.ramp, self.least = prober, ramp, least
-        self.held = least.amount
-        self.failure: _Failure | None = None
-        self._usual = set(map(cause_of, least.judgement.violations))
-
-    async def attempt(self, amount: int, hurried: bool = True) -> Measurement:
-        reading = await self.prober.read(self.ramp, amount, self.least.rounds, hurried)
-        failures = [*_of_endless_retries(reading), *_of_delivery(reading)]
-        new = (found for found in failures if cause_of(found) not in self._usual)
-        if violation := next(new, None):
-            self.failure = _Failure(reading, violation)
-        elif _is_conclusive(reading):
-            self.held = max(self.held, amount)
-            if self.failure and self.failure.reading.amount <= amount:
-                self.failure = None
-        return reading
-
-    async def narrow(self, hints: Sequence[int]) -> None:
-        """`hints` are the amounts that held and failed at the limits of other calls."""
-        for amount in hints:
-            if self.failure and self.held < amount < self.failure.reading.amount:
-                await self.attempt(amount)
-        while self.failure:
-            held, failed = self.held, self.failure.reading.amount
-            precision = self.ramp.dimension.precision(held)
-            if failed - held <= precision:
-                return
-            await self.attempt(next_amount(held, failed, precision))
-            if (self.held, self.failure.reading.amount) == (held, failed):
-                return
 
 
 class LimitSearch:
@@ -139,11 +80,11 @@ class LimitSearch:
         if not ramp.can_grow:
             self._skip(ramp, "its stream has no event that can be copied or enlarged")
             return
-        least = await prober.read(ramp, dimension.least)
+        least = await prober.measure(ramp, dimension.least)
         if reason := _why_unfit(ramp, least):
             self._skip(ramp, reason)
             return
-        climb = _Climb(prober, ramp, least)
+        climb = Climb(prober, ramp, least)
         last = await self._climb(climb)
         if climb.failure and await self._is_confirmed(climb):
             self._report_failure(ramp, climb.held, climb.failure)
@@ -160,39 +101,39 @@ class LimitSearch:
             doubt = next(iter(last.judgement.unsure), Unsure("not every fault fired"))
             self._skip(ramp, doubt.reason)
 
-    async def _climb(self, climb: _Climb) -> Measurement:
+    async def _climb(self, climb: Climb) -> Measurement:
         """Goes to the bound, or as far as a failure or quadratic time."""
         ramp = climb.ramp
         # Calls often share a limit, and a failure at the bound is costly to judge.
         known = (failed for _, failed in self._thresholds[ramp.dimension])
         for amount in sorted({amount for amount in known if amount < ramp.bound}):
-            reading = await climb.attempt(amount)
+            measurement = await climb.attempt(amount)
             if climb.failure:
-                return reading
+                return measurement
         if not (ramp.dimension.slow_symptom and ramp.in_full):
             return await climb.attempt(ramp.bound)
-        reading = await climb.attempt(ramp.bound // _STEP**2)
+        measurement = await climb.attempt(ramp.bound // _STEP**2)
         for amount in (ramp.bound // _STEP, ramp.bound):
-            if climb.failure or not _is_conclusive(reading):
+            if climb.failure or not is_conclusive(measurement):
                 break
-            smaller, reading = reading, await climb.attempt(amount)
-            if _is_conclusive(reading) and _is_quadratic(climb.least, smaller, reading):
-                self._report_quadratic(ramp, smaller, reading)
+            smaller, measurement = measurement, await climb.attempt(amount)
+            if is_conclusive(measurement) and _is_quadratic(climb.least, smaller, measurement):
+                self._report_quadratic(ramp, smaller, measurement)
                 break
-        return reading
+        return measurement
 
-    def _report_quadratic(self, ramp: Ramp, *readings: Measurement) -> None:
+    def _report_quadratic(self, ramp: Ramp, *measurements: Measurement) -> None:
         dimension = ramp.dimension
         message = f"The client's CPU time grows with the square of {dimension.measure}."
         violation = self._violation(ramp, dimension.slow_symptom, message, "warning")
         violation.expected = f"about {_STEP} times as long for {_STEP} times as much"
         violation.seen = ", ".join(
-            f"{reading.cpu_seconds:.2f} s for {dimension.tell(reading.amount)}"
-            for reading in readings
+            f"{measurement.cpu_seconds:.2f} s for {dimension.tell(measurement.amount)}"
+            for measurement in measurements
         )
         self._add(ramp, [violation])
 
-    async def _is_confirmed(self, climb: _Climb) -> bool:
+    async def _is_confirmed(self, climb: Climb) -> bool:
         """Narrows the failure down, and has it shown again. A hang must show in real time."""
         assert climb.failure
         ramp, first = climb.ramp, climb.failure
@@ -203,27 +144,27 @@ class LimitSearch:
         narrowed = climb.failure
         is_known = self._scheduler.confirmations.is_known(claim)
         # Another call has shown this very limit in real time.
-        is_known |= (climb.held, narrowed.reading.amount) in thresholds
+        is_known |= (climb.held, narrowed.measurement.amount) in thresholds
         hurried = first.harm != "hang" or is_known
         if narrowed is first or not hurried:
-            await climb.attempt(narrowed.reading.amount, hurried)
+            await climb.attempt(narrowed.measurement.amount, hurried)
         if not climb.failure and narrowed is not first:
             # The threshold moves from run to run. The first amount is well past it.
-            await climb.attempt(first.reading.amount, hurried)
+            await climb.attempt(first.measurement.amount, hurried)
         if climb.failure:
-            thresholds.add((climb.held, climb.failure.reading.amount))
+            thresholds.add((climb.held, climb.failure.measurement.amount))
         return climb.failure is not None
 
-    def _report_failure(self, ramp: Ramp, held: int, failure: _Failure) -> None:
-        dimension, reading, shown = ramp.dimension, failure.reading, failure.violation
+    def _report_failure(self, ramp: Ramp, held: int, failure: Failure) -> None:
+        dimension, measurement, shown = ramp.dimension, failure.measurement, failure.violation
         message = (
-            f"The client {_HARMS[failure.harm]} with {dimension.tell(reading.amount)}. "
+            f"The client {_HARMS[failure.harm]} with {dimension.tell(measurement.amount)}. "
             f"It copes with {dimension.tell(held)}."
         )
         violation = self._violation(ramp, dimension.name, message, shown.level)
         violation.seen, violation.conn = shown.seen or shown.message, shown.conn
         violation.harm = _COSTS[failure.harm]
-        self._add(ramp, [violation], reading)
+        self._add(ramp, [violation], measurement)
 
     def _violation(self, ramp: Ramp, symptom: str, message: str, level: Level | None) -> Violation:
         return Violation(
@@ -237,16 +178,16 @@ class LimitSearch:
         )
 
     def _add(
-        self, ramp: Ramp, violations: list[Violation], reading: Measurement | None = None
+        self, ramp: Ramp, violations: list[Violation], measurement: Measurement | None = None
     ) -> None:
         held = Held(RULE, ramp.api_call.profile)
         judgement = self._runner.judge.weigh([held, *violations])
         trial = Trial(ramp.name, judgement, variant=ramp.api_call.offer.variant)
         trial.reproduce = command_for(self._runner.target.settings, "run", "-k", ramp.name)
-        if reading:
-            trial.faults = ramp.dimension.faults(ramp.api_call, reading.amount)
-            if _bytes_in(reading) <= _LARGEST_TRACE_BYTES:
-                trial.records = reading.records
+        if measurement:
+            trial.faults = ramp.dimension.faults(ramp.api_call, measurement.amount)
+            if _bytes_in(measurement) <= _LARGEST_TRACE_BYTES:
+                trial.records = measurement.records
         self._tally.add(trial)
 
     def _skip(self, ramp: Ramp, reason: str) -> None:
@@ -255,41 +196,12 @@ class LimitSearch:
             self._tally.skip(ramp.name, f"not covered: {reason}")
 
 
-def _of_delivery(reading: Measurement) -> list[Violation]:
-    """The findings that say that the application did not get its stream."""
-    return [
-        violation
-        for violation in reading.judgement.violations
-        if violation.blame == "client" and violation.rule not in RETRY_RULES
-        if violation.level == "error" or violation.rule == "dedup"
-        if not violation.symptom.startswith(("held-back", LEFT_OPEN))
-    ]
-
-
-def _of_endless_retries(reading: Measurement) -> list[Violation]:
-    """Whatever its budget of retries, a client that gets no further has not coped."""
-    return [
-        replace(violation, level="error")
-        for violation in reading.judgement.violations
-        if violation.rule == "retry-limit" and not has_ended(reading.records)
-    ]
-
-
-def _is_conclusive(reading: Measurement) -> bool:
-    # How long the client waits has no bearing on its limits.
-    unsure = reading.judgement.unsure
-    doubts = (doubt for doubt in unsure if not doubt.rule and doubt.reason != BLURRED)
-    return has_ended(reading.records) and reading.all_fired and not any(doubts)
-
-
 def _why_unfit(ramp: Ramp, least: Measurement) -> str:
-    if _of_delivery(least):
+    if delivery_failures(least):
         return f"it fails even with {ramp.dimension.tell(least.amount)}"
-    return (
-        ""
-        if _is_conclusive(least)
-        else "the embedded server cannot make such a stream for this call"
-    )
+    if not is_conclusive(least):
+        return "the embedded server cannot make such a stream for this call"
+    return ""
 
 
 def _is_quadratic(least: Measurement, smaller: Measurement, larger: Measurement) -> bool:
@@ -301,8 +213,8 @@ def _is_quadratic(least: Measurement, smaller: Measurement, larger: Measurement)
     return long >= max(_SLOW_CPU_SECONDS, short * _QUADRATIC_GROWTH)
 
 
-def _bytes_in(reading: Measurement) -> int:
-    pieces = (record for record in reading.records if isinstance(record, Data | Message))
+def _bytes_in(measurement: Measurement) -> int:
+    pieces = (record for record in measurement.records if isinstance(record, Data | Message))
     return sum(len(piece.binary or piece.text) for piece in pieces)
 
 

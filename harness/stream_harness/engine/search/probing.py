@@ -48,7 +48,7 @@ class Prober:
         self._runner, self._process = runner, process
         self._caller = Caller(runner.target, runner.exits)
 
-    async def read(
+    async def measure(
         self, ramp: Ramp, amount: int, rounds: int = 0, hurried: bool = True
     ) -> Measurement:
         """`rounds` is what a short stream gave, which the rules have passed."""
@@ -76,16 +76,18 @@ class Prober:
             )
             now, records = driver.cpu_seconds(), watchdog.records
             spent = None if began is None or now is None else now - began
-            reading = Measurement(amount, Judgement(), records, spent, 0, _all_fired(case, unfired))
+            measurement = Measurement(
+                amount, Judgement(), records, spent, 0, _all_fired(case, unfired)
+            )
             if has_ended(records):
-                reading.rounds = _rounds_shown(records, ramp.dimension.growth(amount).pieces())
-                if rounds and reading.rounds == rounds:
+                measurement.rounds = _rounds_shown(records, ramp.dimension.growth(amount).pieces())
+                if rounds and measurement.rounds == rounds:
                     # The proxy refers to them until the next full collection of garbage.
                     records[:] = [record for record in records if _is_the_end(record)]
-                    return reading
+                    return measurement
                 await Witness(case.api_call, arguments, records, watchdog.recorder).add(target)
-        reading.judgement = self._judge(watchdog)
-        return reading
+        measurement.judgement = self._judge(watchdog)
+        return measurement
 
     def _judge(self, watchdog: Watchdog) -> Judgement:
         judge, crash = self._runner.judge, watchdog.clock.driver.crash

@@ -92,7 +92,8 @@ def _choices(transport: str, only: tuple[str, ...]) -> list[tuple[bool, list[Fau
             for spec in specs
             if transport in build_fault(spec).transports and (not only or spec["fault"] in only)
         ]
-        choices += [(aimed, fitting)] * weight * bool(fitting)
+        if fitting:
+            choices += [(aimed, fitting)] * weight
     return choices
 
 

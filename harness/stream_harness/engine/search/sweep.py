@@ -2,12 +2,17 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import accumulate, groupby
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from stream_harness.engine.client.calls import ApiCall
 from stream_harness.engine.client.cases import Case
+from stream_harness.engine.client.locating import Locator
+from stream_harness.engine.client.plan import all_api_calls
 from stream_harness.engine.client.scheduler import Scheduler
+from stream_harness.engine.context import RunContext
+from stream_harness.engine.selection import Select
+from stream_harness.model.errors import UsageError
 from stream_harness.model.trace import Data, Message, Request
 from stream_harness.results.tally import Tally
 from stream_harness.results.trials import Trial
@@ -21,7 +26,50 @@ _PAYLOADS = [
 ]
 
 
-def sweep_names(api_call: ApiCall) -> list[str]:
+class _FailingCut(NamedTuple):
+    finding: str
+    how: str
+    offset: int
+    place: str
+
+
+class SweepPlan:
+    """One way of calling is swept, the first that the selection leaves, as each takes a while."""
+
+    def __init__(self, context: RunContext) -> None:
+        assert context.runner
+        self.runner = context.runner
+        if self.runner.job:
+            raise UsageError("a client is swept against the embedded server: drop --target-url")
+        api_calls = [api_call for api_call in all_api_calls(context) if api_call.group == "streams"]
+        self.api_calls = sorted(
+            api_calls, key=lambda api_call: api_call.api != api_call.side.swept_call
+        )
+
+    def case_names(self) -> list[str]:
+        return [name for api_call in self.api_calls for name in _case_names(api_call)]
+
+    def describe_runs(self, selected: Select) -> list[str]:
+        return []
+
+    async def run(self, selected: Select, tally: Tally) -> None:
+        first, *others = (
+            api_call for api_call in self.api_calls if any(map(selected, _case_names(api_call)))
+        )
+        endings = [
+            how for how, name in zip(ENDINGS, _case_names(first), strict=True) if selected(name)
+        ]
+        scheduler = Scheduler(self.runner)
+        await _sweep(scheduler, first, endings, tally)
+        await Locator(scheduler, tally).locate()
+        if others:
+            names = ", ".join(api_call.name for api_call in others)
+            tally.not_covered.append(
+                f"only {first.name} was swept; choose another with -k: {names}"
+            )
+
+
+def _case_names(api_call: ApiCall) -> list[str]:
     return [f"{api_call.name}/sweep[{how}]" for how in ENDINGS]
 
 
@@ -67,7 +115,7 @@ def _body_of(trial: Trial, api_call: ApiCall) -> tuple[bytes, list[int]]:
     return b"".join(longest), ends
 
 
-async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tally: Tally) -> None:
+async def _sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tally: Tally) -> None:
     writer = api_call.side.writer
     stream = list(map(writer.event, _PAYLOADS)) if writer else api_call.default_stream
     control = Case(api_call, "sweep", [], stream, {})
@@ -82,8 +130,7 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
         return
     body, frames = _body_of(uncut, api_call)
     tally.planned += len(body) * len(endings)
-    failing: list[tuple[str, str, int, str]] = []
-
+    failing: list[_FailingCut] = []
     unjudged: list[tuple[str, int]] = []
 
     async def cut(how: str, offset: int) -> None:
@@ -96,7 +143,8 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
             trial.place = f"{ENDINGS[how]} {place_of(body, offset, frames)}"
         trial.scenario, trial.size = case.as_scenario(), offset
         failing.extend(
-            (violation.id, how, offset, trial.place) for violation in trial.judgement.violations
+            _FailingCut(violation.id, how, offset, trial.place)
+            for violation in trial.judgement.violations
         )
         tally.add(trial)
         if tally.cases[trial.name].outcome not in ("passed", "failed"):
@@ -119,21 +167,13 @@ async def sweep(scheduler: Scheduler, api_call: ApiCall, endings: list[str], tal
     tally.details.setdefault("sweeps", []).append(entry)
 
 
-def _ranges(failing: list[tuple[str, str, int, str]]) -> list[dict[str, Any]]:
-    def run_of(numbered: tuple[int, tuple[str, str, int, str]]) -> tuple[object, ...]:
-        number, (finding, how, offset, place) = numbered
-        return finding, how, place, offset - number
-
-    ranges = []
-    for (finding, how, place, _), group in groupby(enumerate(sorted(failing)), run_of):
-        offsets = [entry[2] for _, entry in group]
-        ranges.append(
-            {
-                "finding": finding,
-                "how": how,
-                "start": offsets[0],
-                "end": offsets[-1],
-                "place": place,
-            }
-        )
+def _ranges(failing: list[_FailingCut]) -> list[dict[str, Any]]:
+    """Joins the cuts at consecutive offsets that are otherwise alike."""
+    ranges: list[dict[str, Any]] = []
+    for cut in sorted(failing):
+        alike = {"finding": cut.finding, "how": cut.how, "place": cut.place}
+        if ranges and ranges[-1].items() >= (alike | {"end": cut.offset - 1}).items():
+            ranges[-1]["end"] = cut.offset
+        else:
+            ranges.append(alike | {"start": cut.offset, "end": cut.offset})
     return ranges

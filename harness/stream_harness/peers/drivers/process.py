@@ -6,18 +6,17 @@ import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self
 
 import msgspec
-import psutil
 
 from stream_harness.model.errors import DriverError
 from stream_harness.model.limits import MAX_EVENT_BYTES
 from stream_harness.peers.drivers.messages import CaseLine, PongLine, decode_line, report_of
 from stream_harness.peers.drivers.pipes import Inlet, Outlet
 from stream_harness.peers.drivers.protocol import FINAL_REPORTS, PROTOCOL, Driver, Hello, Report
+from stream_harness.peers.drivers.vitals import READING_DISK, RUNNING, STOPPED, Vitals
 from stream_harness.peers.process_group import ProcessGroup
 
 # Escaping can make an item several times the size of its event.
@@ -121,9 +120,9 @@ class ProcessDriver(Driver):
     async def _until_asleep(self) -> None:
         """A process that sleeps has done all that it could. One that is stopped has not."""
         glances = 0
-        while not self.failure and (state := _state_of(self._process.pid)) in ("R", "T"):
+        while not self.failure and (state := self._vitals.state) in (RUNNING, STOPPED):
             glances += 1
-            if state == "R" and glances > _GLANCES_AT_A_BUSY_PROCESS:
+            if state == RUNNING and glances > _GLANCES_AT_A_BUSY_PROCESS:
                 return
             await asyncio.sleep(_GLANCE)
 
@@ -136,24 +135,10 @@ class ProcessDriver(Driver):
             self._send({"type": "where", "case": case})
 
     def wants_a_core(self) -> bool:
-        try:
-            threads = [thread.id for process in self._family for thread in process.threads()]
-        except psutil.Error:
-            return False
-        return "R" in map(_state_of, threads)
+        return self._vitals.wants_a_core()
 
     def cpu_seconds(self) -> float | None:
-        try:
-            spent = [process.cpu_times() for process in self._family]
-        except psutil.Error:
-            return None
-        return sum(times.user + times.system for times in spent)
-
-    @cached_property
-    def _family(self) -> list[psutil.Process]:
-        """The command may be a wrapper. Its children are costly to list, so that is done once."""
-        driver = psutil.Process(self._process.pid)
-        return [driver, *driver.children(recursive=True)]
+        return self._vitals.cpu_seconds()
 
     def another(self) -> "ProcessDriver":
         return ProcessDriver(self.command, self.cwd, patience=self.patience, advice=self._advice)
@@ -180,6 +165,7 @@ class ProcessDriver(Driver):
             )
         except OSError as error:
             raise self._error(f"cannot start: {error}") from error
+        self._vitals = Vitals(self._process.pid)
         self._cleanup.enter_context(self._process)
         self._cleanup.callback(self._kill)
         stdout, stderr = self._outlet(self._process.stdout), self._outlet(self._process.stderr)
@@ -278,7 +264,7 @@ class ProcessDriver(Driver):
             pings = self._pings
             used_before, used = used, None if reads and answers else self._cpu_seconds_if_greeted()
             turn = _TURN
-            if used and used_before and _state_of(self._process.pid) == "R":
+            if used and used_before and self._vitals.state == RUNNING:
                 # A client that computes is held to the time in which it had a core.
                 turn = min(turn, used - used_before)
             unread = 0 if reads else unread + turn * self._share_that_counts()
@@ -298,7 +284,7 @@ class ProcessDriver(Driver):
 
     def _share_that_counts(self) -> float:
         """A driver that is still loading its client, on whatever CPU it gets, has not hung."""
-        is_loading = not self._greeted and _state_of(self._process.pid) in ("R", "D", "T")
+        is_loading = not self._greeted and self._vitals.state in (RUNNING, READING_DISK, STOPPED)
         return _SHARE_WHILE_LOADING if is_loading else 1
 
     async def _exit_status(self, within: float) -> str | None:
@@ -329,14 +315,6 @@ class ProcessDriver(Driver):
             if len(value) >= 8:
                 text = text.replace(value, "[redacted]")
         return text
-
-
-def _state_of(pid: int) -> str:
-    """Linux's letter for the state of a process. Empty on other systems."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return ""
 
 
 def _printable(line: str) -> str:

@@ -88,5 +88,5 @@ class Driver(ABC):
         return None
 
     def another(self) -> "Driver":
-        """A driver of the same client, yet to be entered, to go on with after a crash."""
+        """A driver of the same client, yet to be entered, with a process of its own."""
         raise NotImplementedError
