@@ -135,5 +135,9 @@ async def test_a_path_that_drops_headers_is_judged_on_how_it_passes_a_cut_on():
         (EndsQuietly, ["timely/sse/path/cut-became-clean-end"]),
         (NeverPassesACutOn, ["timely/sse/path/cut-not-passed-on"]),
     ]
+    # Pauses too short to spoil a reading must not use up the time that shows a cut to be held.
+    # They fall in the second reading, which has its marks in the query.
+    for number in range(10):
+        asyncio.get_running_loop().call_later(2.6 + number / 4, time.sleep, 0.15)
     found = await asyncio.gather(*(through(kind) for kind, _ in cases))
     assert found == [(ids, []) for _, ids in cases]

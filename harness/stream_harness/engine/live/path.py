@@ -1,12 +1,12 @@
 """Reads a stream through an intermediary and at its origin, into one trace."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp import ClientSession, web
 from msgspec.structs import replace
 
 from stream_harness.engine import clock
@@ -26,6 +26,7 @@ from stream_harness.results.tally import Tally
 from stream_harness.results.trials import Trial
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
+from stream_harness.rules.gateway.honesty import LEFT_OPEN
 from stream_harness.rules.path import CUT, GZIP, IDLE, ORIGIN, PLAIN, PUBLIC, was_paused
 from stream_harness.wire.formats import SSE_FORMAT, format_of
 
@@ -36,8 +37,11 @@ _FAULTS: dict[str, list[FaultSpec]] = {
 _TICKS, _TICK_SECONDS = 10, 0.2
 # How long the origin's reader goes on after the others, to show that the origin did not end too.
 _OUTLAST_SECONDS = 1.5
+_SECONDS_TO_SHOW_A_CUT = 2 * LEFT_OPEN
 _TRIES = 5
 _BYTES_A_READER = 16 << 20
+
+_Reader = asyncio.Task[None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,28 +132,43 @@ class _Probing:
             session = await exits.enter_async_context(new_session())
             began = self._recorder.now() - clock.TICK
             # The first reading starts the clock.
-            clock.now()
-
-            async def read(upstream: Upstream, name: str, mark: str = "") -> asyncio.Task[None]:
-                proxy = Proxy(upstream, self._recorder, reader=name)
-                return await exits.enter_async_context(reading(session, proxy, self._request(mark)))
-
-            readers = [
-                await read(self._public, f"{PUBLIC}/{probe}", mark)
-                for mark, probe in self._marks.items()
-            ]
-            direct = None if self._inside else await read(self._origin, ORIGIN)
-
-            async def finish() -> None:
-                await asyncio.wait(readers)
-                if direct:
-                    await asyncio.wait([direct], timeout=_OUTLAST_SECONDS)
-
-            waits = [asyncio.create_task(finish()), asyncio.create_task(self._full.wait())]
-            for task in waits:
-                exits.callback(task.cancel)
-            await asyncio.wait(waits, timeout=self._route.seconds, return_when="FIRST_COMPLETED")
+            cut_deadline = clock.now() + min(self._route.seconds, _SECONDS_TO_SHOW_A_CUT)
+            async with AsyncExitStack() as timed:
+                readers = {}
+                for mark, probe in self._marks.items():
+                    opened = self._reading(session, self._public, f"{PUBLIC}/{probe}", mark)
+                    owner = exits if probe == CUT else timed
+                    readers[probe] = await owner.enter_async_context(opened)
+                direct = None
+                if not self._inside:
+                    opened = self._reading(session, self._origin, ORIGIN)
+                    direct = await timed.enter_async_context(opened)
+                await self._wait_for(readers.values(), direct)
+            # A path's timeouts run on the wall clock, so the others have stopped by that. A cut is
+            # held against it only for the time in which we ran.
+            if CUT in readers and not self._full.is_set():
+                await clock.wait_until(readers[CUT].done, cut_deadline - clock.now())
             self.records += (pause for pause in clock.pauses(self._recorder) if pause.t > began)
+
+    def _reading(
+        self, session: ClientSession, upstream: Upstream, name: str, mark: str = ""
+    ) -> AbstractAsyncContextManager[_Reader]:
+        return reading(session, Proxy(upstream, self._recorder, reader=name), self._request(mark))
+
+    async def _wait_for(self, readers: Iterable[_Reader], direct: _Reader | None) -> None:
+        """Waits until the readers are done, one has had its fill, or the time is up."""
+
+        async def finish() -> None:
+            await asyncio.wait(readers)
+            if direct:
+                await asyncio.wait([direct], timeout=_OUTLAST_SECONDS)
+
+        waits = [asyncio.create_task(finish()), asyncio.create_task(self._full.wait())]
+        try:
+            await asyncio.wait(waits, timeout=self._route.seconds, return_when="FIRST_COMPLETED")
+        finally:
+            for task in waits:
+                task.cancel()
 
     async def _stand_at_the_origin(self, exits: AsyncExitStack) -> None:
         parts = urlsplit(self._route.origin)
