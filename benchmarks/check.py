@@ -5,13 +5,27 @@ import pickle
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
 
 from benchmarks.measure import HARNESS, PEERS, SCRIPTS, Command, Figures, Row, medians, run
 from benchmarks.shapes import SHAPES, connections, run_of, save_har, save_trace, stream_of
+from stream_harness.model.trace import Record, Request, Response
 
 _EVENTS = 500_000
 # So many events make a trace of 1 GB.
 _HUGE = 2_120_000
+_REQUEST_HEADERS = {
+    "host": "localhost:2024",
+    "accept": "text/event-stream",
+    "accept-encoding": "gzip, deflate",
+    "connection": "keep-alive",
+    "content-type": "application/json",
+    "content-length": "109",
+    "user-agent": "langgraph-sdk-py/0.4.17",
+    "x-api-key": "hidden-1",
+}
 
 
 def cost(file: Path, harness: Command = HARNESS) -> Figures:
@@ -44,6 +58,20 @@ def checking(folder: Path, rounds: int) -> Iterator[Row]:
         yield Row(f"`check` of 500,000 events, {wording} a chunk", "µs", ours, "SDK", sdk, 1 / 1.5)
 
 
+def save_connections(path: Path, number: int) -> Path:
+    """So many connections with a client's usual headers, and a response id for each."""
+
+    def with_headers(record: Record) -> Record:
+        if isinstance(record, Request):
+            return replace(record, headers=_REQUEST_HEADERS)
+        if isinstance(record, Response):
+            own = {"cache-control": "no-store", "x-request-id": str(uuid4())}
+            return replace(record, headers=record.headers | own)
+        return record
+
+    return save_trace(path, map(with_headers, connections(number)))
+
+
 def _growth(name: str, save: Callable[[Path, int], Path], size: int, folder: Path) -> list[Row]:
     files = {"small": save(folder / "small", size // 10), "large": save(folder / "large", size)}
     small, large = medians({key: partial(cost, file) for key, file in files.items()}, 1).values()
@@ -58,8 +86,6 @@ def scaling(folder: Path, rounds: int) -> Iterator[Row]:
     for name, shape in SHAPES.items():
         size = _EVENTS if name in ("Large events", "One-byte fragments") else _HUGE
         yield from _growth(name, lambda path, n, s=shape: save_trace(path, s(n)), size, folder)
-    yield from _growth(
-        "100,000 connections", lambda path, n: save_trace(path, connections(n)), 100_000, folder
-    )
+    yield from _growth("100,000 connections", save_connections, 100_000, folder)
     yield from _growth("HAR of one stream", lambda path, n: save_har(path, 1, n), 465_000, folder)
     yield from _growth("HAR of many", lambda path, n: save_har(path, n, 200), 2320, folder)

@@ -123,7 +123,7 @@ def _checking(release: Command, folder: Path) -> Iterator[Row]:
 
 
 def _holding(release: Command, folder: Path) -> Iterator[Row]:
-    trace = save_trace(folder / "trace.jsonl", shapes.connections(100_000))
+    trace = check.save_connections(folder / "trace.jsonl", 100_000)
     yield Row("`check` of 100,000 connections", "MB", check.cost(trace)["mb"], "limit", 300, 1)
 
 

@@ -199,5 +199,8 @@ class Exchange:
                     if not self._identified:
                         self._identify(last)
                     reading.add(last, [end.t], self.surface)
+        # A copy has no spare room.
+        self.arrivals = self.arrivals[:]
         self.sent.close()
-        self.delivered.close()
+        if self.delivered is not self.sent:
+            self.delivered.close()

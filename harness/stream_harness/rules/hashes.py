@@ -44,13 +44,20 @@ class Index:
 
 
 def recurring(hashes: Sequence[int]) -> set[int]:
-    """The hashes that occur more than once. A long list is taken in parts, to bound memory."""
+    """The hashes that occur more than once."""
+    found: set[int] = set()
+    for part in _in_parts(hashes):
+        if len(set(part)) < len(part):
+            found.update(value for value, times in Counter(part).items() if times > 1)
+    return found - {NOTHING}
+
+
+def _in_parts(hashes: Sequence[int]) -> Sequence[Sequence[int]]:
+    """Equal hashes fall into one part, and the set of a part takes little memory."""
+    if len(hashes) <= _LARGEST_SET:
+        return [hashes]
     count = len(hashes) // _LARGEST_SET + 1
     parts = [array("q") for _ in range(count)]
     for value in hashes:
         parts[value % count].append(value)
-    found: set[int] = set()
-    for part in parts:
-        if len(set(part)) < len(part):
-            found.update(value for value, times in Counter(part).items() if times > 1)
-    return found - {NOTHING}
+    return parts

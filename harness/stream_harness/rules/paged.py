@@ -28,6 +28,8 @@ _COMPRESSED_FROM_BYTES = 32 << 10
 _QUICK_LEVEL = -1
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
+# Shared by the many lists that have no open page, and never changed.
+_NO_EVENTS: list[Event] = []
 _DATA = attrgetter("data")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Event]).decode
@@ -91,7 +93,7 @@ class PagedEvents(Sequence[Event]):
         self.pager = pager
         self._pages: list[Page] = []
         self._starts = [0]
-        self._open: list[Event] = []
+        self._open = _NO_EVENTS
         self._open_size = 0
 
     def copy(self) -> "PagedEvents":
@@ -118,7 +120,7 @@ class PagedEvents(Sequence[Event]):
     def extend(self, events: list[Event]) -> None:
         # An event holds its data twice: as it came, and as the content that a replay must repeat.
         size = 2 * sum(map(len, map(_DATA, events))) + _EVENT_OVERHEAD * len(events)
-        self._open += events
+        self._open = self._open + events
         self._open_size += size
         self.pager.added_bytes += size
         if self._open_size > _PAGE_BYTES:
@@ -129,7 +131,12 @@ class PagedEvents(Sequence[Event]):
         if self._open:
             self._pages.append(self.pager.store(self._open))
             self._starts.append(len(self))
-            self._open, self._open_size = [], 0
+            self._open, self._open_size = _NO_EVENTS, 0
+
+    def close(self) -> None:
+        """No more events are expected, so the lists are copied to shed their spare room."""
+        self.seal()
+        self._pages, self._starts = self._pages[:], self._starts[:]
 
     def __len__(self) -> int:
         return self._starts[-1] + len(self._open)

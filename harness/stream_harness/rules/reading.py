@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from stream_harness.model.errors import LimitError
 from stream_harness.protocols.base import Event, Surface
+from stream_harness.rules.hashes import NOTHING
 from stream_harness.rules.paged import PagedEvents, Pager
 from stream_harness.wire.formats import SSE_FORMAT, EventFormat, EventParser
 from stream_harness.wire.sse import Block
@@ -53,7 +54,8 @@ class Reading:
         self.refusals: list[str] = NO_ITEMS
         # The last `retry:`, in milliseconds.
         self.retry: int | None = None
-        # Hashes of the SSE ids, where the profile has no use for them and so gives no keys.
+        # Where the profile has no use for SSE ids and so gives no keys: the hash of each event's
+        # id, up to the last event that has one.
         self.unused_ids = _NO_HASHES
 
     @property
@@ -99,8 +101,6 @@ class Reading:
     def add(self, blocks: list[Block], times: list[float], surface: Surface) -> None:
         decode, last_order, fresh = surface.decode, self.last_order, []
         index, keeps_ids = len(self.fingerprints), not surface.resumable
-        if keeps_ids:
-            self.unused_ids = self.unused_ids or array("q")
         for block, t in zip(blocks, times, strict=True):
             if block.retry is not None:
                 self.retry = block.retry
@@ -118,8 +118,8 @@ class Reading:
                 self._note_flaw(event.flaw, index)
             if block.has_stray_cr:
                 self._note_flaw("stray-cr", index)
-            if keeps_ids:
-                self.unused_ids.append(hash(block.id or ""))
+            if keeps_ids and block.id:
+                self._note_unused_id(block.id, index)
             if (order := event.order) is not None:
                 if last_order is not None and order <= last_order:
                     self.falls = appended(self.falls, index)
@@ -133,9 +133,16 @@ class Reading:
         if flaw not in self.flawed:
             self.flawed = {**self.flawed, flaw: index}
 
+    def _note_unused_id(self, id: str, index: int) -> None:
+        self.unused_ids = self.unused_ids or array("q")
+        self.unused_ids.extend([NOTHING] * (index - len(self.unused_ids)))
+        self.unused_ids.append(hash(id))
+
     def close(self) -> None:
         """Lets go of what only an open connection needs."""
-        self.events.seal()
+        self.events.close()
+        # A copy has no spare room.
+        self.fingerprints, self.keys = self.fingerprints[:], self.keys[:]
         if not self.pending:
             self._parser = None
 

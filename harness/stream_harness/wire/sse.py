@@ -62,7 +62,8 @@ class SseParser:
             if _LF in data:
                 blocks += self._feed_lines(raw)
             else:
-                add(Block(raw, data, name.decode(), (last_id or first_id).decode() or None))
+                id = last_id or first_id
+                add(Block(raw, data, name.decode() if name else "", id.decode() if id else None))
         return blocks + self._feed_lines(rest) if rest else blocks
 
     def finish(self) -> list[Block]:

@@ -56,6 +56,9 @@ class YamlSurface(DescribedRequests):
         self._is_hidden = condition(events.hidden)
         self._is_snapshot = condition(resume.snapshot if resume else None)
         self._expects_json = "'data." in repr((events, self._cursor, description.text))
+        reads_kind = events.kind != "event"
+        # Whether any field of an event has a bearing on how it is decoded.
+        self._reads_fields = bool(reads_kind or events.ignore or events.varies or self._key)
         self.grammar = Grammar(description)
         self.answer_parts = answer_parts(description)
 
@@ -75,8 +78,11 @@ class YamlSurface(DescribedRequests):
     def decode(self, block: Block) -> Event | None:
         if not (data := block.data):
             return None
-        events, value = self.description.events, parse(data)
+        value = parse(data)
         readable = value is not UNREADABLE
+        if readable and not self._reads_fields:
+            return Event(block.name or "message", data, encode(value))
+        events = self.description.events
         value = value if readable else data.decode(errors="replace").strip()
         facts = {"event": block.name or None, "id": block.id, "data": value}
         named = None if events.kind == "event" else value_at(facts, events.kind)

@@ -241,6 +241,11 @@ class ViewStory:
                 lacking.append(event)
         return lacking
 
+    @cached_property
+    def true_projection(self) -> tuple[list[Any], list[Any]]:
+        """The projection of the whole stream."""
+        return self.projection(self.truth or [])
+
     def projection(self, events: Sequence[Event]) -> tuple[list[Any], list[Any]]:
         """The right items and the application's, without the fields that it does not report."""
         assert self.view.project

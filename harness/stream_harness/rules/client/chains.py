@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from math import inf
 
@@ -99,16 +99,22 @@ def _starts_afresh(evidence: Evidence, earlier: Exchange, later: Exchange) -> bo
     return evidence.page_loaded(max(earlier.request.t, ended - _PROMPT_SECONDS), later.request.t)
 
 
-@dataclass
+@dataclass(slots=True)
 class Chain:
     """The connections of one subscription, in the order in which they were opened."""
 
     surface: Surface
     streams: list[Exchange] = field(default_factory=list)
+    _progress: list[bool] | None = field(default=None, init=False, compare=False)
 
-    @cached_property
+    @property
     def progress(self) -> list[bool]:
         """Whether each connection brought an event that none before it had."""
+        if self._progress is None:
+            self._progress = self._find_progress()
+        return self._progress
+
+    def _find_progress(self) -> list[bool]:
         # An event is known by the hash of its key or, if it has none, by its fingerprint.
         known, gains = array("q"), []
         places_of = Index(known).places

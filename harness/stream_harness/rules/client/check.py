@@ -168,7 +168,7 @@ def _lacking(story: ViewStory) -> list[Event]:
     if story.truth is None:
         return []
     if story.view.project:
-        right, shown = story.projection(story.truth)
+        right, shown = story.true_projection
         if right == shown:
             return []
         read = [event for event, surely_read, _ in story.deliveries if surely_read]

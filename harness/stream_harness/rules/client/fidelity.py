@@ -231,7 +231,7 @@ def check_damaged_projection(story: ViewStory) -> Iterator[Observation]:
 
 def check_projection(story: ViewStory) -> Iterator[Observation]:
     """For an application that finished, on a wire that delivered all that the view needs."""
-    right, shown = story.projection(story.truth or story.owed)
+    right, shown = story.true_projection if story.truth else story.projection(story.owed)
     rule = "final-state" if story.view.final else "delivery"
     had_repeats = not story.view.final and len(story.deliveries) > len(story.once_each)
     if right:
