@@ -7,6 +7,7 @@ import pytest
 from flawed.gateways import (
     GATEWAYS,
     HONEST,
+    PARALLEL_TOOLS,
     Buffers,
     ByteRelay,
     CoolsDown,
@@ -14,6 +15,7 @@ from flawed.gateways import (
     MakesUpSuccess,
     NeverWaits,
     Rechunker,
+    RenamesToolCalls,
     Retrier,
     Translator,
     running,
@@ -55,6 +57,7 @@ def results(tmp_path_factory):
     gates |= {name: through(ByteRelay, "control or whole-answers", name) for name in MODEL_APIS}
     gates |= {
         "steady": through(Translator, "steady-stream or idle-heartbeats"),
+        "renames calls": through(RenamesToolCalls, PARALLEL_TOOLS),
         "times out": through(Rechunker, "provider-stalls[event_5"),
         "never times out": through(ByteRelay, "control or provider-stalls[event_5]"),
         "cools down": through(CoolsDown, "provider-stays-down or refuses[code_500"),
@@ -92,6 +95,12 @@ def test_an_honest_gateway_passes_with_evidence(results, name):
 def test_the_answers_of_the_other_model_apis_come_through(results, name):
     assert (results[name].verdict, ids(results[name])) == ("pass", [])
     assert "The answer comes out as it went in" in results[name].held
+
+
+def test_tool_calls_may_get_new_ids(results):
+    result = results["renames calls"]
+    assert (result.verdict, ids(result)) == ("pass", [])
+    assert "The answer comes out as it went in" in result.held
 
 
 def test_retries_before_the_first_byte_that_back_off_are_sound(results):

@@ -100,9 +100,31 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
     # Once the text is wrong, the rest says nothing new.
     for part in ["text"] if "text" in differing else differing:
         yield _differs(crossing, part, given[part], got[part])
+    if not differing:
+        yield from _check_tool_ids(crossing)
     yield crossing.held("fidelity")
     if len(crossing.attempts) > 1:
         yield crossing.held("fallback")
+
+
+def _check_tool_ids(crossing: Crossing) -> Iterator[Violation]:
+    """New ids are fine. Some protocols need none, so a gateway that translates may drop them."""
+    if crossing.translates or "tool-calls" not in crossing.parts:
+        return
+    given = [call.id for call in crossing.back.model_answer(crossing.given()).tool_calls]
+    got = [call.id for call in crossing.answer.tool_calls]
+    if _tell_calls_apart(given) and not _tell_calls_apart(got):
+        yield crossing.accuse(
+            "fidelity",
+            crossing.under_conditions("tool-ids-lost"),
+            "A tool call came out with no id of its own, so its result cannot be sent back.",
+            expected=f"an id for each call, such as {dump(given)}",
+            seen=shorten(dump(got)),
+        )
+
+
+def _tell_calls_apart(ids: Sequence[str]) -> bool:
+    return all(ids) and len(set(ids)) == len(ids)
 
 
 def _broke(attempt: Exchange) -> bool:
