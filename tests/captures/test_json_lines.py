@@ -54,3 +54,36 @@ def test_a_whole_answer_passes_and_half_of_one_does_not(tmp_path, form):
         assert (result.verdict, result.findings, result.counts.events) == ("pass", [], 3)
         assert "ollama" in result.evidence
     assert [finding.rule for finding in checked(half).findings] == ["grammar"]
+
+
+def chat_chunk(delta, finish=None):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return {"object": "chat.completion.chunk", "choices": [choice]}
+
+
+CHAT = [chat_chunk({"content": "a"}), chat_chunk({}, "stop")]
+AI_SDK = [{"type": kind} for kind in ("start", "start-step", "finish-step", "finish")]
+ANTHROPIC_LESS_ITS_STOP = [
+    {"type": "message_start", "message": {"type": "message", "role": "assistant"}},
+    {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+]
+
+
+@pytest.mark.parametrize(
+    ("events", "form", "stops_early"),
+    [
+        (CHAT, "{}\n", False),
+        (AI_SDK, "{}\n", False),
+        (CHAT[:-1], "{}\n", True),
+        (AI_SDK[:-1], "{}\n", True),
+        # These could have held their terminal events.
+        (CHAT, "data: {}\n\n", True),
+        (ANTHROPIC_LESS_ITS_STOP, "{}\n", True),
+    ],
+)
+def test_a_dump_of_parsed_events_need_not_hold_done(tmp_path, events, form, stops_early):
+    (tmp_path / "dump").write_text("".join(form.format(json.dumps(event)) for event in events))
+    result = stream_harness.check(tmp_path / "dump").result
+    symptoms = [finding.id.rpartition("/")[2] for finding in result.findings]
+    assert symptoms == (["stops-early"] if stops_early else [])
+    assert any("cannot hold `[DONE]`" in note for note in result.notes) != stops_early

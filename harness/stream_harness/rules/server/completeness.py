@@ -1,13 +1,15 @@
 """Says when a capture does not show that a stream was whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from stream_harness.model.verdict import Remark
+from stream_harness.model.verdict import Observation, Remark, Violation
 from stream_harness.protocols.base import Passage, Surface
 from stream_harness.rules.exchange import Exchange
+from stream_harness.wire.sse import Block
 
 # A run's last events may follow its terminal one, so that is looked for among this many.
 _TERMINAL_REACH = 50
+_DONE = Block(b"data: [DONE]\n\n", b"[DONE]")
 
 
 def check_completeness(surface: Surface, passage: Passage, last: Exchange) -> Iterator[Remark]:
@@ -32,6 +34,26 @@ def check_completeness(surface: Surface, passage: Passage, last: Exchange) -> It
         )
     else:
         yield Remark("A stream was left before its end, so its completeness was not judged.")
+
+
+def excusing_done(
+    found: Iterable[Observation], surface: Surface, passage: Passage, last: Exchange
+) -> Iterator[Observation]:
+    """`[DONE]` is not JSON, so a whole answer that was saved as JSON Lines has to lack it."""
+    for observation in found:
+        stops_early = isinstance(observation, Violation) and observation.symptom == "stops-early"
+        if stops_early and _is_whole_dump(surface, passage, last):
+            yield Remark("The answer is whole. JSON Lines cannot hold `[DONE]`, so none was due.")
+        else:
+            yield observation
+
+
+def _is_whole_dump(surface: Surface, passage: Passage, last: Exchange) -> bool:
+    # The other captures that lose the framing keep their request, and `[DONE]` too.
+    is_json_lines = "framing" in last.missing and not passage.request.method
+    done = surface.decode(_DONE)
+    ends_with_done = done is not None and surface.is_terminal(done)
+    return is_json_lines and ends_with_done and surface.is_whole(passage.events)
 
 
 def _why_not_judged(surface: Surface) -> str:

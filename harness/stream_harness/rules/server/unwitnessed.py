@@ -15,7 +15,7 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.lineage import lineages
 from stream_harness.rules.server.alignment import Alignment
 from stream_harness.rules.server.baseline import Baseline
-from stream_harness.rules.server.completeness import check_completeness
+from stream_harness.rules.server.completeness import check_completeness, excusing_done
 from stream_harness.rules.server.passages import check_passage
 from stream_harness.rules.server.replay import ReaderComparison, asked_filter
 from stream_harness.rules.server.snapshots import opens_with_snapshot
@@ -98,7 +98,9 @@ def check_chain(
         if compare:
             yield from stretch.comparison.judge()
         last = stretch.furthest
-        yield from check_passage(evidence, source, _passage(stretch, last), last)
+        passage = _passage(stretch, last)
+        found = check_passage(evidence, source, passage, last)
+        yield from excusing_done(found, surface, passage, last)
     if compare and not evidence.call and not evidence.readers:
         yield from check_completeness(surface, _passage(stretches[-1], last), last)
 
