@@ -6,6 +6,7 @@ from base64 import b64encode
 
 import pytest
 
+import stream_harness
 from captures.capture_kit import read
 from stream_harness.captures import last_event, source
 from stream_harness.captures.read import read_incident
@@ -153,3 +154,10 @@ def test_flows_without_the_extra(saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "mitmproxy", None)
     with pytest.raises(InputError, match=r"stream-harness\[mitm\]"):
         read(saved(b"2306:9:websocket;0:~"))
+
+
+def test_the_story_says_that_an_event_has_no_id_only_if_it_has_none(tmp_path):
+    events = ["event: start\nid: 1\ndata: a", "id: 2\ndata: b", "data: c", "id: 3\ndata: d"]
+    (tmp_path / "feed").write_text("".join(f"{event}\n\n" for event in events))
+    story = stream_harness.check(tmp_path / "feed").result.details["story"]
+    assert [line.split(" no id")[0].strip() for line in story if "no id" in line] == ["event 3 has"]

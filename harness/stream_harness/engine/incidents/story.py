@@ -105,10 +105,15 @@ def _without_ids(stream: Exchange) -> Iterator[str]:
     keys = stream.delivered.keys
     if not stream.surface or stream.surface.cursor_kind != "id" or NOTHING not in keys:
         return
-    at = 1
+    events, last = stream.delivered.events, 0
     for keyed, group in groupby(keys, bool):
-        length = sum(1 for _ in group)
-        if not keyed:
-            which = f"event {at} has" if length == 1 else f"events {at} to {at + length - 1} have"
+        first = last + 1
+        last += sum(1 for _ in group)
+        if keyed:
+            continue
+        # What may be a greeting or a ping has no key, even if it has an id.
+        while first <= last and events[first - 1].cursor:
+            first += 1
+        if first <= last:
+            which = f"event {first} has" if first == last else f"events {first} to {last} have"
             yield f"{which} no id, so a cut there cannot be resumed exactly"
-        at += length
