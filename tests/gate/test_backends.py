@@ -11,6 +11,7 @@ from aiohttp import web
 import stream_harness
 from flawed.backends import EXAMPLE, MISTAKES, OPTIONS, backend
 from gates import gate, ids, together
+from stream_harness.engine import last_failed
 from stream_harness.engine.server import waiting
 from stream_harness.engine.target import Target
 from stream_harness.peers.embedded.server import listening
@@ -141,6 +142,18 @@ async def test_what_is_no_stream_gets_one_message_and_no_verdict(answer, words):
     async with listening([web.post("/chats", handle)]) as url:
         with pytest.raises(stream_harness.HarnessError, match=words):
             await asyncio.to_thread(stream_harness.run, target_url=url, **OPTIONS)
+
+
+async def test_a_run_of_only_the_failed_cases_says_that_the_others_were_left_out(
+    monkeypatch, tmp_path
+):
+    failed = last_failed.LastFailed({"my-chat/stream/other-user"})
+    monkeypatch.setattr(last_failed, "last_failed", lambda settings: failed)
+    options = OPTIONS | {"failed": True, "out": str(tmp_path)}
+    async with backend({"range(1, 41)": "range(1, 4)"}) as url:
+        again = await asyncio.to_thread(stream_harness.run, target_url=url, **options)
+    assert again.result.not_covered[0].endswith("leave out --failed")
+    assert "runs side by side: those cases were not selected" in again.result.not_covered
 
 
 def test_a_workload_needs_no_assistant(results):

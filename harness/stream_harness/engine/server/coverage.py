@@ -127,7 +127,7 @@ def report_coverage(
     lacking = [f"{job.name}.jsonl" for job in survey.jobs if not job.golden]
     if (folder := shared.target.settings.golden) and lacking:
         gaps.append(f"golden traces that {folder} lacks: {', '.join(lacking)}")
-    tally.not_covered = gaps
+    tally.not_covered += gaps
 
 
 def _unrun(shared: Shared, runs: Sequence[ServerRun]) -> Iterator[str]:
@@ -187,7 +187,7 @@ def _promises(runs: Sequence[ServerRun], tally: Tally) -> Iterator[str]:
             continue
         results = [tally.cases[case.name] for case in chosen if case.kind in promise.aspects]
         if not results and planned.intersection(promise.aspects):
-            yield f"{promise.subject}: left out by -k"
+            yield f"{promise.subject}: those cases were not selected"
             continue
         was_tried = any(result.outcome in ("passed", "failed") for result in results)
         if not was_tried or promise.rules[0] not in judged:
