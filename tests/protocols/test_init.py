@@ -40,6 +40,11 @@ TYPED = [
 WITH_IDS = [sse({"token": word}, id=f"17-{n}") for n, word in enumerate(WORDS)]
 WITH_IDS.append(sse({"status": "completed"}, id="17-9"))
 LINES = [json.dumps({"part": word, "done": word == "!"}) + "\n" for word in WORDS]
+OWN_KINDS = [
+    sse({"t": "turn.opened"}),
+    *(sse({"t": "say", "chars": word}) for word in WORDS),
+    sse({"t": "turn.closed"}),
+]
 SUMMED = [sse({"text": "".join(WORDS[:4])}, "so_far"), *NAMED[5:]]
 
 
@@ -133,6 +138,15 @@ def test_a_failure_event_that_was_not_seen_is_listed_as_a_guess():
     assert not [line for line in draft.unknown if draft.value_of(line.partition(":")[0])]
 
 
+@pytest.mark.parametrize(
+    ("events", "field"),
+    [(OWN_KINDS, "data.t"), ([sse({"t": word}) for word in ("It", "is", "now", "done")], None)],
+)
+def test_a_field_of_any_name_can_tell_the_events_apart_unless_it_is_the_text(events, field):
+    records = connection(1, "POST", "/ask", {"q": "hi"}, sent="".join(events))
+    assert draft_profile(records, "mine", Redactor()).value_of("events.kind") == field
+
+
 def test_a_resume_that_got_204_shows_that_only_live_runs_resume(tmp_path):
     records = CAPTURES["from-the-start"][0]
     assert drafted(tmp_path, records).surfaces[0].resumes_after_end
@@ -140,7 +154,7 @@ def test_a_resume_that_got_204_shows_that_only_live_runs_resume(tmp_path):
     assert not drafted(tmp_path, records + late).surfaces[0].resumes_after_end
 
 
-@pytest.mark.parametrize("events", [NAMED, TYPED, WITH_IDS, LINES])
+@pytest.mark.parametrize("events", [NAMED, TYPED, WITH_IDS, LINES, OWN_KINDS])
 def test_a_draft_passes_its_capture_and_fails_half_of_it(tmp_path, events):
     def capture(count):
         records = connection(1, "POST", "/ask", {"q": "hi"}, sent="".join(events[:count]))

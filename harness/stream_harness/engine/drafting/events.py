@@ -9,6 +9,7 @@ from stream_harness.engine.drafting.draft import Draft
 from stream_harness.engine.drafting.seen import Fields
 
 _KIND_NAMES = ("event", "data.type", "data.event", "data.kind", "data.event_type", "data.object")
+_WORD = re.compile(r"[A-Za-z][\w.:/-]*")
 _ENDING = re.compile(r"done|finish|complete|success|final|(?<![a-z])(end|stop|close|eo[fs])", re.I)
 _FAILURE = re.compile(r"error|fail", re.I)
 _START = re.compile(r"start|begin|created|init|open", re.I)
@@ -29,7 +30,22 @@ def kind_field(events: list[Fields]) -> str:
         is_usual = name == "event" or sum(map(bool, values)) * 2 > len(events)
         return len(set(values)) if is_usual else 0
 
-    return max(_KIND_NAMES, key=variety)
+    usual = max(_KIND_NAMES, key=variety)
+    if variety(usual) > 1 or len(events) < _ENOUGH_EVENTS:
+        return usual
+    return next((name for name in events[-1] if _acts_as_kind(name, events)), usual)
+
+
+def _acts_as_kind(name: str, events: list[Fields]) -> bool:
+    """Whether every event has a word here, most the same one, and only the last one of an end."""
+    if not name.startswith("data.") or _STATE.search(name):
+        return False
+    words = [event.get(name) for event in events]
+    if not all(isinstance(word, str) and _WORD.fullmatch(word) for word in words):
+        return False
+    counts = Counter(words)
+    has_main_word = max(counts.values()) * 2 > len(words)
+    return has_main_word and counts[words[-1]] == 1 and bool(_ENDING.search(str(words[-1])))
 
 
 def kind_of(event: Fields, field: str) -> str:
