@@ -168,6 +168,16 @@ def test_a_loss_that_all_readers_share_shows_beside_undisturbed_runs():
     assert trace.symptoms() == ["gap@kill"]
 
 
+def test_a_gap_does_not_quote_an_event_that_arrived_though_its_like_was_lost():
+    def answer(*numbers):
+        return tokens(*numbers).replace('{"n": 12}', '{"n": 1}')
+
+    trace = resumed(answer(*range(3, 11)), "succeeded")
+    trace.controls(answer(*range(1, 13)))
+    [gap] = trace.judgement().violations
+    assert [event.partition(":")[0] for event in gap.events] == ["custom, id e11", "custom, id e12"]
+
+
 @pytest.mark.parametrize(("stored", "symptoms"), [(2, []), (3, ["state-differs@kill"])])
 def test_the_stream_must_end_on_the_stored_state(stored, symptoms):
     trace = resumed('id: e3\nevent: values\ndata: {"count": 2}\n\n', "succeeded")

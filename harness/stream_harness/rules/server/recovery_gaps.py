@@ -105,8 +105,12 @@ def gap_in_fixed_answer(journey: Journey, control: Journey) -> Gap | None:
     missing = expected - got
     if not missing or got.keys() - expected.keys():
         return None
-    pairs = zip(control.events, control.gists, strict=True)
-    lost = [event for event, gist in pairs if gist in missing]
+    lost = []
+    for event, gist in zip(control.events, control.gists, strict=True):
+        # Of a word that the answer has several times, the reader is taken to have the first ones.
+        got[gist] -= 1
+        if gist in missing and got[gist] < 0:
+            lost.append(event)
     return Gap(missing.total(), "every undisturbed run has them", lost)
 
 
