@@ -16,7 +16,7 @@ from rules.server_kit import (
     run,
     steps,
 )
-from stream_harness.model.trace import Fired, Request, RunStatus
+from stream_harness.model.trace import Fired, Reader, Request, RunStatus
 
 WORDS = [f"word{number} " for number in range(20)]
 WHOLE = chat(*WORDS)
@@ -193,3 +193,23 @@ def test_a_stall_is_not_blamed_for_what_every_replay_lacks():
     trace.records.append(Fired(2, AFTER, 0, {"fault": "stall", "event": 1}, effects=("stalls",)))
     assert "error stream-ends/stalled-ended-early" in trace.findings()
     assert trace.reader(PARTS).findings() == ["error resume-complete/not-replayed:error"]
+
+
+@pytest.mark.parametrize("replica", [1, 2])
+def test_a_refusal_after_a_cut_says_if_another_replica_gave_it(replica):
+    trace = left([], status=404, settled=False)
+    for at, record in enumerate(trace.records):
+        if isinstance(record, Reader):
+            trace.records[at] = replace(record, replica=replica if record.role == "reader" else 1)
+    [refusal] = [each for each in trace.judged().violations if each.rule == "disconnect"]
+    assert ("replica 2" in refusal.message) == (replica == 2)
+    assert refusal.harm == "needless error"
+
+
+@pytest.mark.parametrize(
+    ("last", "is_garbled"), [(WHOLE[10], False), (Sent("token", '{"n": 11, "text": "a\nb"}'), True)]
+)
+def test_an_early_end_says_if_the_last_event_was_unreadable(last, is_garbled):
+    found = witnessed([*WHOLE[:10], last]).judged().violations
+    [ending] = [each for each in found if each.symptom == "ended-early"]
+    assert ("is unreadable" in ending.message) == is_garbled

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 
+from msgspec.structs import replace
+
 from stream_harness.model.verdict import Held, Observation, Violation
 from stream_harness.protocols.base import CLOSING_EVENTS, Event
 from stream_harness.rules.counters import is_counter, rises_by_one, shows_dense_ids
@@ -60,8 +62,7 @@ class _Departure:
             # 410 says that the cursor has left a bounded buffer, which is a fair signal.
             is_gone = last.status == HTTPStatus.GONE
             if self.surface.resumes_after_end and not (self.surface.resume_is_optional or is_gone):
-                text = "After its first request was cut, the run's stream could not be resumed."
-                yield self._accuse("refused", text, refusal_of(last) or "HTTP 204")
+                yield self._refused(last)
         elif self._is_unfinished(last):
             yield self._unfinished(last)
         elif has_ended(last) and self._is_cut_short():
@@ -97,6 +98,17 @@ class _Departure:
         if self.surface.always_terminal:
             return last.settled or was_closed(last) or was_broken(last)
         return last.settled and not was_closed(last)
+
+    def _refused(self, last: Exchange) -> Violation:
+        text = "After its first request was cut, the run's stream could not be resumed."
+        home, away = (self.evidence.readers[each.reader].replica for each in (self.starter, last))
+        if away != home:
+            text += (
+                f" The run began on replica {home} and the resume went to replica {away}, so "
+                "check that they share their runs."
+            )
+        violation = self._accuse("refused", text, refusal_of(last) or "HTTP 204")
+        return replace(violation, harm="needless error")
 
     def _unfinished(self, last: Exchange) -> Violation:
         text = "After its first request was cut, the stream never reached its last event."

@@ -190,6 +190,11 @@ class _Ending:
         events = stream.sent.events
         if stream.sent.stops_mid_event:
             message += " Its last event is unfinished: it lacks the line end that completes it."
+        elif events and events[-1].flaw == "unreadable":
+            message += (
+                " The event that came last is unreadable, so it may be the ending, garbled. Look "
+                "for a raw line break in its data, or text that is not UTF-8."
+            )
         more: dict[str, Any] = {"events": describe(events[-1:])}
         if not stream.fired:
             more["faults"] = []
