@@ -72,6 +72,16 @@ def test_a_call_that_never_reconnects_has_that_one_bug():
     ) == [["join/partial-after-clean-end", "join/gave-up:drop"], ["stream/partial-after-clean-end"]]
 
 
+@pytest.mark.parametrize(("error", "causes"), [("ReadError", 1), ("UnicodeEncodeError", 2)])
+def test_an_odd_id_is_not_blamed_for_the_error_that_any_drop_raises(error, causes):
+    drop, odd_id = result_of(
+        shown("reconnect/gave-up:drop", seen="ReadError"),
+        shown("reconnect/gave-up:odd-id", seen=error),
+    ).findings
+    assert len({drop.cause, odd_id.cause}) == causes
+    assert ("UTF-8" in odd_id.advice) == (causes == 2)
+
+
 def test_a_servers_findings_about_the_same_events_are_one_cause():
     assert told(
         shown("replay-stable/content-changed", blame="server", events=["a", "b"]),

@@ -68,7 +68,7 @@ def assign_causes(clues: Sequence[Clues]) -> None:
 
 
 def _note_calls_that_never_reconnect(clues: Sequence[Clues]) -> None:
-    """A call that does not come back from a drop cannot come back from a clean end either."""
+    """A call that fails at a plain drop fails at a clean end too, and whatever its last id was."""
     lost_at_a_drop = {
         (clue.finding.profile, clue.finding.surface): clue
         for clue in clues
@@ -76,9 +76,14 @@ def _note_calls_that_never_reconnect(clues: Sequence[Clues]) -> None:
     }
     for clue in clues:
         drop = lost_at_a_drop.get((clue.finding.profile, clue.finding.surface))
-        is_covered = drop and set(clue.finding.variants) <= set(drop.finding.variants)
-        if drop and is_covered and clue.symptom.endswith("clean-end"):
+        if not (drop and set(clue.finding.variants) <= set(drop.finding.variants)):
+            continue
+        if clue.symptom.endswith("clean-end"):
             clue.remedy = drop.remedy
+        elif clue.symptom == "reconnect/gave-up:odd-id" and clue.finding.seen == drop.finding.seen:
+            # It raised the drop's own error, so nothing shows that it minds the id.
+            clue.remedy = drop.remedy
+            clue.finding.message, clue.finding.advice = drop.finding.message, drop.finding.advice
 
 
 def _linked(clues: Sequence[Clues]) -> Iterator[tuple[Clues, Clues]]:
