@@ -56,6 +56,8 @@ _MARKER = "7654321"
 
 
 def client_script(finding: Finding, evidence: Evidence, records: Sequence[Record]) -> Script:
+    if not records:
+        raise NoScript("no trace of its case was kept")
     call, chains = evidence.call, chains_in(evidence)
     if not (call and chains):
         raise NoScript("the trace does not say how the client was called")
