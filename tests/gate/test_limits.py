@@ -6,16 +6,18 @@ from flawed.limits import (
     FillsItsQueue,
     ForgetsOldIds,
     HasASmallBuffer,
+    OversleepsAtItsSecondCut,
     ReconnectsTwelveTimes,
     RetriesALargeEvent,
     parser_command,
 )
 from gates import gate, ids, together
-from stream_harness.engine.client import plan
+from stream_harness.engine.client import plan, watchdog
 from stream_harness.engine.client.calls import GROUPS, api_calls_of
 from stream_harness.engine.search import limits
 from stream_harness.engine.search.dimensions import (
     MIB,
+    Cuts,
     EventSize,
     ReplayedEvents,
     UnreadEvents,
@@ -89,6 +91,15 @@ def test_the_limits_of_a_whole_gate_come_back_from_their_process(tmp_path):
         [result] = together({"gate": gate(cases, client_cmd=command)}).values()
     assert result.held == ["Up to 25,000 unread events: sse/sse/sync"]
     assert [case.outcome for case in result.cases] == ["passed", "passed"]
+
+
+def test_a_long_backoff_is_named_and_not_waited_out(monkeypatch):
+    monkeypatch.setattr(Cuts, "bound", 2)
+    monkeypatch.setattr(watchdog, "_IDLE_WITH_NOTHING_TO_RUN", 0.1)
+    client = OversleepsAtItsSecondCut
+    [result] = together({"gate": gate(client.cases, follower=client)}).values()
+    assert ids(result) == [client.finding]
+    assert result.findings[0].advice.startswith("Cap the wait")
 
 
 def test_a_sound_client_is_told_how_far_it_held(results):

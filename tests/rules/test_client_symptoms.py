@@ -18,7 +18,7 @@ from rules.client_kit import (
     run_stream,
     thread,
 )
-from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response, Seen
+from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response, Seen, Waited
 from stream_harness.rules.client.chains import is_stalled
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.judge import Judge
@@ -144,6 +144,15 @@ def renumbered(flawed):
     trace = thread().opens(as_stream(VALUES[0], again, DONE), fault="renumber")
     shown = [VALUES[0], DONE] if flawed else [VALUES[0], again, DONE]
     return trace.items(*shown, view="subscribe").finishes()
+
+
+@twin("delivery/misread")
+def new_event_under_a_used_id(flawed):
+    """A client that dedups by id skips the second event, but has no excuse for the third."""
+    renumbered = event(1) + event(1, "word 2") + event(2, "word 3") + event(3, "word 4")
+    trace = event_source().opens(fault="renumber").gets(events(1, 2, 3, 4), side="sent")
+    trace.gets(renumbered, side="delivered").ends()
+    return (trace.shows(1, 4) if flawed else trace.shows(1, 3, 4)).finishes()
 
 
 @twin("delivery/view-differs")
@@ -539,3 +548,11 @@ def test_a_client_whose_request_has_no_answer_yet_does_not_hang():
     answered = event_source().opens(event(1)).shows(1).cut().opens(event(2), cursor="1").hangs()
     assert waiting.findings() == ["doubt"]
     assert "no-silent-end/hang" in answered.findings()
+
+
+@pytest.mark.parametrize(("sleep", "told"), [(2, "more for 20 s"), (512, "sleep for 512 s")])
+def test_a_hang_names_the_sleep_that_caused_it(sleep, told):
+    trace = ClientTrace(Call("mini", "sse", "sse", "", ["reconnect", "waits"], {}))
+    trace.opens(event(1)).shows(1).cut()
+    [hang] = trace.add(Waited(trace.now, sleep)).hangs(20).judgement().violations
+    assert told in hang.message

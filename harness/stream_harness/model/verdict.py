@@ -61,6 +61,8 @@ class Violation(Struct, kw_only=True):
     level: Level | None = None
     # None takes the symptom's usual one.
     harm: Harm | None = None
+    # Empty takes the symptom's usual one.
+    remedy: str = ""
     expected: str = ""
     seen: str = ""
     events: list[str] = []

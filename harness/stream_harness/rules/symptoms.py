@@ -213,6 +213,8 @@ def harm_of(violation: Violation, raised: bool) -> Harm:
 
 def remedy_for(violation: Violation, breaks: int) -> str:
     """The change that the symptom calls for, after so many breaks. Empty if that could be any."""
+    if violation.remedy:
+        return violation.remedy
     if violation.symptom == "gave-up:drop" and breaks > 1:
         # It came back from the first drop, so it is its count of retries that is wrong.
         violation = replace(violation, symptom="budget-not-renewed")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from stream_harness.model.trace import Waited
+from stream_harness.model.trace import Record, Waited
 from stream_harness.model.verdict import Violation
 from stream_harness.results.known import KnownFailure
 from stream_harness.results.trials import Trial
@@ -29,9 +29,9 @@ def claims_in(trial: Trial) -> set[Claim]:
     return {claim_of(violation, trial) for violation in trial.judgement.violations}
 
 
-def time_asleep(trial: Trial) -> float:
+def time_asleep(records: Iterable[Record]) -> float:
     """For how long the client would have slept in real time."""
-    return sum(record.seconds for record in trial.records if type(record) is Waited)
+    return sum(record.seconds for record in records if type(record) is Waited)
 
 
 class Confirmations:
@@ -58,7 +58,7 @@ class Confirmations:
         self, trial: Trial, claims: set[Claim], rerun: Callable[[], Awaitable[Trial]]
     ) -> Trial:
         """The trial itself if other cases confirm its claims, and else what `rerun` gives."""
-        sleeps = time_asleep(trial)
+        sleeps = time_asleep(trial.records)
 
         def is_left_to_us(claim: Claim) -> bool:
             pending = self._pending.get(claim)

@@ -119,7 +119,7 @@ class Scheduler:
         return trial
 
     def _to_confirm(self, trial: Trial) -> set[Claim]:
-        if was_cut_short(trial.records) or time_asleep(trial) > DEADLINE:
+        if was_cut_short(trial.records) or time_asleep(trial.records) > DEADLINE:
             # Real time would not get as far.
             return set()
         claims = {

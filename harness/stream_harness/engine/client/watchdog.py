@@ -20,6 +20,7 @@ from stream_harness.model.trace import (
 )
 from stream_harness.peers.drivers.protocol import FINAL_REPORTS
 from stream_harness.rules.client.retries import FLOOD_ATTEMPTS
+from stream_harness.rules.client.waits import LONGEST_SLEEP
 
 DEADLINE = 35.0
 SLOW_DEADLINE = 400.0
@@ -32,8 +33,6 @@ _LOSSES_TO_BACK_OFF = 3
 _IDLE_WHEN_SLOW = SLOW_DEADLINE - 10
 # Enough, if its driver says that the case has nothing left to run.
 _IDLE_WITH_NOTHING_TO_RUN = 1.0
-# A client that asks to sleep for longer has hung, as far as its user can tell.
-_LONGEST_SLEEP = 300
 # For a driver that shortens the client's waits, but does not report them.
 _BLIND_DEADLINE = 4.0
 _BLIND_IDLE = 1.5
@@ -153,7 +152,7 @@ class Watchdog:
     def _note_wait(self, seconds: float, asked_at: float) -> None:
         ago = time() - asked_at
         self.recorder.add(Waited(round(self.recorder.now() - ago, 6), seconds))
-        if seconds <= _LONGEST_SLEEP:
+        if seconds <= LONGEST_SLEEP:
             self._sleep = max(self._sleep, seconds / self._speed)
 
     def note_activity(self) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from math import ceil
 
-from stream_harness.engine.client.confirming import Claim
+from stream_harness.engine.client.confirming import Claim, time_asleep
 from stream_harness.engine.client.processes import ClientProcess
 from stream_harness.engine.client.scheduler import Scheduler
-from stream_harness.engine.client.watchdog import was_cut_short
+from stream_harness.engine.client.watchdog import DEADLINE, was_cut_short
 from stream_harness.engine.reproduce import command_for
 from stream_harness.engine.search.climbing import Climb, Failure, delivery_failures, is_conclusive
 from stream_harness.engine.search.dimensions import MIB, Dimension, Ramp
@@ -145,7 +145,9 @@ class LimitSearch:
         is_known = self._scheduler.confirmations.is_known(claim)
         # Another call has shown this very limit in real time.
         is_known |= (climb.held, narrowed.measurement.amount) in thresholds
-        hurried = first.harm != "hang" or is_known
+        # As in any other case, minutes of backoff are not waited out.
+        sleeps_too_long = time_asleep(narrowed.measurement.records) > DEADLINE
+        hurried = first.harm != "hang" or is_known or sleeps_too_long
         if narrowed is first or not hurried:
             await climb.attempt(narrowed.measurement.amount, hurried)
         if not climb.failure and narrowed is not first:
@@ -163,7 +165,7 @@ class LimitSearch:
         )
         violation = self._violation(ramp, dimension.name, message, shown.level)
         violation.seen, violation.conn = shown.seen or shown.message, shown.conn
-        violation.harm = _COSTS[failure.harm]
+        violation.harm, violation.remedy = _COSTS[failure.harm], shown.remedy
         self._add(ramp, [violation], measurement)
 
     def _violation(self, ramp: Ramp, symptom: str, message: str, level: Level | None) -> Violation:

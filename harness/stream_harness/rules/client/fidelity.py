@@ -75,7 +75,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
     """The events that the client must have read, and did not pass on."""
     if story.shows_each_delivery:
         return []
-    due, spare_copies = set(_due(story, finished)), _spare_copies(story)
+    due, excused = set(_due(story, finished)), _spare_copies(story) | _under_a_used_id(story)
     identities = {id(delivery.event): delivery.identity for delivery in story.deliveries}
     left, highest, missing = Counter(story.shown), 0, []
     for event in story.owed:
@@ -85,7 +85,7 @@ def _missing(story: ViewStory, finished: bool) -> list[Event]:
         is_unreadable = story.is_unparsable(event) or _is_garbled(story, event)
         # What becomes of a failure is judged with the call's outcome.
         is_failure = "fails-run" in story.effects and story.surface.is_failure(event)
-        may_skip = looks_old or is_unreadable or is_failure or id(event) in spare_copies
+        may_skip = looks_old or is_unreadable or is_failure or id(event) in excused
         signature = story.sign(event)
         if identities[id(event)] in due and not may_skip:
             left[signature] -= 1
@@ -137,6 +137,14 @@ def _spare_copies(story: ViewStory) -> set[int]:
         for event in story.owed
         if event.key not in (keys := own_keys[meaning(event)]) and not keys.isdisjoint(owed_keys)
     }
+
+
+def _under_a_used_id(story: ViewStory) -> set[int]:
+    """By `id`, the new events that look like repeats, since a fault gave them an earlier id."""
+    if "renumbers" not in story.effects:
+        return set()
+    first_with = {event.key: event for event in reversed(story.owed)}
+    return {id(event) for event in story.owed if event.key and event is not first_with[event.key]}
 
 
 def _is_garbled(story: ViewStory, event: Event) -> bool:

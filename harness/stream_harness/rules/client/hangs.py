@@ -17,7 +17,13 @@ from stream_harness.rules.client.chains import (
 )
 from stream_harness.rules.client.naming import with_conditions
 from stream_harness.rules.client.outcome import phrase
-from stream_harness.rules.client.waits import reports_waits, speed_of, wait_between, waits_unseen
+from stream_harness.rules.client.waits import (
+    LONGEST_SLEEP,
+    reports_waits,
+    speed_of,
+    wait_between,
+    waits_unseen,
+)
 from stream_harness.rules.wording import accuse, plural
 from stream_harness.wire.retry_after import retry_after
 
@@ -104,7 +110,12 @@ def _after_a_break(story: ViewStory, chain: Chain, idle: float) -> Observation:
         )
     how = ending(chain.streams[-1])
     cause = f"Its last attempt met {phrase(how)}"
-    return _hang(story, chain, f"hang-after-{how}", cause, idle)
+    hang = _hang(story, chain, f"hang-after-{how}", cause, idle)
+    sleeps = (wait.seconds for wait in story.evidence.waits if wait.t > chain.streams[-1].request.t)
+    if (sleep := max(sleeps, default=0)) > LONGEST_SLEEP:
+        hang.message = f"The client hangs. {cause}, and it went to sleep for {sleep:,.0f} s."
+        hang.remedy = "Cap the wait between attempts, and start it afresh at each new event."
+    return hang
 
 
 def _resumed_without_cursor(story: ViewStory, chain: Chain) -> bool:

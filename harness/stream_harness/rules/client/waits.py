@@ -6,6 +6,8 @@ from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
 
 BLURRED = "a pause of the harness or the client hid how long the client waits"
+# A client that asks to sleep for longer has hung, as far as its user can tell.
+LONGEST_SLEEP = 300
 # A timer may fire this much early.
 _EARLY = 0.005
 # Noticing a loss and connecting again takes less running time than this.
