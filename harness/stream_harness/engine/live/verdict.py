@@ -120,8 +120,8 @@ def _note_what_is_unseen(
     left = [chain.streams[-1] for chain in answers if chain.is_broken]
     if any(not last.response or last.response.status != 204 for last in left):
         reason = (
-            "A stream broke and was not resumed. The wire cannot show whether the application "
-            "said so, or passed off a partial answer as whole."
+            "A stream broke and was not resumed, or was refused. The wire cannot show whether "
+            "the application said so, or passed off a partial answer as whole."
         )
         if finished:
             judgement.unsure.append(Unsure(reason, fatal=True))

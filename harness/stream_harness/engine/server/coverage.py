@@ -82,7 +82,7 @@ _PROMISES = (
         "A reader with no credentials cannot read a stream.",
         (cases.NO_CREDENTIALS,),
         ("access",),
-        "give the server's credentials with --header",
+        "give the credentials with --header, a profile that resumes and no query in --target-url",
     ),
     Promise(
         "a reader that stops reading",
