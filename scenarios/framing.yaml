@@ -6,6 +6,8 @@ vary:
     - line-ends:style=lf
     - line-ends:style=cr
     - line-ends:style=crlf
+    - line-ends:style=mixed
+    - line-ends:style=mixed-cr
     - fragment:size=1
     - fragment:size=7
     - coalesce:count=5

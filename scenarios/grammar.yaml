@@ -16,10 +16,10 @@ vary:
   style: [mixed, mixed-cr]
 ---
 name: split-token
-about: A pause inside the name of a field, after its colon, and inside a character.
+about: A pause inside the name of a field, after its colon, inside a character, and between two fields.
 faults: ["stall:at={at},seconds=0.3"]
 vary:
-  at: [field-name, colon, utf8]
+  at: [field-name, colon, utf8, after-event, after-id]
 ---
 name: split-bom
 about: A byte order mark that is split across chunks.

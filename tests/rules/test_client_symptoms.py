@@ -68,6 +68,15 @@ def legal_framing(flawed, fault):
     return trace.shows(9 if flawed else 1, 2, 3).finishes()
 
 
+@twin("delivery/misread@split", excuse={"seconds": 2})
+@twin("delivery/misread@split", excuse={"timeout": 0.2})
+def raise_during_a_stall(flawed, excuse):
+    case = {"seconds": 0.5} | ({} if flawed else excuse)
+    trace = event_source(reconnects=False, timeout=case.get("timeout"))
+    trace.opens(event(1) + "event: token\n").shows(1).fault("stall", seconds=case["seconds"])
+    return trace.wait(0.2).ends("client", "fin").raises()
+
+
 @twin("delivery/misread@spaces", text=" a ")
 @twin("delivery/misread@empty-data", text="")
 @twin("delivery/misread@multiline", text="a\nb")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
@@ -270,9 +270,5 @@ def _pause_in(played: _Played) -> list[float]:
     if not (stalls and stalls[0]) or is_stalled(played.stream):
         return []
     began = next(fired.t for fired in played.stream.fired if "stalls" in fired.effects)
-    offset = 0
-    for write, following in pairwise(played.writes):
-        offset += len(write.data)
-        if following.t - began >= stalls[0] * _SHARE_OF_STALL:
-            return [offset, stalls[0]]
-    return []
+    before = (write for write in played.writes if write.t - began < stalls[0] * _SHARE_OF_STALL)
+    return [sum(len(write.data) for write in before), stalls[0]]

@@ -34,6 +34,8 @@ from stream_harness.traces.relevance import asks_for_page
 
 # Up to this many, to share what they repeat is not worth its time.
 _FEW_CONNECTIONS = 1000
+# A driver's client waits at least this many seconds for a read, unless its case sets a timeout.
+_SHORTEST_DEFAULT_TIMEOUT = 1
 
 
 def _segments(exchange: Exchange) -> set[str]:
@@ -74,6 +76,9 @@ class Evidence:
         for stream in self.streams:
             assert stream.surface
             stream.is_timed = self.header.timed and "timing" not in stream.missing
+            if self.call:
+                timeout = self.call.arguments.get("timeout") or _SHORTEST_DEFAULT_TIMEOUT
+                stream.shortest_timeout = min(timeout, _SHORTEST_DEFAULT_TIMEOUT)
             if is_of_an_unknown_client:
                 stream.subscription = stream.surface.as_application_asked(stream.subscription)
         self._follow_cursors()

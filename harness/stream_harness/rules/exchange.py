@@ -34,7 +34,7 @@ class Exchange:
     __slots__ = (
         "_identified", "_oversized", "_profiles", "_subscription", "arrivals", "body", "commands",
         "delivered", "end", "fired", "is_timed", "missing", "request", "response", "sent",
-        "settled", "surface",
+        "settled", "shortest_timeout", "surface",
     )  # fmt: skip
 
     def __init__(self, request: Request, profiles: Profiles, pager: Pager) -> None:
@@ -52,6 +52,8 @@ class Exchange:
         self.settled = False
         # Whether its times are those at which things happened. Some captures have none.
         self.is_timed = True
+        # Its client sits out any silence that is shorter. Of an unknown client, that is none.
+        self.shortest_timeout = 0.0
         self._profiles = profiles
         self._subscription: Subscription | None = None
         self._identified = False

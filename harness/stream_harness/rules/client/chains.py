@@ -29,10 +29,17 @@ def stall_seconds(stall: Fired) -> float:
 
 
 def is_stalled(stream: Exchange) -> bool:
-    """Whether a stall was still in force when the connection ended, or the trace did."""
+    """Whether a stall was still in force when the connection ended, or the trace did.
+
+    One that is too short for the client's timeout only parts two reads, and excuses nothing.
+    """
     ended = stream.end.t if stream.end else inf
-    stalls = (fired for fired in stream.fired if "stalls" in fired.effects)
-    return any(stall.t + stall_seconds(stall) - _TIMER_SLACK >= ended for stall in stalls)
+    return any(
+        stall_seconds(stall) >= stream.shortest_timeout
+        and stall.t + stall_seconds(stall) - _TIMER_SLACK >= ended
+        for stall in stream.fired
+        if "stalls" in stall.effects
+    )
 
 
 def is_held_open(stream: Exchange) -> bool:
