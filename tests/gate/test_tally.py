@@ -27,6 +27,12 @@ def test_the_smallest_error_stands_for_a_cause_though_a_warning_is_smaller(cases
     assert (proof.violation.level, proof.trial.name) == ("error", "case-2")
 
 
+def test_what_several_rounds_left_uncovered_is_listed_once():
+    tally = Tally(Redactor())
+    tally.not_covered += ["a second user", "a long run", "a second user"]
+    assert conclude(tally).result.not_covered == ["a second user", "a long run"]
+
+
 def test_a_finding_after_a_cut_names_the_cut_though_its_rule_named_no_fault():
     records = [
         *connection(1, "", rest="data: a\n\n", reader="cut"),

@@ -26,13 +26,13 @@ async def status_of(script, settings):
     return await process.wait()
 
 
-async def statuses_of(flawed, out):
+async def statuses_of(flawed, out, honest=gateways.ByteRelay):
     async with gateways.running(flawed.kind, flawed.profile) as settings:
         result = await gate(flawed.cases, out=str(out), **settings)
         [finding] = [found for found in result.findings if found.id == flawed.finding]
         assert finding.script, finding.no_script
         before = await status_of(finding.script, settings)
-    async with gateways.running(gateways.ByteRelay, flawed.profile) as settings:
+    async with gateways.running(honest, flawed.profile) as settings:
         return before, await status_of(finding.script, settings)
 
 
@@ -40,3 +40,9 @@ def test_a_script_turns_from_1_to_0(tmp_path):
     chosen = [flawed for flawed in gateways.GATEWAYS if flawed.kind in KINDS]
     statuses = together({flawed.kind: statuses_of(flawed, tmp_path) for flawed in chosen})
     assert statuses == dict.fromkeys(KINDS, (1, 0))
+
+
+async def test_a_script_plays_the_rest_of_a_stream_that_the_gateway_left(tmp_path):
+    [flawed] = [each for each in gateways.GATEWAYS if each.kind is gateways.ParsesEachRead]
+    # Unlike a relay of bytes, this one fails a stream that ends early.
+    assert await statuses_of(flawed, tmp_path, gateways.Rechunker) == (1, 0)

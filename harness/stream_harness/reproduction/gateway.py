@@ -9,7 +9,7 @@ from stream_harness.model.trace import Record
 from stream_harness.model.verdict import Finding
 from stream_harness.protocols.scripts import script_support
 from stream_harness.reproduction.checks import check_for
-from stream_harness.reproduction.playlist import recorded_turn
+from stream_harness.reproduction.playlist import Turn, recorded_turn, whole_turn
 from stream_harness.reproduction.rendering import NoScript, Script, render, render_file
 from stream_harness.reproduction.server import Setup
 from stream_harness.rules.evidence import Evidence
@@ -65,11 +65,21 @@ def gateway_script(
         patience=_PATIENCE,
         listen=list(host_and_port(listen)),
         own_input=None if setup.has_input else parse(body or "null"),
-        turns=[recorded_turn(attempt, records) for attempt in crossing.attempts],
+        turns=_turns(crossing, records),
         method=crossing.last.request.method,
         expected=_expected(crossing, check),
         is_whole=crossing.fate in ("whole", "dropped"),
     )
+
+
+def _turns(crossing: Crossing, records: Sequence[Record]) -> list[Turn]:
+    """A gateway that is fixed reads on where this one hung up."""
+    return [
+        whole_turn(attempt, records)
+        if attempt is crossing.last and crossing.fate == "dropped"
+        else recorded_turn(attempt, records)
+        for attempt in crossing.attempts
+    ]
 
 
 def _expected(crossing: Crossing, check: str) -> Any:

@@ -204,17 +204,31 @@ def recorded_turn(stream: Exchange, records: Sequence[Record]) -> Turn:
     turn = {
         "status": stream.response.status if stream.response else 0,
         "headers": kept_headers(stream),
-        "body": b"".join(write.data for write in writes).decode("latin-1"),
+        "body": _text_of(writes),
     }
     return turn | _pace_of(_Played(stream, [], b"", writes)) | {"end": _end_of(stream, "clean")}
 
 
-def _writes_to(stream: Exchange, records: Sequence[Record]) -> list[Data]:
+def whole_turn(stream: Exchange, records: Sequence[Record]) -> Turn:
+    """A sound response that its reader left, with the rest that it would have got."""
+    assert stream.surface
+    turn = recorded_turn(stream, records)
+    sent = _text_of(_writes_to(stream, records, "sent"))
+    has_its_end = any(map(stream.surface.is_terminal, stream.sent.events))
+    if not (has_its_end and sent.startswith(turn["body"])):
+        raise NoScript("the trace does not hold the rest of the stream that was left")
+    return turn | {"body": sent}
+
+
+def _writes_to(stream: Exchange, records: Sequence[Record], side: str = "delivered") -> list[Data]:
+    conn, sides = stream.request.conn, (side, "both")
     return [
-        record
-        for record in records
-        if type(record) is Data and record.conn == stream.request.conn and record.side != "sent"
+        each for each in records if type(each) is Data and each.conn == conn and each.side in sides
     ]
+
+
+def _text_of(writes: list[Data]) -> str:
+    return b"".join(write.data for write in writes).decode("latin-1")
 
 
 def _end_of(stream: Exchange, usual_end: str) -> str:

@@ -63,7 +63,7 @@ def merge(tally: Tally, exported: bytes) -> None:
     for profile, rules in part.evidence.items():
         tally.evidence[profile].update(rules)
     tally.held = list(dict.fromkeys(tally.held + part.held))
-    tally.not_covered = list(dict.fromkeys(tally.not_covered + part.not_covered))
+    tally.not_covered += part.not_covered
     tally.notes |= dict.fromkeys(part.notes)
     tally.doubts |= dict.fromkeys(part.doubts)
     tally.unsure_rules |= part.unsure_rules

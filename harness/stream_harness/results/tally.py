@@ -160,7 +160,7 @@ class Tally:
                 name: dict(sorted(rules.items())) for name, rules in sorted(self.evidence.items())
             },
             held=self.held,
-            not_covered=self.not_covered,
+            not_covered=list(dict.fromkeys(self.not_covered)),
             inconclusive=doubts,
             notes=list(self.notes),
             details=self.details,

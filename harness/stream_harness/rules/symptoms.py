@@ -188,7 +188,7 @@ _FIRST_STEPS: tuple[tuple[str, str], ...] = (
     ),
     ("resume-complete/sometimes-refused", "Keep the events where every worker can read them."),
     (
-        "resume-complete/refused",
+        "resume-complete/refused disconnect/refused",
         "Check that `resume` in the profile matches your endpoint, and then why that refuses.",
     ),
     ("resume-complete/not-replayed:*", "Store every kind of event that a live reader gets."),

@@ -127,4 +127,4 @@ def _note_what_is_unseen(
             judgement.unsure.append(Unsure(reason, fatal=True))
         else:
             lines.append(reason)
-    tally.not_covered += [line for line in lines if line not in tally.not_covered]
+    tally.not_covered += lines

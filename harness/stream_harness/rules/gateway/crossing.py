@@ -11,6 +11,7 @@ from stream_harness.model.answer import AnswerPart, ModelAnswer
 from stream_harness.model.jsonvalue import parse_object
 from stream_harness.model.verdict import Held, Violation
 from stream_harness.protocols.base import Event, Surface
+from stream_harness.rules.client.chains import stall_seconds
 from stream_harness.rules.client.naming import framing_of
 from stream_harness.rules.evidence import Evidence
 from stream_harness.rules.exchange import Exchange
@@ -83,8 +84,9 @@ def fate_of(attempt: Exchange, surface: Surface) -> Fate:
     # A gateway that has all of the answer need not wait for the closing event.
     if surface.is_whole(events):
         return "whole"
-    was_silent = "stalls" in attempt.effects or attempt.longest_silence >= SHORTEST_TIMEOUT
-    return "stall" if was_silent else "dropped"
+    # A brief stall only parts two reads.
+    stalls = [stall_seconds(fired) for fired in attempt.fired if "stalls" in fired.effects]
+    return "stall" if max([*stalls, attempt.longest_silence]) >= SHORTEST_TIMEOUT else "dropped"
 
 
 class Crossing:
