@@ -133,11 +133,10 @@ class ResponseSender(ABC):
                 headers.append(heads.chunked(codings))
             elif not self.head.keep_alive:
                 headers.append(heads.CLOSING)
+        # The time comes first, since a write can hand our core to the client that it wakes.
+        conn, now = self.journal.conn, self.journal.now()
         self.client.write(heads.encode_response_head(head, headers))
-        journal = self.journal
-        journal.add(
-            Response(journal.conn, journal.now(), head.status, fields_of(headers), injected)
-        )
+        self.journal.add(Response(conn, now, head.status, fields_of(headers), injected))
 
     def answer(self, answer: Answer, close: Close) -> None:
         """Gives a whole response in the upstream's place."""
@@ -169,9 +168,10 @@ class ResponseSender(ABC):
             return
         self._stop(keep_upstream=close.how == "close" and close.by == "server")
         if close.how == "eof":
+            # In this order, the end is never dated after the client's reaction to it.
+            self.journal.end(close.by, "eof")
             if self.chunked:
                 self.client.write(LAST_CHUNK)
-            self.journal.end(close.by, "eof")
             self._detach(keep_alive=self.head.keep_alive)
         elif close.how == "close":
             self.journal.end(close.by, "close", close.code)

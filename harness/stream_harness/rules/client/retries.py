@@ -62,7 +62,9 @@ def streaks(evidence: Evidence, chain: Chain) -> list[Streak]:
         if gained or not timed:
             found.append([])
         if lost.end and timed and lost.end.t <= again.request.t:
-            found[-1].append((lost, wait_between(evidence, lost, lost.end.t, again)))
+            # A client can act on our refusal as soon as it has the status.
+            loss = lost.response if lost.response and lost.response.injected else lost.end
+            found[-1].append((lost, wait_between(evidence, lost, loss.t, again)))
     return [streak for streak in found if streak]
 
 
@@ -112,11 +114,11 @@ def _waits_as_told(chain: Chain, streak: Streak, waits: list[float]) -> bool:
 
 
 def shape_of(waits: list[float]) -> Literal["absent", "flat", "growing"]:
-    """The first two retries may be immediate."""
-    later = sorted(waits[2:])
+    """The first two retries may be immediate. A short wait later on is no growth."""
+    first, later = min(waits[:3]), sorted(waits[2:])
     if later[max(1, len(later) // 4)] < _NO_WAIT:
         return "absent"
-    if later[len(later) * 3 // 4] < _GROWTH * min(waits) and min(waits) < _LONG_WAIT:
+    if later[len(later) * 3 // 4] < _GROWTH * first and first < _LONG_WAIT:
         return "flat"
     return "growing"
 
