@@ -1,5 +1,5 @@
 name: many-cuts-in-an-answer
-about: More cuts than any budget allows, with progress between them.
+about: Seven cuts, with progress between them.
 needs: [reconnect]
 calls: [stream, stream.*]
 faults: ["cut:event=2,times=7"]
@@ -8,6 +8,26 @@ name: final-message
 about: The message that a client adds up has the stream's tool calls and counts of tokens.
 calls: [stream.text.usage, stream.text.tool_calls]
 faults: ["coalesce:count=5"]
+---
+name: odd-deltas
+about: Deltas that are blank, equal, or spelled like a word of the protocol are text like any other.
+calls: [stream, stream.*]
+stream: odd-deltas
+arguments: {conditions: [odd-deltas]}
+---
+name: text-at-finish
+about: The chunk that has the finish reason can have text too.
+calls: [stream, stream.text]
+stream: text-at-finish
+arguments: {conditions: [text-at-finish]}
+---
+name: tool-deltas
+about: Tool calls are told apart by their index, however their deltas are laid out in chunks.
+calls: [stream, stream.text.tool_calls]
+stream: "tools-{layout}"
+arguments: {conditions: ["tools-{layout}"]}
+vary:
+  layout: [interleaved, in-one-chunk, with-nulls]
 ---
 name: failed-answer
 about: A failure in the stream is not passed off as an answer.

@@ -37,7 +37,7 @@ vary:
   how: [fin, eof]
 ---
 name: many-cuts
-about: More cuts than any budget allows, with progress between them.
+about: Eight cuts, with progress between them. `limit[cuts]` tries more.
 needs: [reconnect, id-cursor]
 stream: tools
 faults:

@@ -4,6 +4,15 @@ faults: ["bare-block:event=1,style={style}"]
 vary:
   style: [retry, id, name]
 ---
+name: name-is-reset
+about: An event's name ends with its block, even if that has no data, and the next event has none.
+calls: [sse]
+stream:
+  - {event: named, text: '"first"'}
+  - {event: message, text: '"second"'}
+  - {event: message, text: '"third"'}
+faults: ["bare-block:event=2,style=name"]
+---
 name: stray-lines
 about: An extra blank line, and a line that is no field, make no event.
 needs: [sse]

@@ -37,6 +37,12 @@ calls: [runs.join_stream]
 arguments: {stream_mode: [messages-tuple]}
 faults: ["cut:event=3"]
 ---
+name: headers-kept
+about: A reconnect has the caller's own headers, as it must have its credentials.
+needs: [reconnect]
+arguments: {headers: {x-caller: stream-harness}}
+faults: ["cut:event=3"]
+---
 name: replayed
 about: A server that sends its history again, by itself or because it ignores the cursor.
 faults: ["cut:event=4", "{fault}"]

@@ -10,6 +10,19 @@ about: The server says how long to stay away.
 needs: [reconnect]
 faults: ["cut:event=3", "status:code=429,retry_after=7,reconnect=true"]
 ---
+name: retry-after-forms
+about: Retry-After comes with a 503 too, and may be a date.
+needs: [reconnect]
+faults:
+  - cut:event=3
+  - {fault: status, code: 503, retry_after: "{after}", reconnect: true}
+vary:
+  after: [7, "Thu, 01 Jan 2026 00:00:00 GMT"]
+---
+name: retry-after-at-first
+about: The same for a client that retries its first request.
+faults: ["status:code=429,retry_after=7"]
+---
 name: refused-for-good
 about: A reconnect gets an answer that no retry will change, and the application must be told.
 needs: [reconnect]

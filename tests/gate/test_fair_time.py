@@ -73,7 +73,7 @@ async def test_only_a_new_finding_is_confirmed_in_real_time(tmp_path):
 
 
 async def test_a_wait_is_judged_at_the_length_that_was_asked_for():
-    cases = "runs.stream/retry-after"
+    cases = "runs.stream/retry-after and not retry-after-"
     sound, rude = await asyncio.gather(
         gate(cases, follower=Follower), gate(cases, follower=IgnoresRetryAfter)
     )

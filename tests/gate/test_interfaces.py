@@ -75,6 +75,7 @@ def test_a_recorded_trace_is_golden_for_the_next_gate(run, served):
     gate = ("run", "--target-url", served, "--golden", "tools.jsonl", "-k", "uncut", "--json", "-")
     same = json.loads(run("stream_harness", *gate, "--assistant", "tools").stdout)
     assert same["verdict"] == "pass"
+    assert "the cases that -k leaves out" in same["not_covered"]
     assert all(rules["golden"] for rules in same["evidence"].values())
     [finding, *_] = json.loads(run("stream_harness", *gate, "--assistant", "nested").stdout)[
         "findings"

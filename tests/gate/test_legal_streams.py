@@ -2,7 +2,7 @@
 
 import pytest
 
-from flawed.parsers import PARSERS, CountsTokens
+from flawed.parsers import PARSERS, AddsUpToolCalls, CountsTokens
 from gates import gate, ids, together
 from stream_harness.peers.reference.follower import Follower
 
@@ -24,6 +24,7 @@ def results():
     sound = {
         Follower: gate(" or ".join(kind.cases for kind in PARSERS), follower=Follower),
         CountsTokens: gate(CountsTokens.cases, follower=CountsTokens),
+        AddsUpToolCalls: gate(AddsUpToolCalls.cases, follower=AddsUpToolCalls),
         ShowsAWholeLineAtOnce: gate(
             "ollama/stream/resume-after-cut[blank", follower=ShowsAWholeLineAtOnce
         ),
@@ -38,7 +39,9 @@ def test_a_flawed_parser_gets_its_own_finding(results, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", [Follower, CountsTokens, ShowsAWholeLineAtOnce], ids=lambda kind: kind.__name__
+    "kind",
+    [Follower, CountsTokens, AddsUpToolCalls, ShowsAWholeLineAtOnce],
+    ids=lambda kind: kind.__name__,
 )
 def test_a_sound_client_passes(results, kind):
     assert (results[kind].verdict, ids(results[kind])) == ("pass", [])

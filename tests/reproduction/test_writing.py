@@ -44,7 +44,7 @@ def test_without_its_client_a_script_cannot_tell(tmp_path):
 
 def test_a_finding_says_why_it_has_no_script(tmp_path):
     finding = finding_of("mini 1.0", tmp_path)
-    assert finding.script == "" and "the driver of mini" in finding.no_script
+    assert finding.script == "" and "mini has a driver of its own" in finding.no_script
 
 
 def test_a_finding_with_no_trace_says_so(tmp_path):

@@ -20,6 +20,7 @@ from rules.client_kit import (
 )
 from stream_harness.model.trace import Call, Fired, Header, Message, Paused, Response, Seen, Waited
 from stream_harness.rules.client.chains import is_stalled
+from stream_harness.rules.client.retries import shape_of
 from stream_harness.rules.client.waits import BLURRED
 from stream_harness.rules.judge import Judge
 
@@ -75,6 +76,14 @@ def raise_during_a_stall(flawed, excuse):
     trace = event_source(reconnects=False, timeout=case.get("timeout"))
     trace.opens(event(1) + "event: token\n").shows(1).fault("stall", seconds=case["seconds"])
     return trace.wait(0.2).ends("client", "fin").raises()
+
+
+@twin("cursor-tracks/headers-dropped")
+def reconnect_with_the_callers_headers(flawed):
+    given = {"x-caller": "a"}
+    trace = event_source().opens(event(1), headers=given).shows(1).cut()
+    trace.opens(event(2), "1", headers={} if flawed else given)
+    return trace.ends().shows(2).finishes(events(1, 2))
 
 
 @twin("delivery/misread@spaces", text=" a ")
@@ -550,6 +559,27 @@ def test_a_client_that_asks_again_at_corrupt_data_need_not_have_read_the_rest(fa
     trace = event_source().opens(events(1, 2), fault=fault).ends()
     trace.opens(event(1)).cut("eof").shows(1).finishes(events(1, 2))
     assert ("delivery/misread" in trace.findings()) == is_misread
+
+
+def test_a_client_that_showed_a_corrupt_event_may_take_its_replay_for_a_repeat():
+    trace = event_source().opens(fault="corrupt").gets(event(1), "sent")
+    trace.gets(event(1, "w#rd"), "delivered").cut().opens(events(1, 2)).ends()
+    trace.items({"event": "token", "data": "w#rd"}).shows(2)
+    assert trace.finishes(events(1, 2)).findings() == []
+
+
+@pytest.mark.parametrize(("stop_at", "found"), [("token", []), ("end", ["partial-after-drop"])])
+def test_a_client_may_stop_at_a_last_event_that_a_fault_moved_ahead_of_a_cut(stop_at, found):
+    first, second = "data: a\nid: 1\n\n", "data: b\nid: 2\n\n"
+    trace = event_source(stop_at=stop_at).opens(fault="reorder")
+    trace.gets(first + second + event(3), "sent").gets(first + event(3), "delivered").cut()
+    trace.items({"event": "message", "data": "a"}).shows(3).finishes(first + second + event(3))
+    assert trace.findings() == [f"no-silent-end/{symptom}" for symptom in found]
+
+
+def test_one_short_wait_among_equal_ones_is_no_growth():
+    assert shape_of([1, 1, 1, 1, 0, 1, 1, 1]) == "flat"
+    assert shape_of([0, 1, 2, 4, 8]) == "growing"
 
 
 def test_a_client_whose_request_has_no_answer_yet_does_not_hang():

@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Any
 
 import click
@@ -21,6 +20,7 @@ from stream_harness.engine.privacy import redactor_for
 from stream_harness.engine.selection import selection
 from stream_harness.report.destinations import settings_for_reports
 from stream_harness.report.escaping import visible
+from stream_harness.results.tally import Tally
 
 
 @click.command("run")
@@ -60,7 +60,12 @@ def command(keyword: str | None, failed: bool, dry_run: bool, **given: Any) -> N
         for line in loop.run(describe_gate(settings, selected)):
             click.echo(visible(redactor.text(line)))
         return
-    run = run_failed if failed else run_gate
-    conclusion, status = conduct_with_progress(settings, partial(run, settings, selected))
+
+    async def run(tally: Tally) -> None:
+        if keyword:
+            tally.not_covered.append("the cases that -k leaves out")
+        await (run_failed if failed else run_gate)(settings, selected, tally)
+
+    conclusion, status = conduct_with_progress(settings, run)
     remember_failures(settings, conclusion.result, ran_all=not (keyword or failed))
     finish(settings, conclusion, status)

@@ -133,7 +133,7 @@ def _application_of(client: str) -> tuple[Path, Language]:
     for language in _LANGUAGES:
         if (path := SCRIPTS / "applications" / f"{name}.{language}.jinja").is_file():
             return path, language
-    raise NoScript(f"the driver of {name} has no application to put in a script")
+    raise NoScript(f"scripts cover the built-in drivers, and {name} has a driver of its own")
 
 
 def _check_for(finding: Finding, story: ViewStory) -> str:

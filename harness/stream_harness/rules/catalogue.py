@@ -198,7 +198,8 @@ RULES = (
     Rule(
         "reconnect",
         "client",
-        "The client retries after a drop, a 429 or a 5xx, and a new event resets its retry count.",
+        "The client retries after a drop, and a new event resets its retry count. It retries a "
+        "429 or a 5xx too, except on plain SSE, whose standard ends the stream there.",
         "A brief network fault or a deploy ends a run's stream for good.",
         "Treat every early end as a drop, and reset the count of retries at each new event.",
     ),

@@ -14,6 +14,7 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("leak", "access/* isolation/*"),
     ("hang", "*/hang* */stalled */held-back* bad-cursor/silent"),
     ("other", "*/connection-left-open */error-logged* */id-altered* */id-not-inherited"),
+    ("needless error", "*/headers-dropped"),
     ("needless error", "*/raised* */crash */*refused-* resume-complete/*refused* reconnect/*"),
     ("other", "capacity/quadratic-*"),
     ("flood", "backoff/* retry-limit/* retry-after/*"),
@@ -112,6 +113,7 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
         "Close every response when the call ends, those of background readers too. Shut the "
         "socket down if another thread is blocked on it.",
     ),
+    ("*/headers-dropped", "Send the caller's headers again at each reconnect."),
     ("*/subscription-changed", "Send the first request's query and filters again at a reconnect."),
     (
         "*/stale-after-renumber */dedup-by-number",
@@ -141,7 +143,8 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
     ("*/*@*bom*", "Skip one byte order mark at the start of each response."),
     (
         "*/empty-event */id-only-item */*@*bare-block* */*@*heartbeat*",
-        "Make no event of a block that has no data line, such as a comment, an id or a retry.",
+        "Make no event of a block that has no data line, such as a comment, an id or a retry. "
+        "Forget its name at its blank line. Skip a comment, and keep the fields around it.",
     ),
     (
         "*/*@*line-ends*",
@@ -163,6 +166,15 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
     ("*/*@*extra-id*", "The last id of an event counts. Skip one that holds a NUL."),
     ("*/*@*field-order*", "Fields come in any order. Collect them until the blank line."),
     ("*/*@*unknown-field*", "Ignore a line whose field is unknown."),
+    (
+        "*/*@*odd-deltas*",
+        "Add every delta as it is, even if it is blank or equals the last. Compare an event's "
+        "whole data with the word that ends the stream.",
+    ),
+    ("*/*@*text-at-finish*", "Take a chunk's text before acting on its finish reason."),
+    ("*/*@*tools-interleaved*", "Add a delta to the tool call with its index, not to the last."),
+    ("*/*@*tools-in-one-chunk*", "Take every tool call of a chunk, with its first arguments."),
+    ("*/*@*tools-with-nulls*", "A null in a later delta leaves a tool call's field as it was."),
     ("delivery/held-back*", "Pass an event on as soon as it is whole."),
 )
 # These symptoms can have any cause, so their advice only says where to start.
@@ -176,6 +188,10 @@ _FIRST_STEPS: tuple[tuple[str, str], ...] = (
         "All events had arrived. See what the call is waiting for, and what should have woken it.",
     ),
     ("*/crash", "Catch errors in background tasks and callbacks, and raise them in the call."),
+    (
+        "delivery/raised*",
+        "The stream was legal. Start from the error, and from where it was raised.",
+    ),
     ("delivery/*", "Follow the event that is quoted here from the parser to the application."),
     (
         "disconnect/lost-while-away resume-complete/lost resume-complete/lost-after-run",

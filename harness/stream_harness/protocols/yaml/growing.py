@@ -32,8 +32,15 @@ def grown(surface: YamlSurface, blocks: Sequence[Block], pieces: Sequence[str]) 
     # The pieces go in last, so that numbering the events does not parse them.
     numbered = list(_numbered(surface, [*head, *[copy] * len(pieces), *tail]))
     for block, piece in zip(numbered[len(head) :], pieces, strict=False):
-        block.data = (block.data or b"").replace(_SLOT.encode(), piece.encode())
+        block.data = (block.data or b"").replace(_SLOT.encode(), dump(piece)[1:-1].encode())
     return numbered
+
+
+def has_json_deltas(surface: YamlSurface, blocks: Sequence[Block]) -> bool:
+    """Whether a piece may be any text at all. Outside JSON, it must need no escapes."""
+    inner = (block for block in blocks if _is_inner(surface, block))
+    first = next((block for block in inner if _delta_in(surface, block)), None)
+    return first is not None and isinstance(parse(first.data), dict)
 
 
 def _model_in(surface: YamlSurface, blocks: Sequence[Block]) -> tuple[int, Block] | None:

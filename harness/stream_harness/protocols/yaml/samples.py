@@ -10,12 +10,15 @@ from stream_harness.model.trace import Data
 from stream_harness.peers.embedded.golden import golden_folder
 from stream_harness.protocols.calls import DEFAULT_SAMPLE
 from stream_harness.protocols.yaml.awkward import AWKWARD_SAMPLES, with_awkward_text
+from stream_harness.protocols.yaml.growing import grown, has_json_deltas
 from stream_harness.protocols.yaml.surface import YamlSurface
 from stream_harness.traces.files import read_trace
 from stream_harness.wire.formats import EventFormat
 from stream_harness.wire.sse import Block
 
 _SURFACES_KEPT = 64
+# Text that a client may take for nothing, for a repeat, or for a word of the protocol.
+_ODD_DELTAS = (" ", "\n\n", "\t", "ha", "ha", "0", "null", "false", "[DONE]", '"error"', "data: ")
 
 
 def samples_of(surface: YamlSurface) -> dict[str, Sequence[Block]]:
@@ -40,9 +43,12 @@ def playable_samples(surface: YamlSurface) -> dict[str, Sequence[Block]]:
 @lru_cache(_SURFACES_KEPT)
 def _awkward(surface: YamlSurface) -> dict[str, Sequence[Block]]:
     answer = samples_of(surface)[DEFAULT_SAMPLE]
-    return {
+    samples: dict[str, Sequence[Block]] = {
         name: with_awkward_text(surface, answer, added) for name, added in AWKWARD_SAMPLES.items()
     }
+    if has_json_deltas(surface, answer):
+        samples["odd-deltas"] = grown(surface, answer, _ODD_DELTAS)
+    return samples
 
 
 def blocks_of(stream: Sequence[StreamEvent]) -> list[Block]:

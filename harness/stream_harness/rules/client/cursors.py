@@ -13,6 +13,9 @@ from stream_harness.rules.exchange import Exchange
 from stream_harness.rules.greetings import replaces_history
 from stream_harness.rules.wording import accuse
 
+# A scenario has the application add this header to its call. It stands for any credential.
+_CALLERS_HEADER = "x-caller"
+
 
 class Aftermath(Struct, frozen=True):
     """What came of the call for its application."""
@@ -30,11 +33,22 @@ def check_cursors(
     # The check of the trace's gaps says that such a capture cannot show cursors.
     if not all(stream.knows_request for stream in chain.streams):
         return
+    if evidence.call:
+        yield from _check_headers(chain)
     for reader in readers:
         if chain.surface.cursor_kind == "id":
             yield from _IdCursor(evidence, reader, aftermath).check()
         elif chain.surface.cursor_kind == "order":
             yield from _check_order_cursor(evidence, chain, reader)
+
+
+def _check_headers(chain: Chain) -> Iterator[Violation]:
+    was_given = _CALLERS_HEADER in chain.streams[0].request.headers
+    for _, again in chain.reconnects:
+        if was_given and _CALLERS_HEADER not in again.request.headers:
+            message = "The reconnect lacks the headers that the caller gave, such as credentials."
+            seen = f"no {_CALLERS_HEADER} header"
+            yield accuse(again, "cursor-tracks", "headers-dropped", message, "client", seen=seen)
 
 
 def _wrong_cursor(

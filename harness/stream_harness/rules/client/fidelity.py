@@ -140,8 +140,8 @@ def _spare_copies(story: ViewStory) -> set[int]:
 
 
 def _under_a_used_id(story: ViewStory) -> set[int]:
-    """By `id`, the new events that look like repeats, since a fault gave them an earlier id."""
-    if "renumbers" not in story.effects:
+    """By `id`, the events that look like repeats, since a fault gave their id to other content."""
+    if not story.effects & {"renumbers", "garbles"}:
         return set()
     first_with = {event.key: event for event in reversed(story.owed)}
     return {id(event) for event in story.owed if event.key and event is not first_with[event.key]}

@@ -105,7 +105,7 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
         "events": describe(lacking),
     }
     last_chain = story.chains[-1]
-    if broken := [chain for chain in story.chains if chain.is_broken]:
+    if broken := [c for c in story.chains if c.is_broken and not _seemed_whole(story, c)]:
         if noticeable := [chain for chain in broken if _could_notice(story, chain)]:
             yield _passed_off_as_whole(noticeable[0], **details)
         else:
@@ -130,6 +130,11 @@ def check_partial_end(story: ViewStory, lacking: list[Event]) -> Iterator[Observ
     else:
         lack = plural(len(lacking), "event")
         yield Unsure(f"the client was never sent {lack} of the run, and no fault explains it")
+
+
+def _seemed_whole(story: ViewStory, chain: Chain) -> bool:
+    """Whether a fault lost or moved events, and the last one came before the break."""
+    return story.lossy and any(map(story.is_last, chain.streams[-1].delivered.events))
 
 
 def check_unwitnessed_end(story: ViewStory) -> Iterator[Observation]:
