@@ -27,7 +27,14 @@ calls: [stream, stream.text.tool_calls]
 stream: "tools-{layout}"
 arguments: {conditions: ["tools-{layout}"]}
 vary:
+  # OpenAI leaves a field out where many compatible servers say null. Its SDKs' types allow both.
   layout: [interleaved, in-one-chunk, with-nulls]
+---
+name: running-usage
+about: Tokens are counted more than once in a stream, and each count is the total so far.
+calls: [stream.text.usage]
+stream: running-usage
+arguments: {conditions: [running-usage]}
 ---
 name: failed-answer
 about: A failure in the stream is not passed off as an answer.

@@ -30,6 +30,12 @@ faults: ["cut:event=3", "status:{answer},reconnect=true,times=forever"]
 vary:
   answer: [code=401, code=404, html=true]
 ---
+name: told-to-stop
+about: A reconnect gets a 204, by which the standard lets a server end a feed.
+needs: [reconnect]
+profiles: [sse]
+faults: ["cut:event=3", "status:code=204,reconnect=true"]
+---
 name: refused-at-first
 about: The first request is turned down.
 faults: ["status:code={code}"]

@@ -61,6 +61,13 @@ PATCHES = {
         "onMessage(message)",
         "message.data && onMessage(message)",
     ),
+    "a 204": of_fetch_event_source(
+        "told-to-stop",
+        "retry-limit/",
+        "fetch.js",
+        "await onopen(response);",
+        "if (response.status === 204) return resolve(); await onopen(response);",
+    ),
     "a clean end, in Node": of_fetch_event_source(
         "edges[event_1-eof]",
         "no-silent-end/",

@@ -483,6 +483,14 @@ def retrying(flawed, sent, how="fin"):
     return trace.hangs(None) if flawed else trace.raises()
 
 
+@twin("retry-limit/after-204?")
+def told_to_stop(flawed):
+    trace = event_source().opens(event(1)).shows(1).cut().refused(204, "1")
+    if flawed:
+        trace.opens(event(2), "1").ends().shows(2)
+    return trace.finishes(events(1, 2))
+
+
 @twin("single-run/run-restarted", wait=0)
 @twin("single-run/run-repeated?", wait=60)
 def posting_again(flawed, wait):

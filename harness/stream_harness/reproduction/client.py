@@ -47,7 +47,8 @@ _CHECKS = {
     "phantom-event/": "phantom",
     "reconnect/": "gave-up",
     "retry-after/": "retry-after",
-    "retry-limit/": "endless",
+    "retry-limit/after-204": "told-to-stop",
+    "retry-limit/endless": "endless",
     "single-run/": "second-run",
 }
 _NEED_ITEMS = ("phantom", "held-back")

@@ -97,6 +97,7 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
         "*/budget-not-renewed capacity/cuts*",
         "Reset the count of retries whenever a new event arrives.",
     ),
+    ("retry-limit/after-204", "End the stream at a 204, and do not reconnect."),
     (
         "retry-limit/*-refused backoff/*-refused",
         "Count refused attempts. Double the wait with each, up to a cap, and raise after a few.",
@@ -175,6 +176,7 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
     ("*/*@*tools-interleaved*", "Add a delta to the tool call with its index, not to the last."),
     ("*/*@*tools-in-one-chunk*", "Take every tool call of a chunk, with its first arguments."),
     ("*/*@*tools-with-nulls*", "A null in a later delta leaves a tool call's field as it was."),
+    ("*/*@*running-usage*", "Each count of tokens is the total so far. Keep the last one."),
     ("delivery/held-back*", "Pass an event on as soon as it is whole."),
 )
 # These symptoms can have any cause, so their advice only says where to start.

@@ -46,6 +46,8 @@ def check_retries(evidence: Evidence, readers: list[Chain]) -> Iterator[Observat
                 yield from _backoff(evidence, attempts)
                 yield from _retry_after(evidence, attempts)
             yield from _limit(evidence, attempts)
+        if evidence.call:
+            yield from _stops_when_told(reader)
 
 
 def _lasted(stream: Exchange, again: Exchange) -> bool:
@@ -163,6 +165,17 @@ def _limit(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
         yield from _undecided(evidence, chain)
     elif ending(last):
         yield Held("retry-limit", chain.surface.profile)
+
+
+def _stops_when_told(chain: Chain) -> Iterator[Observation]:
+    """A stream with no last event has only the 204 to say that it is over."""
+    if chain.surface.always_terminal:
+        return
+    for told, again in pairwise(chain.streams):
+        if ending(told) == "204":
+            message = "The client reconnected after a 204, which tells it to stop."
+            yield accuse(again, "retry-limit", "after-204", message, "client", level="warning")
+            return
 
 
 def _undecided(evidence: Evidence, chain: Chain) -> Iterator[Observation]:
