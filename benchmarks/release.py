@@ -1,6 +1,6 @@
 """This code beside a release: `python -m benchmarks.release PYTHON [PART ...]`.
 
-PYTHON is the interpreter that has the release installed. All parts take about five minutes.
+PYTHON is the interpreter that has the release installed. All parts take about six minutes.
 """
 
 import json
