@@ -68,7 +68,7 @@ def results(tmp_path_factory):
 @pytest.mark.parametrize("peer", GATEWAYS, ids=lambda peer: peer.kind.__name__)
 def test_a_flawed_gateway_gets_its_finding_and_the_saved_trace_shows_it_again(results, peer):
     result = results[peer.kind]
-    assert (result.verdict, ids(result)) == ("fail", [peer.finding])
+    assert (result.verdict, ids(result)) == (peer.verdict, [peer.finding])
     [finding] = result.findings
     assert finding.blame == "gateway"
     assert "--gateway-url" in finding.reproduce and "--listen" in finding.reproduce

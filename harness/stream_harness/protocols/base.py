@@ -261,6 +261,10 @@ class Surface(ABC):
         """What the events add up to, in terms that another protocol's can be compared in."""
         return ModelAnswer()
 
+    def asks_for_usage(self, request: Request) -> bool:
+        """Whether the answer to this request has counts of tokens, where the protocol has any."""
+        return True
+
     def is_whole(self, events: Sequence[Event]) -> bool:
         """Whether the answer is all there, though its terminal event may not be."""
         return False

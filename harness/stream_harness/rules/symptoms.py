@@ -28,7 +28,7 @@ _HARMS: tuple[tuple[Harm, str], ...] = (
     ("silent loss", "recovery/gap@* recovery/ended-early@*"),
     ("wrong content", "recovery/*"),
     ("needless error", "fidelity/failed*"),
-    ("silent loss", "honesty/* fidelity/truncated* fidelity/*-lost*"),
+    ("silent loss", "honesty/* fidelity/truncated* fidelity/*-lost* */unasked-usage"),
     ("wrong content", "fidelity/* fallback/*"),
 )
 
@@ -96,6 +96,10 @@ _REMEDIES: tuple[tuple[str, str], ...] = (
     (
         "*/budget-not-renewed capacity/cuts*",
         "Reset the count of retries whenever a new event arrives.",
+    ),
+    (
+        "fidelity/unasked-usage",
+        "Ask the provider for its counts of tokens, as with OpenAI's stream_options.include_usage.",
     ),
     ("retry-limit/after-204", "End the stream at a 204, and do not reconnect."),
     (

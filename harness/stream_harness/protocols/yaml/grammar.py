@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_harness.model.answer import ModelAnswer
 from stream_harness.model.jsonvalue import parse_object
+from stream_harness.model.trace import Request
 from stream_harness.protocols.base import Event, Flaw, Passage
 from stream_harness.protocols.yaml.answer import AnswerBuilder, Choices
 from stream_harness.protocols.yaml.fields import EventFacts, Facts, condition, merged
@@ -160,9 +161,12 @@ class Grammar:
             yield Flaw("grammar", "no-terminal", message, last, "error" if asked_for else "warning")
 
     def _lacks_its_usage(self, passage: Passage) -> bool:
-        asking, body = self.description.usage.only_with, parse_object(passage.request.body)
-        was_asked_for = bool(asking) and merged(body, asking) == body
-        return was_asked_for and not self._built(passage.events).tokens
+        was_asked_for = self.description.usage.only_with and self.asks_for_usage(passage.request)
+        return bool(was_asked_for) and not self._built(passage.events).tokens
+
+    def asks_for_usage(self, request: Request) -> bool:
+        body = parse_object(request.body)
+        return bool(merged(body, self.description.usage.only_with) == body)
 
     def is_whole(self, events: Sequence[Event]) -> bool:
         """Whether the answer is all there, with or without its terminal event."""

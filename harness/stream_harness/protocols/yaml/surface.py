@@ -152,6 +152,9 @@ class YamlSurface(DescribedRequests):
     def model_answer(self, events: Sequence[Event]) -> ModelAnswer:
         return self.grammar.model_answer(events)
 
+    def asks_for_usage(self, request: Request) -> bool:
+        return self.grammar.asks_for_usage(request)
+
     def is_whole(self, events: Sequence[Event]) -> bool:
         return self.grammar.is_whole(events)
 

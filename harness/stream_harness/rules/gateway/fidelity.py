@@ -102,6 +102,8 @@ def _check_whole(crossing: Crossing) -> Iterator[Observation]:
         yield _differs(crossing, part, given[part], got[part])
     if not differing:
         yield from _check_tool_ids(crossing)
+    if any(given.get("usage", {}).values()):
+        yield from _check_usage_asked_for(crossing)
     yield crossing.held("fidelity")
     if len(crossing.attempts) > 1:
         yield crossing.held("fallback")
@@ -121,6 +123,17 @@ def _check_tool_ids(crossing: Crossing) -> Iterator[Violation]:
             expected=f"an id for each call, such as {dump(given)}",
             seen=shorten(dump(got)),
         )
+
+
+def _check_usage_asked_for(crossing: Crossing) -> Iterator[Violation]:
+    """Our provider counts unasked. It is a warning, since the gateway might count for itself."""
+    is_owed = crossing.front.asks_for_usage(crossing.public.request)
+    if is_owed and not crossing.back.asks_for_usage(crossing.last.request):
+        message = (
+            "The reader is owed the usage, and the gateway did not ask its provider for it. "
+            "A real provider would send none."
+        )
+        yield crossing.accuse("fidelity", "unasked-usage", message, level="warning")
 
 
 def _tell_calls_apart(ids: Sequence[str]) -> bool:
