@@ -17,6 +17,7 @@ from flawed.gateways import (
     Rechunker,
     RenamesToolCalls,
     Retrier,
+    Slow,
     Translator,
     running,
 )
@@ -51,6 +52,7 @@ def results(tmp_path_factory):
     gates = {peer.kind: through(peer.kind, peer.cases, peer.profile, out=out) for peer in GATEWAYS}
     # These are timed, which takes a loop that is not busy.
     timed = {kind: gates.pop(kind) for kind in (NeverWaits, Buffers, HoldsTheLastEvent)}
+    timed[Slow] = through(Slow, "pause-between-events")
     timed["backs off"] = through(Retrier, "provider-stays-down")
     gates |= {kind: through(kind, QUICK) for kind in HONEST}
     gates |= {name: through(ByteRelay, QUICK, name) for name in ("sse", "ollama")}
@@ -112,6 +114,12 @@ def test_the_added_delay_is_reported(results):
     result = results["steady"]
     assert (result.verdict, result.held[-1]) == ("pass", "Events are not held back")
     assert any("ms to the first event" in note for note in result.notes)
+
+
+def test_falling_behind_in_a_burst_is_not_holding_back(results):
+    result = results[Slow]
+    assert (result.verdict, ids(result)) == ("pass", [])
+    assert "Events are not held back" in result.held
 
 
 def test_a_time_out_longer_than_the_case_is_not_covered_and_no_error(results):

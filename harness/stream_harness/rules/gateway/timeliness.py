@@ -1,7 +1,7 @@
 """Whether a gateway passes each piece on as it comes, and what delay it adds."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -27,6 +27,13 @@ class _TimedPiece(NamedTuple):
     shown: float
 
 
+class _Wait(NamedTuple):
+    """From when all before a piece was out, to the last event that went in before it came out."""
+
+    first_in_line: float
+    until: float
+
+
 def check_timeliness(crossing: Crossing) -> Iterator[Observation]:
     events, end = crossing.given(), crossing.public.end
     if len(crossing.attempts) > 1 or crossing.fate != "whole" or not (events and end):
@@ -35,11 +42,13 @@ def check_timeliness(crossing: Crossing) -> Iterator[Observation]:
         return
     if not (pieces := _pieces(crossing, events[:_MOST_EVENTS])):
         return
-    # A piece that came out before the provider sent more was only slow.
-    waiting = [piece for piece, after in pairwise(pieces) if piece.shown >= after.given]
-    late = [piece for piece in waiting if piece.shown - piece.given >= _HELD_SECONDS]
-    longest = max((crossing.evidence.running_time(*piece) for piece in late), default=0)
-    if longest >= _HELD_WHILE_RUNNING:
+    late = list(_late_pieces(pieces, [event.t for event in events]))
+    holds = [
+        crossing.evidence.running_time(*wait)
+        for wait in late
+        if wait.until - wait.first_in_line >= _HELD_SECONDS
+    ]
+    if (longest := max(holds, default=0)) >= _HELD_WHILE_RUNNING:
         yield _held_back(crossing, longest)
     elif late:
         yield Unsure(BLURRED)
@@ -49,9 +58,20 @@ def check_timeliness(crossing: Crossing) -> Iterator[Observation]:
             yield _delay(crossing, pieces)
 
 
+def _late_pieces(pieces: list[_TimedPiece], inputs: list[float]) -> Iterator[_Wait]:
+    """The waits of the pieces that came out only after the provider had long sent more."""
+    shown_before = pieces[0].given
+    for piece in pieces:
+        # Once the provider has sent no more, a piece waits only for a slow gateway.
+        until = inputs[bisect_right(inputs, piece.shown) - 1]
+        if until - piece.given >= _HELD_SECONDS:
+            yield _Wait(max(piece.given, shown_before), until)
+        shown_before = piece.shown
+
+
 def _held_back(crossing: Crossing, seconds: float) -> Observation:
     response = crossing.public.response
-    seen = f"a piece of the answer came out {seconds:.1f} s after it went in"
+    seen = f"a piece of the answer waited {seconds:.1f} s for the events after it"
     if response and response.headers.get("content-encoding", "identity") != "identity":
         symptom = "held-back@gzip"
         message = "The gateway compresses the stream, and holds events back while it does."
