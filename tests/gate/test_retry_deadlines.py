@@ -9,6 +9,7 @@ from gates import gate, ids, together
 
 CLIENT = """
 import asyncio
+import socket
 import threading
 import aiohttp
 import anyio
@@ -56,6 +57,22 @@ async def thread_timer(attempt):
 async def timer_of_another_task(attempt):
     other = asyncio.create_task(asyncio.wait_for(asyncio.Event().wait(), 10 * SECONDS))
     await asyncio.wait([other, asyncio.create_task(retry(attempt))], return_when="FIRST_COMPLETED")
+
+
+async def sleeps_in_the_background(attempt):
+    async def keep_alive():
+        near, far = socket.socketpair()
+        with near, far:
+            while True:
+                near.send(b"ping")
+                await asyncio.sleep(SECONDS / 3)
+
+    async with asyncio.timeout(SECONDS):
+        background = asyncio.create_task(keep_alive())
+        try:
+            await attempt()
+        finally:
+            background.cancel()
 """
 DRIVER = """
 import sys
@@ -92,12 +109,9 @@ def results(tmp_path_factory):
     (folder / "retrying.py").write_text(CLIENT)
     (folder / "driver.py").write_text(DRIVER)
     command = shlex.join([sys.executable, str(folder / "driver.py")])
-    return together(
-        {
-            way: gate("backoff-under-errors[503]", client_cmd=f"{command} {way}")
-            for way in [*BOUNDED, "timer_of_another_task"]
-        }
-    )
+    cases = dict.fromkeys([*BOUNDED, "timer_of_another_task"], "backoff-under-errors[503]")
+    cases["sleeps_in_the_background"] = "split-token[colon]"
+    return together({way: gate(cases[way], client_cmd=f"{command} {way}") for way in cases})
 
 
 @pytest.mark.parametrize("way", BOUNDED)
@@ -108,3 +122,8 @@ def test_a_timer_around_the_retries_is_a_limit(results, way):
 
 def test_a_timer_elsewhere_keeps_to_real_time(results):
     assert ids(results["timer_of_another_task"]) == ["retry-limit/sse/sse/endless-when-refused"]
+
+
+def test_sleeps_beside_an_open_stream_do_not_use_up_the_deadline(results):
+    result = results["sleeps_in_the_background"]
+    assert (result.verdict, ids(result)) == ("pass", [])

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from stream_harness.model.trace import Record, Waited
+from stream_harness.model.trace import End, Record, Request, Seen, Waited
 from stream_harness.model.verdict import Violation
 from stream_harness.results.known import KnownFailure
 from stream_harness.results.trials import Trial
@@ -32,6 +32,26 @@ def claims_in(trial: Trial) -> set[Claim]:
 def time_asleep(records: Iterable[Record]) -> float:
     """For how long the client would have slept in real time."""
     return sum(record.seconds for record in records if type(record) is Waited)
+
+
+def sleep_to_wait_out(records: Iterable[Record]) -> float:
+    """The part of that time which a rerun cannot avoid.
+
+    Sleeps beside an open request may be a background task's. Shortened, they bring the client's
+    deadlines forward while the answer keeps to real time, and so can be the cause of an error.
+    """
+    asleep = 0.0
+    asleep_before: dict[int, float] = {}
+    for record in records:
+        if type(record) is Waited:
+            asleep += record.seconds
+        elif type(record) is Request:
+            asleep_before[record.conn] = asleep
+        elif type(record) is End and record.by != "client":
+            asleep_before.pop(record.conn, None)
+        elif type(record) is Seen and record.what == "error":
+            return min(asleep_before.values(), default=asleep)
+    return asleep
 
 
 class Confirmations:

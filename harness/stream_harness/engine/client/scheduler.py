@@ -11,6 +11,7 @@ from stream_harness.engine.client.confirming import (
     Confirmations,
     claim_of,
     claims_in,
+    sleep_to_wait_out,
     time_asleep,
 )
 from stream_harness.engine.client.launcher import ALONE, URGENT, Launcher
@@ -119,7 +120,7 @@ class Scheduler:
         return trial
 
     def _to_confirm(self, trial: Trial) -> set[Claim]:
-        if was_cut_short(trial.records) or time_asleep(trial.records) > DEADLINE:
+        if was_cut_short(trial.records) or sleep_to_wait_out(trial.records) > DEADLINE:
             # Real time would not get as far.
             return set()
         claims = {
@@ -148,6 +149,8 @@ class Scheduler:
             missed |= claims - claims_in(trial)
             if claims <= claims_in(trial) or lasted(trial) >= _SHORT_CASE_SECONDS:
                 break
+        if trial is not first and time_asleep(first.records) > DEADLINE:
+            _take_retry_limit(trial, first)
         return trial
 
     def _may_repeat(self, case: Case) -> bool:
