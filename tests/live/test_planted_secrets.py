@@ -3,6 +3,7 @@
 import json
 import shlex
 import string
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -93,18 +94,20 @@ class Chat(Streams):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if "/refusing" in self.path:
             refusal = {"error": f"no route to {self.path}", "account": ACCOUNT}
-            return self.answer(403, json.dumps(refusal).encode(), {})
+            return self.answer(403, json.dumps(refusal).encode(), {}, pause=0.1)
         if "/chat" in self.path:
             return self.do_GET()
         return self.answer(200, body, json.loads(body))
 
-    def answer(self, status, body, headers):
+    def answer(self, status, body, headers, pause=0):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
+        # A reader that leaves at the status would miss the body.
+        time.sleep(pause)
         self.wfile.write(body)
 
 

@@ -33,7 +33,7 @@ from stream_harness.rules.wording import shorten
 _QUOTED_LENGTH = 2000
 # A server gets so many times as long to answer as to send the next event.
 _SLOW_TO_ANSWER = 4
-# A witness stays so long after its last event, to see whether the server sends more.
+# A witness stays so long after its last event, and any reader after a refusal, for what follows.
 _LINGER_SECONDS = 1
 _NO_RESPONSE = Response(0, 0, 0)
 _READER_RETRIES = Retries(first_wait=0.02)
@@ -163,6 +163,7 @@ class ReaderPool:
             )
             # Some servers follow an error event with a last one.
             probe.follower.reads_past_failure = True
+            probe.follower.reason_timeout = partial(clock.timeout, _LINGER_SECONDS)
             if probe.role == "witness":
                 probe.follower.linger = partial(clock.timeout, _LINGER_SECONDS)
             try:

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass
 from time import monotonic, time
 from typing import Any
@@ -21,6 +21,7 @@ from stream_harness.wire.sse import Block
 
 _LONGEST_RETRY_AFTER = 60
 _NOT_READY_TRIES = 40
+_LONGEST_REASON = 64 * 1024
 
 
 def new_session() -> aiohttp.ClientSession:
@@ -98,6 +99,8 @@ class Follower:
         self.reads_past_failure = False
         # With a timeout here, it stays until the server closes, so that a proxy records the rest.
         self.linger: Callable[[], AbstractAsyncContextManager[None]] | None = None
+        # The same for the body of a refusal.
+        self.reason_timeout: Callable[[], AbstractAsyncContextManager[None]] | None = None
         # Whether the present connection has brought any part of an event.
         self._brought_data = False
 
@@ -129,6 +132,13 @@ class Follower:
             async with self.linger():
                 async for _ in rest:
                     pass
+
+    async def _stay_for_reason(self, refusal: aiohttp.ClientResponse) -> None:
+        """The body says why the request was refused, and can come later than the head."""
+        if self.reason_timeout:
+            with suppress(TimeoutError, asyncio.IncompleteReadError, aiohttp.ClientError):
+                async with self.reason_timeout():
+                    await refusal.content.readexactly(_LONGEST_REASON)
 
     def _is_last(self, event: Event) -> bool:
         if self.surface.stays_open or not self.surface.is_terminal(event):
@@ -240,6 +250,8 @@ class Follower:
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(sock_read=self.read_timeout),
         ) as response:
+            if response.status >= 400:
+                await self._stay_for_reason(response)
             self._check(response.status, response.headers)
             self._answered += 1
             if response.status == 204:
