@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo gate test lint test-peers docs releases history benchmarks
+.PHONY: demo gate test lint test-slow test-peers docs releases history benchmarks
 
 demo: .venv/installed
 	$(BIN)/stream-harness demo
@@ -19,6 +19,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 test-peers: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/install-releases

@@ -14,6 +14,8 @@ from live.live_kit import call
 from stream_harness.cli import replay
 from stream_harness.model.shipped import shipped
 
+pytestmark = pytest.mark.slow
+
 OWN_TEST = "def test_mine():\n    pass\n"
 CASES = "resume-after-cut and (runs.stream or sse/sse or subscribe)"
 # Fails every case in which a connection was reset.

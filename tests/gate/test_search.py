@@ -23,6 +23,8 @@ from stream_harness.protocols.langgraph.writer import flaws_in
 from stream_harness.protocols.registry import Profiles
 from stream_harness.proxy.listening import is_loopback, roomy_loopback
 
+pytestmark = pytest.mark.slow
+
 SEEDED = settings(derandomize=True, deadline=None, database=None)
 
 
