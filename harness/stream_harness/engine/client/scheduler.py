@@ -1,6 +1,6 @@
 """Runs a case again until its result does not depend on the machine, or on shortened sleeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from stream_harness.engine.client.processes import MOST_CASES
 from stream_harness.engine.client.runner import Runner
 from stream_harness.engine.client.watchdog import DEADLINE, has_ended, was_cut_short
 from stream_harness.engine.target import MAX_CONNECTIONS
-from stream_harness.model.trace import Paused, Request, Seen
+from stream_harness.model.trace import Fired, Paused, Record, Request, Seen
 from stream_harness.model.verdict import Unsure
 from stream_harness.results.known import read_known
 from stream_harness.results.trials import Trial
@@ -173,11 +173,22 @@ def _was_disturbed(case: Case, trial: Trial) -> bool:
         return False
     timeout = case.arguments.get("timeout")
     harmful = _HARMFUL_SHARE_OF_A_TIMEOUT * timeout if timeout else _HARMFUL_PAUSE
+    if timeout and paused_before_an_early_error(trial.records) >= harmful:
+        return True
     if not any(type(record) is Paused and record.seconds >= harmful for record in trial.records):
         return False
     # No pause can make a client show the right events, unless the case is about waiting.
     passed = has_ended(trial.records) and not (judgement.violations or judgement.unsure)
     return not passed or case.is_about_waiting or bool(timeout)
+
+
+def paused_before_an_early_error(records: Sequence[Record]) -> float:
+    """Short pauses can add up to a client's timeout, which then fires before any fault has."""
+    errors = (record.t for record in records if type(record) is Seen and record.what == "error")
+    raised = next(errors, None)
+    if raised is None or any(type(record) is Fired and record.t <= raised for record in records):
+        return 0
+    return sum(record.seconds for record in records if type(record) is Paused and record.t < raised)
 
 
 def _with_more_time(case: Case) -> Case:
